@@ -1,0 +1,38 @@
+cmake_minimum_required(VERSION 3.25)
+project(
+  towpath
+  VERSION 0.1.0
+  DESCRIPTION "Streaming codecs and a brokerless message bus"
+  LANGUAGES CXX)
+
+option(TOWPATH_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(TOWPATH_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(TOWPATH_BUILD_CLI "Build the towpath command" ${PROJECT_IS_TOP_LEVEL})
+option(TOWPATH_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+option(TOWPATH_BUILD_FUZZERS "Build the libFuzzer targets (needs clang)" OFF)
+option(TOWPATH_WERROR "Treat warnings in Towpath's own code as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+endif()
+
+include(GNUInstallDirs)
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+
+add_subdirectory(codecs)
+add_subdirectory(bus)
+
+if(TOWPATH_BUILD_EXAMPLES)
+  towpath_add_subdirectories(examples)
+endif()
+if(TOWPATH_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(TOWPATH_BUILD_BENCHMARKS)
+  towpath_add_subdirectories(bench)
+endif()

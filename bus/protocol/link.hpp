@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <towpath/core/bytes.hpp>
+
+// What the protocol and whatever carries it have in common.
+
+namespace towpath::protocol {
+
+/// One connection. Packets on it arrive whole and in order until it breaks; an id is never reused.
+using LinkId = std::uint64_t;
+
+/// The link from a bus to itself. A transport counts from 1.
+inline constexpr LinkId self_link = 0;
+
+/// No part of a packet is longer.
+inline constexpr std::size_t max_part_bytes = (std::size_t{1} << 20) + (std::size_t{256} << 10);
+
+/// One ZeroMQ message: `head` alone, or two parts if there is a `body`. Received parts are aligned
+/// to 8.
+struct Packet {
+  SharedBytes head = {};
+  SharedBytes body = {};
+};
+
+}  // namespace towpath::protocol

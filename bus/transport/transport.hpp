@@ -1,0 +1,81 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <towpath/bus/security.hpp>
+#include <towpath/core/result.hpp>
+#include <towpath/core/wait.hpp>
+#include <vector>
+
+#include "protocol/link.hpp"
+
+namespace towpath::transport {
+
+using protocol::LinkId;
+using protocol::Packet;
+
+struct LinkEvent {
+  enum class Kind {
+    dialled,   ///< A connection that we made is ready; we speak first.
+    accepted,  ///< A connection to a listener has sent its first packet, which follows.
+    packet,
+    down,     ///< The link has broken, after every packet that it delivered. `error` says why.
+    trouble,  ///< No link came of a connection. `error` is `unreachable` or `refused`, or
+              ///< `protocol_error` for a stranger at a listener.
+  };
+  Kind kind = Kind::packet;
+  LinkId link = 0;
+  Packet packet = {};
+  /// Where we dialled, or where the peer came from. Not set for `packet`.
+  std::string address = {};
+  /// The peer's proven public key in Z85, or empty without CURVE. For `dialled` and `accepted`.
+  std::string key = {};
+  std::optional<Error> error = {};
+};
+
+/// The sockets of one bus: a ROUTER for each listener and a fresh DEALER for each attempt to
+/// connect, retried with jittered back-off until `disconnect`. One thread calls `poll`; any thread
+/// may call the rest, and none of those waits for that thread or for the network.
+class Transport {
+ public:
+  explicit Transport(Security security);
+  /// Gives packets already sent a moment to leave, and removes the ipc files that it made.
+  ~Transport();
+  Transport(const Transport&) = delete;
+  Transport& operator=(const Transport&) = delete;
+
+  /// Returns the address with the port it got. Throws for a bad or taken address, and for
+  /// plaintext beyond this host. Resolves a host name on the calling thread.
+  std::string listen(std::string_view address);
+  /// Keeps one link to `address`, or with `all` one to each address of its host name. `server_key`
+  /// is the listener's public key, if it has one. Throws as `listen` does.
+  void connect(std::string_view address, const std::optional<PublicKey>& server_key, bool all);
+  /// Undoes `listen` or `connect`; the links go `down`. Throws `not_found` for any other address.
+  void disconnect(std::string_view address);
+  /// The links that `disconnect(address)` would end.
+  [[nodiscard]] std::vector<LinkId> links_of(std::string_view address) const;
+
+  /// Queues `packet`, without limit: sessions bound what is in flight. Large parts are not copied.
+  /// If the link has broken the packet is dropped, and `poll` reports `down` once.
+  void send(LinkId link, const Packet& packet);
+  /// Ends a link, with no `down` event. A dialled one is dialled again after the back-off. An
+  /// accepted one is forgotten, since a ROUTER cannot hang up: if that connection speaks again it
+  /// is `accepted` as a new link.
+  void drop(LinkId link);
+  /// A dialled link has proved good: the back-off starts from its shortest again.
+  void confirm(LinkId link);
+
+  /// Appends what has happened, a bounded amount at a time and fairly among sockets. If nothing
+  /// has, waits until something does, `deadline` (to the microsecond) or `wake`.
+  void poll(Time deadline, std::vector<LinkEvent>& events);
+  /// Ends the current or next wait of `poll`.
+  void wake() noexcept;
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace towpath::transport

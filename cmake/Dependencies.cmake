@@ -1,0 +1,9 @@
+# What the libraries link. Both the build and the installed package read this file.
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(fmt CONFIG REQUIRED)
+find_package(FlatBuffers CONFIG REQUIRED)
+pkg_check_modules(towpath_xxhash REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(towpath_lz4 REQUIRED IMPORTED_TARGET liblz4)
+pkg_check_modules(towpath_zstd REQUIRED IMPORTED_TARGET libzstd)
+pkg_check_modules(towpath_zmq REQUIRED IMPORTED_TARGET libzmq)

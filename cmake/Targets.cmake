@@ -1,0 +1,41 @@
+# How Towpath's own targets are declared. Nothing here reaches a user's targets.
+
+function(towpath_warnings target)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wconversion -Wshadow
+                                           $<$<BOOL:${TOWPATH_WERROR}>:-Werror>)
+endfunction()
+
+# towpath_library(<name> <sources>...) makes the exported target towpath::<name>.
+function(towpath_library name)
+  set(target towpath_${name})
+  add_library(${target} ${ARGN})
+  add_library(towpath::${name} ALIAS ${target})
+  set_target_properties(
+    ${target}
+    PROPERTIES EXPORT_NAME ${name}
+               POSITION_INDEPENDENT_CODE ON
+               VERSION ${PROJECT_VERSION}
+               SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                              $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  towpath_warnings(${target})
+endfunction()
+
+# towpath_program(<name> SOURCES <files>... LINK <targets>...)
+function(towpath_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_LINK})
+  towpath_warnings(${name})
+endfunction()
+
+# Adds each folder under `parent` that has a CMakeLists.txt.
+function(towpath_add_subdirectories parent)
+  file(GLOB lists CONFIGURE_DEPENDS ${parent}/*/CMakeLists.txt)
+  foreach(list IN LISTS lists)
+    cmake_path(GET list PARENT_PATH folder)
+    add_subdirectory(${folder})
+  endforeach()
+endfunction()

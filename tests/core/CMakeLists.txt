@@ -1,0 +1,1 @@
+towpath_test(core SOURCES core_test.cpp LINK towpath::core)
