@@ -1,0 +1,5 @@
+add_library(bench_support STATIC compare.cpp)
+target_include_directories(bench_support PUBLIC ${PROJECT_SOURCE_DIR}/bench)
+target_compile_features(bench_support PUBLIC cxx_std_20)
+target_link_libraries(bench_support PUBLIC fmt::fmt)
+towpath_warnings(bench_support)
