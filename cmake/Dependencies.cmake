@@ -7,3 +7,10 @@ pkg_check_modules(towpath_xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(towpath_lz4 REQUIRED IMPORTED_TARGET liblz4)
 pkg_check_modules(towpath_zstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(towpath_zmq REQUIRED IMPORTED_TARGET libzmq)
+
+# Debian's static FlatBuffers library is not position-independent.
+if(TARGET flatbuffers::flatbuffers_shared)
+  set(towpath_flatbuffers flatbuffers::flatbuffers_shared)
+else()
+  set(towpath_flatbuffers flatbuffers::flatbuffers)
+endif()
