@@ -1,0 +1,118 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <towpath/bus/bus_options.hpp>
+#include <towpath/bus/publisher.hpp>
+#include <towpath/bus/stats.hpp>
+#include <towpath/bus/subscription.hpp>
+#include <utility>
+#include <vector>
+
+namespace towpath {
+
+/// One process's place on the network. It may listen and connect any number of times; who listens
+/// has no bearing on who publishes. Messages travel one hop: between linked buses, or within one.
+///
+/// Any thread may use it. Its handles may outlive it, and then say `closed`. A mistake in set-up
+/// throws `Exception`. In a forked child, an inherited bus and its handles only give errors.
+///
+/// Addresses are `tcp://host:port`, `ipc://path` and `inproc://name`. Names are up to 255 bytes of
+/// dotted, non-empty segments, without white space, control characters, `*` or `>`.
+class Bus {
+ public:
+  Bus();
+  explicit Bus(BusOptions options);
+  /// `close`, waiting for peers at most `linger`. What is left goes to the hooks.
+  ~Bus();
+  /// A moved-from bus can only be destroyed or assigned to.
+  Bus(Bus&& other) noexcept;
+  Bus& operator=(Bus&& other) noexcept;
+
+  /// Returns the address with the port it got, for port 0. Beyond loopback, ipc and inproc it needs
+  /// keys or `allow_plaintext`.
+  std::string listen(std::string_view address);
+  /// Returns at once. The bus keeps connecting, and reconnecting, until `disconnect`.
+  void connect(std::string_view address, const ConnectOptions& options = {});
+  /// The same to every address of a host name, as that changes: for a service with replicas.
+  void connect_all(std::string_view address, const ConnectOptions& options = {});
+  /// Undoes a `listen` or a `connect`. Peers that have no other link are told goodbye, and what
+  /// they and this bus had not settled goes to another member or is reported. `wait` limits the
+  /// wait for them to confirm; the address is given up either way.
+  Status disconnect(std::string_view address, const Wait& wait = {});
+  /// Waits until `count` other buses have sessions with this one. Topics and calls need no such
+  /// wait. If the last attempt to connect failed, running out of time gives that error instead,
+  /// `unreachable` or `refused`.
+  Status wait_for_peers(std::size_t count = 1, const Wait& wait = {}) const;
+
+  template <typename T>
+  [[nodiscard]] Publisher<T> publisher(std::string_view topic, PublisherOptions options = {}) {
+    return publisher<T>(topic, codec_for<T>(), std::move(options));
+  }
+  template <typename T, Codec C>
+  [[nodiscard]] Publisher<T, C> publisher(std::string_view topic, C codec,
+                                          PublisherOptions options = {}) {
+    require_codec_of<T, C>();
+    auto publishing =
+        std::make_shared<detail::Publishing>(engine_, topic, wire_type(codec), std::move(options));
+    return {std::move(publishing), std::move(codec)};
+  }
+
+  /// In `pattern`, `*` stands for one segment and a final `>` for one or more. A publisher whose
+  /// type this one cannot read is not matched, and both buses raise `type_mismatch`.
+  template <typename T>
+  [[nodiscard]] Subscription<T> subscribe(std::string_view pattern, SubscribeOptions options = {}) {
+    return subscribe<T>(pattern, codec_for<T>(), std::move(options));
+  }
+  template <typename T, Codec C>
+  [[nodiscard]] Subscription<T, C> subscribe(std::string_view pattern, C codec,
+                                             SubscribeOptions options = {}) {
+    return subscription<T>(pattern, std::move(codec), std::move(options), false);
+  }
+
+  /// A subscription that only watches. It drops the oldest when behind, and to a publisher it is
+  /// neither a destination nor a subscriber.
+  template <typename T>
+  [[nodiscard]] Subscription<T> tap(std::string_view pattern, SubscribeOptions options = {}) {
+    return tap<T>(pattern, codec_for<T>(), std::move(options));
+  }
+  template <typename T, Codec C>
+  [[nodiscard]] Subscription<T, C> tap(std::string_view pattern, C codec,
+                                       SubscribeOptions options = {}) {
+    return subscription<T>(pattern, std::move(codec), std::move(options), true);
+  }
+
+  [[nodiscard]] Stats stats() const;
+  /// Asks every peer for its `stats`, first waiting for a peer if there is none.
+  Result<std::vector<Stats>> peer_stats(const Wait& wait = {}) const;
+
+  /// Leaves subscriptions, lets running handlers return, flushes publishers, says goodbye and waits
+  /// for the peers to confirm it. The bus is closed when this returns, whatever the result:
+  /// `undelivered` with the detail "count" if messages were left, or else `timed_out` or
+  /// `cancelled` if `wait` cut it short. Closing again does nothing.
+  Status close(const Wait& wait = {});
+
+ private:
+  friend struct detail::Access;
+
+  template <typename T, typename C>
+  static constexpr void require_codec_of() noexcept {
+    static_assert(std::same_as<typename C::value_type, Held<T>>,
+                  "the codec's value_type must be the message type");
+  }
+
+  template <typename T, typename C>
+  Subscription<T, C> subscription(std::string_view pattern, C codec, SubscribeOptions options,
+                                  bool is_tap) {
+    require_codec_of<T, C>();
+    auto subscribing = std::make_shared<detail::Subscribing>(engine_, pattern, wire_type(codec),
+                                                             std::move(options), is_tap);
+    return {std::move(subscribing), std::move(codec)};
+  }
+
+  std::shared_ptr<detail::Engine> engine_;
+};
+
+}  // namespace towpath

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <string>
+#include <towpath/bus/event.hpp>
+#include <towpath/bus/security.hpp>
+#include <towpath/core/wait.hpp>
+
+namespace towpath {
+
+struct BusOptions {
+  /// What peers call this bus in their events and statistics. By default the program's name and
+  /// process id.
+  std::string name = {};
+  Security security = {};
+  /// A peer silent for this long is lost. At least 20 ms.
+  Duration peer_timeout = std::chrono::seconds{5};
+  /// How long a destructor waits for peers.
+  Duration linger = std::chrono::seconds{5};
+  /// The largest encoded message that this bus sends or takes. At most 1 GiB.
+  std::size_t max_message_bytes = std::size_t{64} << 20;
+  /// Further peers are refused.
+  std::size_t max_peers = 4096;
+  /// Gets every event, in order, on the bus's callback thread. Without it the bad ones go to
+  /// stderr, at most ten in ten seconds.
+  std::function<void(const Event&)> on_event = {};
+};
+
+struct ConnectOptions {
+  /// The listener's public key, if it has keys. This bus then needs keys too.
+  std::optional<PublicKey> server_key = {};
+};
+
+}  // namespace towpath

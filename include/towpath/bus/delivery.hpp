@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <towpath/bus/detail/subscribing.hpp>
+#include <towpath/bus/message.hpp>
+#include <towpath/codecs/message.hpp>
+#include <utility>
+
+namespace towpath {
+
+namespace detail {
+template <typename T, typename C>
+class TopicSource;
+}
+
+/// A received message, which its publisher keeps until it is settled. Move-only; one thread at a
+/// time may use it, and deliveries may be settled in any order.
+///
+/// The first of `settle`, `retry` and `reject` decides, and the value stays readable afterwards.
+/// Destruction settles, except during unwinding or with `manual_settle`, where it is `retry`.
+template <typename T>
+class Delivery {
+ public:
+  Delivery(detail::Lease lease, Held<T> value)
+      : lease_{std::move(lease)}, value_{std::move(value)} {}
+
+  const T& operator*() const noexcept { return detail::unheld<T>(value_); }
+  const T* operator->() const noexcept { return std::addressof(**this); }
+  /// The value as it is held, a table as its `Flat`. Move it out to keep it beyond the delivery.
+  [[nodiscard]] Held<T>& value() & noexcept { return value_; }
+  [[nodiscard]] const Held<T>& value() const& noexcept { return value_; }
+  [[nodiscard]] Held<T> value() && { return std::move(value_); }
+  [[nodiscard]] MessageInfo info() const noexcept { return {lease_.run(), lease_.run().begin}; }
+
+  /// It was handled.
+  void settle() { lease_.settle(); }
+  /// This attempt failed. After the retry delay the message comes again, ahead of those still
+  /// queued, which wait for it; out of attempts, it is reported to its publisher.
+  void retry() { lease_.retry(); }
+  /// It cannot be handled: the publisher is told `reason`, and nobody tries again.
+  void reject(std::string reason) { lease_.reject({Errc::rejected, std::move(reason)}); }
+
+ private:
+  template <typename, typename>
+  friend class detail::TopicSource;
+
+  detail::Lease lease_;
+  Held<T> value_;
+};
+
+}  // namespace towpath

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <towpath/bus/detail/publishing.hpp>
+#include <utility>
+
+namespace towpath {
+
+/// Sends messages on one topic and keeps each until every destination has handled it.
+///
+/// Copies share one publisher, and any thread may use it; each thread's messages keep their order.
+/// Destroying the last copy is `close`, waiting at most the bus's `linger`.
+template <typename T, typename C = decltype(codec_for<T>())>
+class Publisher {
+ public:
+  /// Made by `Bus::publisher`.
+  Publisher(std::shared_ptr<detail::Publishing> publishing, C codec)
+      : publishing_{std::move(publishing)}, codec_{std::move(codec)} {}
+
+  /// Encodes `value` and queues it, waiting while the byte budget is used up. For a FlatBuffers
+  /// table `value` is a callback that builds it, an object-API value or a finished buffer.
+  ///
+  /// Success means queued, not yet handled: see `flush`. After any error nothing was queued:
+  /// `timed_out`, `cancelled`, `limit_exceeded` (over `max_message_bytes`), the codec's own, or
+  /// `closed` (after `finish` or `close`). In a cycle of topics, give one edge's `send` a time limit.
+  template <typename V = Held<T>>
+  Status send(V&& value, const Wait& wait = {}) const {
+    return pass(&detail::Publishing::send, std::forward<V>(value), nullptr, wait);
+  }
+  template <typename V = Held<T>>
+  Status send(V&& value, const Headers& headers, const Wait& wait = {}) const {
+    return pass(&detail::Publishing::send, std::forward<V>(value), &headers, wait);
+  }
+
+  /// `send` without blocking. `value` is encoded at once; waiting sends are queued in the order
+  /// made, and count as sent, for `flush` and `finish`, only once their futures resolve.
+  template <typename V = Held<T>>
+  [[nodiscard]] Future<void> send_async(V&& value, const Wait& wait = {}) const {
+    return pass(&detail::Publishing::send_async, std::forward<V>(value), nullptr, wait);
+  }
+  template <typename V = Held<T>>
+  [[nodiscard]] Future<void> send_async(V&& value, const Headers& headers,
+                                        const Wait& wait = {}) const {
+    return pass(&detail::Publishing::send_async, std::forward<V>(value), &headers, wait);
+  }
+
+  /// Waits for room as `send` does. The future then succeeds once every destination has handled
+  /// this message, or fails with the reason one did not. Cancelling it recalls nothing. A handler
+  /// that returns it settles its input only when its output is safe.
+  template <typename V = Held<T>>
+  [[nodiscard]] Future<void> send_tracked(V&& value, const Wait& wait = {}) const {
+    return pass(&detail::Publishing::send_tracked, std::forward<V>(value), nullptr, wait);
+  }
+  template <typename V = Held<T>>
+  [[nodiscard]] Future<void> send_tracked(V&& value, const Headers& headers,
+                                          const Wait& wait = {}) const {
+    return pass(&detail::Publishing::send_tracked, std::forward<V>(value), &headers, wait);
+  }
+
+  /// Waits until `count` subscriptions are matched, counting a group's members singly.
+  Status wait_for_subscribers(std::size_t count = 1, const Wait& wait = {}) const {
+    return publishing_->wait_for_subscribers(count, wait);
+  }
+  [[nodiscard]] Future<void> wait_for_subscribers_async(std::size_t count = 1,
+                                                        const Wait& wait = {}) const {
+    return publishing_->wait_for_subscribers_async(count, wait);
+  }
+
+  /// Waits until every earlier send was handled or reported. If any was reported since the last
+  /// flush returned, the error is `undelivered`, with the detail "count". After `timed_out` or
+  /// `cancelled` the messages are still on their way.
+  Status flush(const Wait& wait = {}) const { return publishing_->flush(wait); }
+  [[nodiscard]] Future<void> flush_async(const Wait& wait = {}) const {
+    return publishing_->flush_async(wait);
+  }
+
+  /// Ends the stream: refuses further sends and, once all is settled, sends Stop to every
+  /// subscription and waits until they have it. Later matches get Stop too, while the publisher
+  /// exists. The error counts every message that was ever reported. It may be called again.
+  Status finish(const Wait& wait = {}) const { return publishing_->finish(wait); }
+  [[nodiscard]] Future<void> finish_async(const Wait& wait = {}) const {
+    return publishing_->finish_async(wait);
+  }
+
+  /// Flushes and withdraws the publisher without ending the stream. Whatever is unsettled when
+  /// `wait` ends is reported, and counted in an `undelivered` error.
+  Status close(const Wait& wait = {}) const { return publishing_->close(wait); }
+
+  [[nodiscard]] PublisherStats stats() const { return publishing_->stats(); }
+
+ private:
+  template <typename R, typename V>
+  R pass(R (detail::Publishing::*send_as)(const detail::Encoded&, const Headers*, const Wait&),
+         V&& value, const Headers* headers, const Wait& wait) const {
+    detail::MessageBuffer scratch;
+    const Result<detail::Encoded> encoded =
+        detail::encode_message(codec_, std::forward<V>(value), scratch);
+    if (encoded) [[likely]] {
+      return (*publishing_.*send_as)(*encoded, headers, wait);
+    }
+    if constexpr (std::same_as<R, Status>) {
+      return encoded.error();
+    } else {
+      return ready_future(encoded.status());
+    }
+  }
+
+  std::shared_ptr<detail::Publishing> publishing_;
+  [[no_unique_address]] C codec_;
+};
+
+}  // namespace towpath

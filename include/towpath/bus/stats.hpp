@@ -1,0 +1,123 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <towpath/core/wait.hpp>
+#include <vector>
+
+namespace towpath {
+
+/// A destination's account, in messages. Always, accepted = handled + reported + dropped + pending.
+struct Ledger {
+  std::uint64_t accepted = 0;
+  std::uint64_t handled = 0;
+  /// Given to `on_undelivered`, or raised as an event.
+  std::uint64_t reported = 0;
+  /// By the policy of a `drop_oldest` subscription.
+  std::uint64_t dropped = 0;
+  std::uint64_t pending = 0;
+};
+
+struct DestinationStats {
+  /// The group's name; otherwise the subscriber's bus, a slash and its subscription's number.
+  std::string name = {};
+  bool is_group = false;
+  std::uint64_t members = 0;
+  Ledger ledger = {};
+};
+
+struct PublisherStats {
+  std::string topic = {};
+  std::string type = {};
+  /// As in `MessageId`.
+  std::uint64_t id = 0;
+  /// Messages that `send` took, and their bytes as records.
+  std::uint64_t sent = 0;
+  std::uint64_t sent_bytes = 0;
+  /// Waiting for `min_destinations` or `required_groups`.
+  std::uint64_t held = 0;
+  /// Had nowhere to go, with `min_destinations = 0`.
+  std::uint64_t unrouted = 0;
+  /// How much of the budget is in use.
+  std::uint64_t unsettled_bytes = 0;
+  /// The sum over all destinations, past ones too.
+  Ledger total = {};
+  std::vector<DestinationStats> destinations = {};
+};
+
+/// How long handlers took. Quick ones are timed a slice at a time, and each gets the slice's mean.
+struct Histogram {
+  /// The upper bound of each count but the last, which has none.
+  static constexpr std::array<std::chrono::microseconds, 9> bounds{
+      std::chrono::microseconds{1}, std::chrono::microseconds{10}, std::chrono::microseconds{100},
+      std::chrono::milliseconds{1}, std::chrono::milliseconds{10}, std::chrono::milliseconds{100},
+      std::chrono::seconds{1},      std::chrono::seconds{10},      std::chrono::seconds{100}};
+  /// Not cumulative.
+  std::array<std::uint64_t, bounds.size() + 1> counts = {};
+  Duration sum = {};
+};
+
+/// Always, received = handled + failed + returned + pending + the part of `dropped` lost here.
+struct SubscriptionStats {
+  std::string pattern = {};
+  std::string group = {};
+  std::string type = {};
+  /// Counts this bus's subscriptions from 1.
+  std::uint64_t id = 0;
+  /// Matched now.
+  std::uint64_t publishers = 0;
+  std::uint64_t received = 0;
+  std::uint64_t handled = 0;
+  /// Rejected, undecodable or out of attempts.
+  std::uint64_t failed = 0;
+  /// By `drop_oldest`, here or at a publisher.
+  std::uint64_t dropped = 0;
+  /// Handed back unstarted, or discarded because their publisher was gone.
+  std::uint64_t returned = 0;
+  /// Queued or running, and their bytes.
+  std::uint64_t pending = 0;
+  std::uint64_t pending_bytes = 0;
+  Histogram handler_time = {};
+};
+
+struct PeerStats {
+  std::string name = {};
+  /// The bus's random identity.
+  std::uint64_t id = 0;
+  std::string address = {};
+  /// Its proven public key in Z85; empty without keys.
+  std::string key = {};
+  /// False between a broken connection and the next.
+  bool connected = false;
+  std::uint64_t reconnects = 0;
+  std::uint64_t bytes_sent = 0;
+  std::uint64_t bytes_received = 0;
+};
+
+/// A method that a bus serves.
+struct MethodStats {
+  std::string name = {};
+  std::string request_type = {};
+  std::string reply_type = {};
+  /// Calls that ended with a reply, and those that ended otherwise.
+  std::uint64_t answered = 0;
+  std::uint64_t failed = 0;
+  /// Queued or running.
+  std::uint64_t pending = 0;
+};
+
+/// One consistent view of a bus.
+struct Stats {
+  std::string name = {};
+  std::uint64_t id = 0;
+  std::vector<PublisherStats> publishers = {};
+  std::vector<SubscriptionStats> subscriptions = {};
+  std::vector<MethodStats> methods = {};
+  std::vector<PeerStats> peers = {};
+  /// Events not passed on because `on_event` was thousands behind.
+  std::uint64_t events_dropped = 0;
+};
+
+}  // namespace towpath

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <cstddef>
+#include <iterator>
+#include <memory>
+#include <optional>
+#include <towpath/bus/delivery.hpp>
+#include <towpath/bus/detail/topic_source.hpp>
+#include <utility>
+#include <vector>
+
+namespace towpath {
+
+/// The receiving end of a channel that publishers fill. Loop over it, `receive` from it, `select`
+/// on it, or give it to `ThreadPool::drain`.
+///
+/// A drain's handler takes `(const T&)` or `(const T&, const MessageInfo&)`, valid during the call.
+/// It settles its message by returning, or by the success of the `Status` or future it returns.
+/// A throw or an error is a failed attempt, retried in place; the code `rejected` is not retried.
+/// A payload that does not decode reaches no handler: it is reported to its publisher.
+///
+/// Copies share one subscription, and any thread may use it. Once the last copy and the last drain
+/// are gone it leaves, without waiting.
+template <typename T, typename C = decltype(codec_for<T>())>
+class Subscription {
+ public:
+  using value_type = Delivery<T>;
+  class Iterator;
+
+  /// Made by `Bus::subscribe`.
+  Subscription(std::shared_ptr<detail::Subscribing> subscribing, C codec)
+      : decoder_{std::move(subscribing), std::move(codec)} {}
+
+  /// The next message; `closed` once the stream has ended or the subscription has left.
+  /// After `timed_out` or `cancelled` nothing was taken.
+  Result<Delivery<T>> receive(const Wait& wait = {}) const {
+    return detail::await(readable(), wait, [this] { return decoder_.try_one(); });
+  }
+  /// Read the future or cancel it: a delivery dropped with its future is settled like any other.
+  [[nodiscard]] Future<Delivery<T>> receive_async(const Wait& wait = {}) const {
+    return detail::await_async(decoder_.subscribing().readable(), wait,
+                               [decoder = decoder_] { return decoder.try_one(); });
+  }
+
+  /// Waits for `most` messages, and returns fewer when no more can come until these are settled
+  /// (a publisher is flushing, or out of budget or credit) or when the time limit passes. Never
+  /// empty: with nothing to give it fails as `receive` does. In a group, set `prefetch` to `most`.
+  Result<std::vector<Delivery<T>>> receive_batch(std::size_t most, const Wait& wait = {}) const {
+    Result<Deliveries> full = detail::await(readable(), wait, [&] { return try_batch(most, false); });
+    if (full.code() != Errc::timed_out) return full;
+    return try_batch(most, true).value_or(Errc::timed_out);
+  }
+
+  /// Stops intake and hands unstarted messages back: a group's go to its other members, unmarked,
+  /// and any others are reported. Resolves when the running ones have settled.
+  Future<void> leave() const { return decoder_.subscribing().leave(); }
+
+  /// `peer_lost` if a publisher was lost, so that messages may be missing. A drain ends with this.
+  Status outcome() const { return decoder_.subscribing().outcome(); }
+  [[nodiscard]] SubscriptionStats stats() const { return decoder_.subscribing().stats(); }
+
+  /// A loop over the deliveries, until `closed`. Each is destroyed before the wait for the next.
+  [[nodiscard]] Iterator begin() const { return Iterator{*this}; }
+  [[nodiscard]] std::default_sentinel_t end() const noexcept { return {}; }
+
+ private:
+  friend struct detail::Access;
+  using Deliveries = std::vector<Delivery<T>>;
+
+  [[nodiscard]] detail::Signal& readable() const { return *decoder_.subscribing().readable(); }
+  [[nodiscard]] detail::TopicSource<T, C> drain_source(std::size_t lanes) const {
+    return {decoder_, lanes};
+  }
+
+  std::optional<Result<Deliveries>> try_batch(std::size_t most, bool partial) const {
+    if (most == 0) return Error{Errc::invalid_argument, "receive_batch needs a size of at least 1"};
+    Deliveries deliveries;
+    const detail::Poll poll = decoder_.try_many(deliveries, [&](std::vector<detail::Lease>& into) {
+      return decoder_.subscribing().take_batch(into, most, partial);
+    });
+    if (poll == detail::Poll::empty) return std::nullopt;
+    if (poll == detail::Poll::ended) return Errc::closed;
+    return deliveries;
+  }
+
+  detail::TopicDecoder<T, C> decoder_;
+};
+
+template <typename T, typename C>
+class Subscription<T, C>::Iterator {
+ public:
+  using value_type = Delivery<T>;
+  using difference_type = std::ptrdiff_t;
+
+  explicit Iterator(Subscription subscription) : subscription_{std::move(subscription)} { ++*this; }
+
+  Delivery<T>& operator*() const noexcept { return *current_; }
+  Iterator& operator++() {
+    current_.reset();
+    if (Result<Delivery<T>> next = subscription_.receive()) current_.emplace(std::move(*next));
+    return *this;
+  }
+  void operator++(int) { ++*this; }
+  bool operator==(std::default_sentinel_t /*end*/) const noexcept { return !current_; }
+
+ private:
+  Subscription subscription_;
+  mutable std::optional<Delivery<T>> current_;
+};
+
+}  // namespace towpath

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <string>
+#include <towpath/bus/message.hpp>
+#include <towpath/codecs/compression.hpp>
+#include <towpath/codecs/limits.hpp>
+#include <towpath/core/wait.hpp>
+#include <vector>
+
+namespace towpath {
+
+struct PublisherOptions {
+  /// Messages, Stop too, are held while fewer destinations than this are matched. A destination is
+  /// a subscription without a group, or a group. With 0, what has nowhere to go is only counted.
+  std::size_t min_destinations = 1;
+  /// Messages are held until each of these groups has appeared. They never time out.
+  std::vector<std::string> required_groups = {};
+  /// How long a group without members keeps its backlog before that is reported.
+  Duration group_timeout = std::chrono::seconds{60};
+  /// `send` waits while unsettled messages take this much memory, so one message may go past it.
+  std::size_t budget_bytes = std::size_t{16} << 20;
+  /// Applied to whole batches, and skipped where it saves less than a tenth.
+  Compression compression = Compression::none;
+  /// Gets each message that a destination did not handle, on the bus's callback thread, before
+  /// `flush` returns. Without it the bus raises an `undelivered` event.
+  std::function<void(const Undelivered&)> on_undelivered = {};
+};
+
+inline constexpr std::uint32_t unlimited_attempts = std::numeric_limits<std::uint32_t>::max();
+
+struct SubscribeOptions {
+  /// Subscriptions that name the same group share the messages, and take over what a lost member
+  /// had not settled. A group, even of one, is what survives a consumer's restart.
+  std::string group = {};
+  /// The subscription ends once this many publishers have finished and none is still open.
+  /// With 0 it never ends by itself.
+  std::size_t producers = 1;
+  /// When behind, lose the oldest messages rather than slow the publisher. Both ends count the
+  /// drops. Not for a group.
+  bool drop_oldest = false;
+  /// The memory for unsettled messages, shared among the matched publishers. Each of them may go
+  /// past its share by one batch or one large message.
+  std::size_t budget_bytes = std::size_t{8} << 20;
+  /// How many unsettled messages a group member may hold of each publisher's. With 0 that follows
+  /// the member's measured pace.
+  std::size_t prefetch = 0;
+  /// Destroying an unsettled `Delivery` is a failed attempt, rather than settling it.
+  bool manual_settle = false;
+  /// How often a message is tried before it is reported to its publisher; or `unlimited_attempts`.
+  std::uint32_t attempts = 3;
+  /// The pause before the first retry. It doubles each time, up to 64 times this.
+  Duration retry_delay = std::chrono::milliseconds{50};
+  DecodeLimits limits = {};
+};
+
+}  // namespace towpath
