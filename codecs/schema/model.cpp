@@ -175,7 +175,8 @@ class Loader {
       if (field.type.base == reflection::Union) {
         require(previous != nullptr && previous->type.base == reflection::UType &&
                     previous->type.container == field.type.container &&
-                    previous->type.enumeration == field.type.enumeration,
+                    previous->type.enumeration == field.type.enumeration &&
+ (field.declared->deprecated() || !previous->declared->deprecated()),
                 "a union does not follow its tag");
       }
       previous = &field;
