@@ -1,0 +1,23 @@
+#pragma once
+
+#include <towpath/bus/event.hpp>
+
+#include "protocol/link.hpp"
+
+namespace towpath::protocol {
+
+/// What the protocol asks of the world: real sockets, or a simulation. None of these may call back
+/// into the protocol.
+class Driver {
+ public:
+  virtual ~Driver() = default;
+
+  virtual void send(LinkId link, const Packet& packet) = 0;
+  /// The protocol has forgotten this link. One that we dialled is to be dialled again.
+  virtual void drop(LinkId link) = 0;
+  /// A link that we dialled has reached a bus that will have us.
+  virtual void confirm(LinkId link) = 0;
+  virtual void raise(Event event) = 0;
+};
+
+}  // namespace towpath::protocol

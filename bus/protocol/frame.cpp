@@ -1,0 +1,125 @@
+#include "protocol/frame.hpp"
+
+#include <towpath/codecs/detail/checksum.hpp>
+
+#include "protocol/endian.hpp"
+
+namespace towpath::protocol {
+namespace {
+
+constexpr std::string_view frame_magic = "TWP";
+constexpr std::size_t checksum_at = 8;
+constexpr std::size_t checked_from = 16;
+constexpr std::uint8_t flag_wants_ack = 1;
+constexpr std::uint8_t flag_body_follows = 1;
+
+/// Below this, a copy costs less than a second part.
+constexpr std::size_t smallest_second_part = std::size_t{8} << 10;
+constexpr std::size_t full_head_bytes = std::size_t{48} << 10;
+
+std::uint64_t frame_checksum(ByteView head, ByteView body) {
+  const auto lead = load<std::uint64_t>(head.data());
+  return detail::xxh3(head.subspan(checked_from), body.empty() ? lead : lead ^ detail::xxh3(body));
+}
+
+Packet seal_frame(const FrameHeader& header, Bytes& head, SharedBytes body) {
+  std::byte* at = head.data();
+  store<std::uint64_t>(at, 0);
+  std::memcpy(at, frame_magic.data(), frame_magic.size());
+  store<std::uint8_t>(at + 3, static_cast<std::uint8_t>(header.type));
+  store<std::uint8_t>(at + 4, header.wants_ack ? flag_wants_ack : 0);
+  store<std::uint32_t>(at + 16, header.from_epoch);
+  store<std::uint32_t>(at + 20, header.to_epoch);
+  store<std::uint64_t>(at + 24, header.sequence);
+  store<std::uint64_t>(at + 32, header.ack);
+  store<std::uint64_t>(at + checksum_at, frame_checksum(head, body));
+  return {SharedBytes::copy_of(head), std::move(body)};
+}
+
+}  // namespace
+
+Error violation(std::string what) { return {Errc::protocol_error, std::move(what)}; }
+
+Result<Frame> parse_frame(const Packet& packet) {
+  if (packet.head.size() < frame_header_bytes || !as_text(packet.head).starts_with(frame_magic)) {
+    return violation("it does not speak Towpath's protocol");
+  }
+  const std::byte* at = packet.head.data();
+  if (load<std::uint64_t>(at + checksum_at) != frame_checksum(packet.head, packet.body)) {
+    return Error{Errc::corrupt, "a frame was damaged on the way"};
+  }
+  return Frame{{.type = static_cast<FrameType>(at[3]),
+                .wants_ack = (load<std::uint8_t>(at + 4) & flag_wants_ack) != 0,
+                .from_epoch = load<std::uint32_t>(at + 16),
+                .to_epoch = load<std::uint32_t>(at + 20),
+                .sequence = load<std::uint64_t>(at + 24),
+                .ack = load<std::uint64_t>(at + 32)},
+               packet.head.slice(frame_header_bytes),
+               packet.body};
+}
+
+Packet make_frame(const FrameHeader& header, ByteView content) {
+  Bytes head(frame_header_bytes);
+  append(head, content);
+  return seal_frame(header, head, {});
+}
+
+SharedBytes Incoming::body_to_keep() const {
+  return pinned_bytes > body.size() + body.size() / 4 + 256 ? SharedBytes::copy_of(body) : body;
+}
+
+void FrameWriter::add(const Message& message) {
+  const bool body_follows = message.body.size() >= smallest_second_part;
+  const std::size_t head_size = message.fixed_size + message.extra.size();
+  const std::size_t start = head_.size();
+  head_.resize(start + message_header_bytes + padded(head_size) +
+               (body_follows ? 0 : padded(message.body.size())));
+
+  std::byte* at = head_.data() + start;
+  store<std::uint8_t>(at, static_cast<std::uint8_t>(message.kind));
+  store<std::uint8_t>(at + 1, body_follows ? flag_body_follows : 0);
+  store<std::uint16_t>(at + 2, static_cast<std::uint16_t>(head_size));
+  store<std::uint32_t>(at + 4, static_cast<std::uint32_t>(message.body.size()));
+  at += message_header_bytes;
+  std::ranges::copy(message.extra, std::copy_n(message.fixed.data(), message.fixed_size, at));
+  if (body_follows) {
+    body_ = message.body;
+  } else {
+    std::ranges::copy(message.body, at + padded(head_size));
+  }
+}
+
+bool FrameWriter::is_full() const noexcept {
+  return !body_.empty() || head_.size() >= full_head_bytes;
+}
+
+Packet FrameWriter::finish(const FrameHeader& header) {
+  Packet packet = seal_frame(header, head_, std::move(body_));
+  head_.resize(frame_header_bytes);
+  return packet;
+}
+
+Result<Incoming> FrameReader::next() {
+  const SharedBytes& content = frame_->content;
+  const std::size_t left = content.size() - offset_;
+  if (left < message_header_bytes) return violation("a frame ends inside a message's header");
+
+  const std::byte* at = content.data() + offset_;
+  const bool body_follows = (load<std::uint8_t>(at + 1) & flag_body_follows) != 0;
+  const std::size_t head_size = load<std::uint16_t>(at + 2);
+  const std::size_t body_size = load<std::uint32_t>(at + 4);
+  const std::size_t body_at = message_header_bytes + padded(head_size);
+  const std::size_t size = body_at + (body_follows ? 0 : padded(body_size));
+  if (size > left || (body_follows && (size != left || body_size != frame_->body.size()))) {
+    return violation("a message's size disagrees with its frame's");
+  }
+
+  Incoming message{static_cast<MessageKind>(at[0]),
+                   {at + message_header_bytes, head_size},
+                   body_follows ? frame_->body : content.slice(offset_ + body_at, body_size),
+                   body_follows ? body_size : content.size()};
+  offset_ += size;
+  return message;
+}
+
+}  // namespace towpath::protocol

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <towpath/core/bytes.hpp>
+#include <towpath/core/result.hpp>
+
+#include "protocol/link.hpp"
+
+// A packet is one frame: a fixed header, then a hello, a reset, or a session's packed messages.
+
+namespace towpath::protocol {
+
+inline constexpr std::size_t frame_header_bytes = 40;
+inline constexpr std::size_t message_header_bytes = 8;
+
+enum class FrameType : std::uint8_t { hello = 1, reset = 2, session = 3 };
+
+struct FrameHeader {
+  FrameType type = FrameType::session;
+  bool wants_ack = false;
+  /// The sender's and the receiver's numbers for the session; 0 for one not known yet.
+  std::uint32_t from_epoch = 0;
+  std::uint32_t to_epoch = 0;
+  /// 0 for a heartbeat, which carries no messages.
+  std::uint64_t sequence = 0;
+  std::uint64_t ack = 0;
+};
+
+/// A frame whose checksum holds.
+struct Frame {
+  FrameHeader header;
+  /// The first part, after the header.
+  SharedBytes content;
+  /// The second part.
+  SharedBytes body;
+
+  [[nodiscard]] std::size_t size() const noexcept {
+    return frame_header_bytes + content.size() + body.size();
+  }
+};
+
+/// `protocol_error` if this is not Towpath's protocol at all; `corrupt` if it is damaged.
+Result<Frame> parse_frame(const Packet& packet);
+[[nodiscard]] Packet make_frame(const FrameHeader& header, ByteView content = {});
+
+/// A receiver skips kinds that it does not know.
+enum class MessageKind : std::uint8_t { fragment = 1, control = 2, data = 3 };
+
+/// What a session carries, whole and in order within its lane. Its head is `fixed_size` bytes of
+/// `fixed` and then `extra`, under 64 KiB together.
+struct Message {
+  MessageKind kind = MessageKind::control;
+  std::uint8_t fixed_size = 0;
+  std::array<std::byte, 48> fixed = {};
+  SharedBytes extra = {};
+  SharedBytes body = {};
+
+  [[nodiscard]] std::size_t size() const noexcept {
+    return message_header_bytes + fixed_size + extra.size() + body.size();
+  }
+};
+
+/// A received message. Both parts are aligned to 8; `head` is valid during the call only.
+struct Incoming {
+  MessageKind kind = MessageKind::control;
+  ByteView head;
+  SharedBytes body;
+  /// How much memory stays allocated while `body` is kept.
+  std::size_t pinned_bytes = 0;
+
+  /// `body`, copied if it would pin much more than itself.
+  [[nodiscard]] SharedBytes body_to_keep() const;
+};
+
+/// Packs messages into a frame. Small bodies are copied; a large one ends the frame, as its
+/// second part.
+class FrameWriter {
+ public:
+  void add(const Message& message);
+  [[nodiscard]] bool is_empty() const noexcept { return head_.size() == frame_header_bytes; }
+  [[nodiscard]] bool is_full() const noexcept;
+  /// Leaves the writer empty.
+  [[nodiscard]] Packet finish(const FrameHeader& header);
+
+ private:
+  Bytes head_ = Bytes(frame_header_bytes);
+  SharedBytes body_;
+};
+
+/// Unpacks a session frame.
+class FrameReader {
+ public:
+  explicit FrameReader(const Frame& frame) noexcept : frame_{&frame} {}
+  [[nodiscard]] bool is_done() const noexcept { return offset_ == frame_->content.size(); }
+  Result<Incoming> next();
+
+ private:
+  const Frame* frame_;
+  std::size_t offset_ = 0;
+};
+
+/// What a peer gets for breaking the protocol.
+[[nodiscard]] Error violation(std::string what);
+
+}  // namespace towpath::protocol

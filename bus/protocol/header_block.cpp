@@ -1,0 +1,92 @@
+#include "protocol/header_block.hpp"
+
+#include <fmt/core.h>
+
+#include "protocol/endian.hpp"
+#include "protocol/limits.hpp"
+
+namespace towpath::protocol {
+namespace {
+
+constexpr std::size_t entry_head_bytes = 4;
+
+struct HeaderEntry {
+  HeaderKind kind;
+  std::string_view name;
+  std::string_view value;
+};
+
+template <typename Visit>
+void for_each_entry(const Headers& headers, Visit visit) {
+  if (!headers.key.empty()) visit(HeaderEntry{HeaderKind::key, {}, headers.key});
+  if (!headers.traceparent.empty()) {
+    visit(HeaderEntry{HeaderKind::traceparent, {}, headers.traceparent});
+  }
+  for (const auto& [name, value] : headers.user) visit(HeaderEntry{HeaderKind::user, name, value});
+}
+
+/// Removes the first entry of `block`.
+std::optional<HeaderEntry> next_entry(ByteView& block) noexcept {
+  if (block.size() < entry_head_bytes) return std::nullopt;
+  const std::size_t name_size = load<std::uint8_t>(&block[1]);
+  const std::size_t value_size = load<std::uint16_t>(&block[2]);
+  const std::string_view rest = as_text(block.subspan(entry_head_bytes));
+  if (rest.size() < name_size + value_size) return std::nullopt;
+  const HeaderEntry entry{static_cast<HeaderKind>(block[0]), rest.substr(0, name_size),
+                          rest.substr(name_size, value_size)};
+  block = block.subspan(entry_head_bytes + name_size + value_size);
+  return entry;
+}
+
+}  // namespace
+
+Result<std::size_t> header_block_size(const Headers& headers) {
+  std::size_t size = 0;
+  std::size_t longest_name = 0;
+  for_each_entry(headers, [&](const HeaderEntry& entry) {
+    size += entry_head_bytes + entry.name.size() + entry.value.size();
+    longest_name = std::max(longest_name, entry.name.size());
+  });
+  if (longest_name > max_name_bytes) {
+    return Error{Errc::limit_exceeded,
+                 fmt::format("a header's name has {} bytes, over the limit of {}; shorten it",
+                             longest_name, max_name_bytes)};
+  }
+  if (size > max_header_bytes) {
+    return Error{Errc::limit_exceeded,
+                 fmt::format("the headers take {} bytes, over the limit of {}; "
+                             "move large values into the payload",
+                             size, max_header_bytes)};
+  }
+  return size;
+}
+
+void write_header_block(const Headers& headers, std::byte* out) noexcept {
+  for_each_entry(headers, [&](const HeaderEntry& entry) {
+    store<std::uint8_t>(out, static_cast<std::uint8_t>(entry.kind));
+    store<std::uint8_t>(out + 1, static_cast<std::uint8_t>(entry.name.size()));
+    store<std::uint16_t>(out + 2, static_cast<std::uint16_t>(entry.value.size()));
+    out = std::ranges::copy(as_bytes(entry.name), out + entry_head_bytes).out;
+    out = std::ranges::copy(as_bytes(entry.value), out).out;
+  });
+}
+
+Headers read_header_block(ByteView block) {
+  Headers headers{
+      .key = std::string{find_header(block, HeaderKind::key).value_or("")},
+      .traceparent = std::string{find_header(block, HeaderKind::traceparent).value_or("")}};
+  while (const auto entry = next_entry(block)) {
+    if (entry->kind == HeaderKind::user) headers.user.emplace_back(entry->name, entry->value);
+  }
+  return headers;
+}
+
+std::optional<std::string_view> find_header(ByteView block, HeaderKind kind,
+                                            std::string_view name) noexcept {
+  while (const auto entry = next_entry(block)) {
+    if (entry->kind == kind && entry->name == name) return entry->value;
+  }
+  return std::nullopt;
+}
+
+}  // namespace towpath::protocol

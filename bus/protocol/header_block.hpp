@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <towpath/bus/headers.hpp>
+#include <towpath/core/bytes.hpp>
+#include <towpath/core/result.hpp>
+
+// Headers on the wire: entries of a kind, a name's size, a value's size, the name and the value.
+// Reading stops at an entry that does not fit, so any bytes are safe to read.
+
+namespace towpath::protocol {
+
+enum class HeaderKind : std::uint8_t { key = 1, traceparent = 2, user = 3 };
+
+/// The size of `headers` as a block, or why they cannot be sent.
+Result<std::size_t> header_block_size(const Headers& headers);
+/// `out` has room for that size.
+void write_header_block(const Headers& headers, std::byte* out) noexcept;
+
+[[nodiscard]] Headers read_header_block(ByteView block);
+[[nodiscard]] std::optional<std::string_view> find_header(ByteView block, HeaderKind kind,
+                                                          std::string_view name = {}) noexcept;
+
+}  // namespace towpath::protocol

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <towpath/core/result.hpp>
+#include <vector>
+
+namespace towpath::protocol {
+
+/// Whether `name` is good for a topic, group or method. `what` says which, for the error.
+Status check_name(std::string_view what, std::string_view name);
+Status check_pattern(std::string_view pattern);
+
+[[nodiscard]] bool matches(std::string_view pattern, std::string_view topic) noexcept;
+
+/// A pattern up to its first wildcard. Every topic that it matches starts with this.
+[[nodiscard]] std::string_view stem(std::string_view pattern) noexcept;
+/// The stems of all the patterns that could match `topic`.
+[[nodiscard]] std::vector<std::string_view> stems_for(std::string_view topic);
+
+}  // namespace towpath::protocol

@@ -1,0 +1,151 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <string>
+#include <towpath/bus/stats.hpp>
+#include <vector>
+
+#include "protocol/lanes.hpp"
+#include "protocol/timers.hpp"
+#include "protocol/types.hpp"
+
+namespace towpath::protocol {
+
+class Node;
+
+/// Another bus, as its hello and its connection describe it.
+struct Peer {
+  std::uint64_t id = 0;
+  std::string name;
+  std::string address;
+  std::string key;
+  Duration timeout = {};
+  std::size_t max_message_bytes = 0;
+};
+
+/// A reliable stream of messages each way between two buses, which outlives their connections.
+///
+/// Invariant: frames (acked_, sent_] are all in `unacked_`, and the active link has been given
+/// each of them, in order. So a link never has a gap, and only repeats need discarding.
+class Session {
+ public:
+  Session(Node& node, Peer peer, std::uint32_t epoch);
+
+  // For services.
+
+  [[nodiscard]] const Peer& peer() const noexcept { return peer_; }
+  /// Unique among this bus's sessions, past and present.
+  [[nodiscard]] std::uint32_t epoch() const noexcept { return epoch_; }
+  [[nodiscard]] bool is_self() const noexcept;
+  /// Measured once, as the session opens.
+  [[nodiscard]] Duration round_trip() const noexcept { return round_trip_; }
+
+  [[nodiscard]] LaneId new_lane() noexcept { return ++last_lane_; }
+  /// Whether there is a connection, and `lane` holds little. If not, `Service::on_room` follows.
+  [[nodiscard]] bool has_room(LaneId lane) const;
+  void send(LaneId lane, Message message);
+  /// Operations added here leave at the end of the step, ahead of all lanes.
+  [[nodiscard]] ControlWriter& control();
+  /// Sends one operation behind what is in `lane`. `create(builder)` returns its table.
+  template <typename Create>
+  void send_op(LaneId lane, Create create) {
+    lane_control_.add(create(lane_control_.builder()));
+    send(lane, lane_control_.finish());
+  }
+  /// Call it before starting the table that uses the number.
+  std::uint32_t announce(const TypeRef& type) { return types_.number_of(type, control()); }
+  [[nodiscard]] Result<TypeRef> their_type(std::uint32_t number) const {
+    return types_.theirs(number);
+  }
+
+  // For the node.
+
+  [[nodiscard]] std::uint32_t peer_epoch() const noexcept { return peer_epoch_; }
+  [[nodiscard]] bool is_started() const noexcept { return peer_epoch_ != 0; }
+  /// The peer's announcements have arrived.
+  [[nodiscard]] bool is_open() const noexcept { return is_open_; }
+  [[nodiscard]] std::vector<LinkId> links() const;
+  [[nodiscard]] PeerStats stats() const;
+
+  /// Sends on `link` from now on, starting with all that the peer has not acknowledged.
+  void attach(LinkId link);
+  void detach(LinkId link);
+  void start(std::uint32_t peer_epoch);
+  /// Tells the peer both epochs and what we have received.
+  void beat();
+  /// Takes a frame of this session's epochs. `corrupt` condemns only the link; any other error,
+  /// the session.
+  Status receive(LinkId link, const Frame& frame);
+  /// Puts what is queued into frames, as far as the window allows.
+  void flush();
+  /// Once all that is queued has left, tells the peer that the session is over.
+  void say_goodbye();
+  /// One side's goodbye has been confirmed.
+  [[nodiscard]] bool has_parted() const noexcept;
+  /// An error if this process has stood still for so long that the peer has given us up.
+  Status check_awake() const;
+  /// Stops all activity; the session is about to be destroyed.
+  void halt();
+
+ private:
+  struct Link {
+    LinkId id;
+    Time heard;
+  };
+
+  void tick();
+  void tend_links();
+  [[nodiscard]] Duration beat_interval() const;
+  [[nodiscard]] FrameHeader header(std::uint64_t sequence) const;
+  void mark_dirty();
+  void transmit(LinkId link, const Packet& packet);
+  bool write_frames();
+  void emit_frame();
+  Status acknowledge(std::uint64_t ack);
+  Status deliver(const Incoming& message);
+  Status apply_control(ByteView bytes);
+
+  Node& node_;
+  Peer peer_;
+  std::uint32_t epoch_;
+  std::uint32_t peer_epoch_ = 0;
+  bool is_open_ = false;
+  bool is_dirty_ = false;
+  bool is_halted_ = false;
+
+  std::vector<Link> links_;  // the last is the active one
+  bool was_relinked_ = false;
+  Time heard_;
+  Time ticked_;
+  Timer tick_;
+
+  ControlWriter control_;
+  ControlWriter lane_control_;
+  SessionTypes types_;
+  Lanes lanes_;
+  LaneId last_lane_ = control_lane;
+  FrameWriter frame_;
+  std::deque<Packet> unacked_;
+  std::size_t unacked_bytes_ = 0;
+  std::uint64_t sent_ = 0;
+  std::uint64_t acked_ = 0;
+  Time started_;
+  Duration round_trip_ = {};
+
+  Reassembly reassembly_;
+  std::uint64_t received_ = 0;
+  std::size_t bytes_to_ack_ = 0;
+  bool owes_ack_ = false;
+
+  bool is_leaving_ = false;
+  std::uint64_t goodbye_frame_ = 0;
+  bool peer_said_goodbye_ = false;
+
+  std::uint64_t attachments_ = 0;
+  std::uint64_t bytes_sent_ = 0;
+  std::uint64_t bytes_received_ = 0;
+};
+
+}  // namespace towpath::protocol
