@@ -22,6 +22,7 @@ endif()
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
+include(cmake/TowpathSchemas.cmake)
 
 add_subdirectory(codecs)
 add_subdirectory(bus)

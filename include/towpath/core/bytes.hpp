@@ -57,6 +57,12 @@ class SharedBytes {
   [[nodiscard]] ByteView view() const noexcept { return view_; }
   [[nodiscard]] const std::shared_ptr<const void>& owner() const noexcept { return owner_; }
 
+  /// Like assigning `{owner, bytes}`, but leaves the count alone if the owner stays the same.
+  void assign(const std::shared_ptr<const void>& owner, ByteView bytes) noexcept {
+    if (owner_ != owner || owner_.owner_before(owner) || owner.owner_before(owner_)) owner_ = owner;
+    view_ = bytes;
+  }
+
   /// Up to `count` bytes from `offset`; what lies past the end is left off.
   [[nodiscard]] SharedBytes slice(std::size_t offset,
                                   std::size_t count = std::dynamic_extent) const noexcept {

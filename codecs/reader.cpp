@@ -1,0 +1,169 @@
+#include <fmt/format.h>
+
+#include <limits>
+#include <string>
+#include <towpath/codecs/detail/memory.hpp>
+#include <towpath/codecs/detail/reading.hpp>
+#include <towpath/codecs/numbers.hpp>
+
+namespace towpath {
+namespace {
+
+// A message reads "at byte 17, in depth[3]: cause". The place is kept in the details too, from
+// which it can be taken off the message again when the path grows.
+std::string place_prefix(const std::optional<std::string>& offset, const std::string& path) {
+  if (!offset) return path.empty() ? "" : fmt::format("in {}: ", path);
+  if (path.empty()) return fmt::format("at byte {}: ", *offset);
+  return fmt::format("at byte {}, in {}: ", *offset, path);
+}
+
+Status with_place(const Error& error, const Reader* in, std::string_view step) {
+  std::optional<std::string> offset = error.detail("offset");
+  std::string path = error.detail("path").value_or("");
+  std::string cause = error.message();
+  if (const std::string old = place_prefix(offset, path); cause.starts_with(old)) {
+    cause.erase(0, old.size());
+  }
+  if (!offset && in != nullptr) offset = std::to_string(in->offset());
+  if (!step.empty()) {
+    path = fmt::format("{}{}{}", step, path.empty() || path.starts_with('[') ? "" : ".", path);
+  }
+  // An error made from an exception keeps it, and so its message.
+  Error placed = error.exception()
+                     ? error
+                     : Error{error.code(), place_prefix(offset, path) + cause, error.details()};
+  if (offset) placed = placed.with("offset", *offset);
+  return path.empty() ? placed : placed.with("path", path);
+}
+
+}  // namespace
+
+Error Reader::error(Errc code, std::string_view what) const {
+  return detail::error_at(code, offset(), what);
+}
+
+bool Reader::refill(std::size_t count) {
+  if (window_.source == nullptr) return false;
+  window_.offset = offset();
+  const ByteView bytes = window_.source->extend(unread(), count);
+  window_.begin = window_.at = bytes.data();
+  window_.end = bytes.data() + bytes.size();
+  return count <= bytes.size();
+}
+
+Error Reader::shortfall(std::size_t count) {
+  const std::size_t left = unread().size();
+  if (window_.is_enclosed) {
+    return error(Errc::corrupt,
+                 fmt::format("the value needs {} more bytes, but its frame has only {}; it is "
+                             "damaged, or was written by another codec",
+                             count, left));
+  }
+  wanted_ = offset() + std::min<std::uint64_t>(count, UINT64_MAX - offset());
+  if (window_.source != nullptr) {
+    if (Status failure = window_.source->failure(); !failure) return std::move(failure).error();
+  }
+  return error(
+      Errc::truncated,
+      fmt::format("the input ends inside a value, with {} of the next {} bytes", left, count));
+}
+
+Error Reader::too_deep() const {
+  return error(Errc::limit_exceeded,
+               fmt::format("the value nests more than {} deep; raise DecodeLimits::max_depth",
+                           limits_.max_depth));
+}
+
+namespace detail {
+
+Status shortfall(Reader& in, std::size_t count) { return ReaderAccess::shortfall(in, count); }
+
+Status read_varint(Reader& in, std::uint64_t& into) {
+  std::uint64_t value = 0;
+  for (std::size_t size = 1;; ++size) {
+    if (!fill(in, size)) return shortfall(in, size);
+    const auto byte = std::to_integer<std::uint64_t>(in.unread()[size - 1]);
+    if (size == max_varint_bytes && byte > 1) return varint_too_wide(in.offset(), 64);
+    value |= (byte & 0x7F) << (7 * (size - 1));
+    if (byte < 0x80) {
+      advance(in, size);
+      into = value;
+      return {};
+    }
+  }
+}
+
+Error error_at(Errc code, std::uint64_t offset, std::string_view what) {
+  return Error{
+      code, fmt::format("at byte {}: {}", offset, what), {{"offset", std::to_string(offset)}}};
+}
+
+Status varint_too_wide(std::uint64_t offset, std::size_t bits) {
+  return error_at(Errc::corrupt, offset, fmt::format("the varint does not fit {} bits", bits));
+}
+
+Status out_of_range(std::uint64_t offset, std::string_view what, std::int64_t value,
+                    std::int64_t lowest, std::uint64_t highest) {
+  return error_at(Errc::corrupt, offset,
+                  fmt::format("{} is {}, outside {} to {}; the input is damaged, or was written by "
+                              "another codec",
+                              what, value, lowest, highest));
+}
+
+Status too_many_bytes(const Reader& in, std::uint64_t count, std::size_t each) {
+  const std::string claim = each == 1 ? fmt::format("{} bytes", count)
+                                      : fmt::format("{} elements of {} bytes", count, each);
+  return in.error(Errc::limit_exceeded,
+                  fmt::format("a length claims {}, over the {}-byte limit; send smaller values or "
+                              "raise DecodeLimits::max_bytes",
+                              claim, in.limits().max_bytes));
+}
+
+Status bad_claim(Reader& in, std::uint64_t count, std::size_t each) {
+  if (count > in.limits().max_bytes / each) return too_many_bytes(in, count, each);
+  return shortfall(in, static_cast<std::size_t>(count) * each);
+}
+
+Status too_many_elements(const Reader& in, std::uint64_t count) {
+  return in.error(Errc::limit_exceeded,
+                  fmt::format("a count of {} takes the value over the limit of {} elements; send "
+                              "smaller values or raise DecodeLimits::max_elements",
+                              count, in.limits().max_elements));
+}
+
+Status trailing_bytes(const Reader& in) {
+  return in.error(Errc::corrupt,
+                  fmt::format("{} bytes are left after the value; the input is damaged, holds "
+                              "several values, or was written by another codec",
+                              in.unread().size()));
+}
+
+Status no_views(const Reader& in) {
+  return in.error(Errc::invalid_argument,
+                  "a view of compressed or asynchronously read input would outlive its bytes; "
+                  "decode with string, bytes or shared_bytes");
+}
+
+Status count_does_not_fit(std::size_t count, std::uint64_t highest) {
+  return Error{Errc::limit_exceeded,
+               fmt::format("a length of {} is over the {} that its count codec can hold; choose a "
+                           "wider one",
+                           count, highest)};
+}
+
+Status in_field(Status failure, const Reader* in, std::string_view name, std::size_t position) {
+  return with_place(failure.error(), in,
+                    name.empty() ? fmt::format("#{}", position) : std::string{name});
+}
+
+Status in_element(Status failure, const Reader* in, std::size_t index) {
+  return with_place(failure.error(), in, fmt::format("[{}]", index));
+}
+
+Status located(Status failure, const Reader& in) {
+  return failure.error().detail("offset") ? std::move(failure)
+                                          : with_place(failure.error(), &in, {});
+}
+
+}  // namespace detail
+}  // namespace towpath

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <concepts>
+#include <towpath/codecs/detail/dispatch.hpp>
+#include <towpath/codecs/detail/scratch.hpp>
+#include <towpath/codecs/reader.hpp>
+#include <towpath/codecs/wire_type.hpp>
+#include <towpath/codecs/writer.hpp>
+#include <towpath/core/bytes.hpp>
+#include <towpath/core/result.hpp>
+#include <utility>
+
+namespace towpath {
+
+/// A copyable value that turns a `value_type` into bytes and back. `decode` consumes exactly what
+/// `encode` wrote, so values can follow one another. Both may be called from several threads at
+/// once. A codec may also have:
+///
+///   std::string_view name() const;                    // two ends must then give the same one
+///   Status decode_into(Reader&, value_type&) const;   // to reuse the memory of an earlier value
+///
+/// The library's decode errors have the details "offset" and, inside a container, "path".
+template <typename C>
+concept Codec =
+    std::copy_constructible<C> &&
+    requires(const C& codec, const typename C::value_type& value, Writer& out, Reader& in) {
+      { codec.encode(value, out) } -> std::same_as<Status>;
+      { codec.decode(in) } -> std::same_as<Result<typename C::value_type>>;
+    };
+
+/// What the codec's messages look like on the wire.
+template <Codec C>
+[[nodiscard]] WireType wire_type(const C& codec) {
+  return detail::describe(codec);
+}
+
+/// Appends `value` to `out`. If that fails or throws, `out` holds what it held before.
+template <Codec C, typename V = typename C::value_type>
+  requires detail::Encodable<C, V>
+Status encode(const C& codec, V&& value, Writer& out) {
+  detail::Rollback rollback{out};
+  Status status = codec.encode(std::forward<V>(value), out);
+  if (status) rollback.keep();
+  return status;
+}
+
+/// The same for a vector, at the cost of a copy.
+template <Codec C, typename V = typename C::value_type>
+  requires detail::Encodable<C, V>
+Status encode(const C& codec, V&& value, Bytes& out) {
+  const detail::Borrowed<detail::ScratchWriter> scratch;
+  Status status = codec.encode(std::forward<V>(value), scratch->writer);
+  const ByteView bytes = scratch->writer.view();
+  if (status) out.insert(out.end(), bytes.begin(), bytes.end());
+  return status;
+}
+
+template <Codec C, typename V = typename C::value_type>
+  requires detail::Encodable<C, V>
+Result<Bytes> encode(const C& codec, V&& value) {
+  Bytes bytes;
+  Status status = towpath::encode(codec, std::forward<V>(value), bytes);
+  if (!status) return std::move(status).error();
+  return bytes;
+}
+
+namespace detail {
+
+template <typename B>
+concept Readable = std::convertible_to<const B&, ByteView>;
+
+/// The outcome of decoding all of a reader's bytes.
+inline Status at_end(Status status, const Reader& in) {
+  if (!status) [[unlikely]] {
+    return located(std::move(status), in);
+  }
+  return in.unread().empty() ? Status{} : trailing_bytes(in);
+}
+
+}  // namespace detail
+
+/// Decodes one value from the whole of `bytes`: too few are `truncated`, too many `corrupt`.
+/// Given `SharedBytes`, a decoded `SharedBytes` or `Flat` shares the memory without a copy.
+template <Codec C, detail::Readable B = ByteView>
+Result<typename C::value_type> decode(const C& codec, const B& bytes,
+                                      const DecodeLimits& limits = {}) {
+  Reader in{bytes, limits};
+  Result<typename C::value_type> result = codec.decode(in);
+  if (!result || !in.unread().empty()) [[unlikely]] {
+    result = detail::at_end(result.status(), in).error();
+  }
+  return result;
+}
+
+/// The same, reusing the memory of `value`. After a failure `value` is valid but unspecified.
+template <Codec C, detail::Readable B = ByteView>
+Status decode_into(const C& codec, const B& bytes, typename C::value_type& value,
+                   const DecodeLimits& limits = {}) {
+  Reader in{bytes, limits};
+  return detail::at_end(detail::read(codec, in, value), in);
+}
+
+}  // namespace towpath

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <string>
+#include <towpath/codecs/controlled.hpp>
+#include <towpath/codecs/flat.hpp>
+#include <towpath/codecs/numbers.hpp>
+#include <towpath/codecs/strings.hpp>
+
+namespace towpath {
+
+/// Gives a type the codec that is used where none is named. Specialise it for your own, before the
+/// first use:
+///
+///   template <>
+///   struct towpath::DefaultCodec<Trade> {
+///     static auto make() { return codecs::fields(&Trade::id, &Trade::price); }
+///   };
+template <typename T>
+struct DefaultCodec {};
+
+namespace detail {
+
+template <typename T>
+concept HasDefault = requires { DefaultCodec<T>::make(); };
+
+template <const auto& codec>
+struct DefaultIs {
+  static constexpr auto make() noexcept { return codec; }
+};
+
+}  // namespace detail
+
+/// The default codec of `T`. Its `value_type` is `Held<T>`.
+template <typename T>
+[[nodiscard]] constexpr auto codec_for() {
+  if constexpr (detail::HasDefault<Held<T>>) {
+    static_assert(
+        std::same_as<typename decltype(DefaultCodec<Held<T>>::make())::value_type, Held<T>>,
+        "DefaultCodec<T>::make() must return a codec of T");
+    return DefaultCodec<Held<T>>::make();
+  } else if constexpr (detail::Table<T>) {
+    static_assert(!detail::Table<T>, "include the table's *_towpath.hpp, from towpath_add_schemas");
+  } else {
+    static_assert(detail::HasDefault<T>,
+                  "this type has no default codec: pass one, or specialise towpath::DefaultCodec");
+  }
+}
+
+template <detail::Number T>
+struct DefaultCodec<T> : detail::DefaultIs<codecs::number<T>> {};
+template <>
+struct DefaultCodec<bool> : detail::DefaultIs<codecs::boolean> {};
+template <>
+struct DefaultCodec<std::string> : detail::DefaultIs<codecs::string> {};
+template <>
+struct DefaultCodec<Bytes> : detail::DefaultIs<codecs::bytes> {};
+template <>
+struct DefaultCodec<SharedBytes> : detail::DefaultIs<codecs::shared_bytes> {};
+
+template <detail::HasDefault T>
+struct DefaultCodec<Controlled<T>> {
+  static constexpr auto make() { return codecs::controlled(codec_for<T>()); }
+};
+
+}  // namespace towpath

@@ -1,0 +1,254 @@
+#pragma once
+
+// Included by the headers that towpath_add_schemas generates; include those instead.
+
+#include <flatbuffers/flatbuffers.h>
+
+#include <concepts>
+#include <cstdint>
+#include <span>
+#include <towpath/codecs/codec.hpp>
+#include <towpath/codecs/defaults.hpp>
+#include <towpath/codecs/detail/tables.hpp>
+#include <towpath/codecs/flat.hpp>
+#include <type_traits>
+
+namespace towpath::detail {
+
+struct ScratchBuilder final : Scratch {
+  std::size_t reset() noexcept override {
+    const std::size_t used = builder.GetSize();
+    builder.Clear();
+    // A callback may have changed these, and the next one must not inherit that.
+    builder.ForceDefaults(false);
+    builder.DedupVtables(true);
+    return used;
+  }
+  flatbuffers::FlatBufferBuilder builder;
+};
+
+template <typename V, typename T>
+concept BuildsTable = requires(V&& build, flatbuffers::FlatBufferBuilder& builder) {
+  { build(builder) } -> std::same_as<flatbuffers::Offset<T>>;
+};
+template <typename V, typename T>
+concept Buildable =
+    std::same_as<std::remove_cvref_t<V>, typename T::NativeTableType> || BuildsTable<V, T>;
+
+inline ByteView finished_bytes(ByteView bytes) noexcept { return bytes; }
+inline ByteView finished_bytes(std::span<const std::uint8_t> bytes) noexcept {
+  return std::as_bytes(bytes);
+}
+inline ByteView finished_bytes(const flatbuffers::DetachedBuffer& buffer) noexcept {
+  return std::as_bytes(std::span{buffer.data(), buffer.size()});
+}
+// A template, because a builder converts from a number and would make any number a buffer.
+template <std::same_as<flatbuffers::FlatBufferBuilder> Builder>
+ByteView finished_bytes(const Builder& builder) noexcept {
+  return std::as_bytes(std::span{builder.GetCurrentBufferPointer(), builder.GetSize()});
+}
+
+template <typename V, typename T>
+concept TableSource = std::same_as<std::remove_cvref_t<V>, Flat<T>> || Buildable<V, T> ||
+                      requires(V&& value) { finished_bytes(value); };
+
+template <typename T>
+class TableCodec {
+  using Info = TableInfo<T>;
+  static constexpr bool has_identifier = Info::identifier != nullptr;
+
+ public:
+  using value_type = Flat<T>;
+  static constexpr std::size_t min_size = size_prefix_bytes;
+
+  template <TableSource<T> V>
+  Status encode(V&& value, Writer& out) const {
+    if constexpr (Buildable<V, T>) {
+      const Borrowed<ScratchBuilder> scratch;
+      if (!build(value, scratch->builder, true)) return no_table(T::GetFullyQualifiedName());
+      out.write(finished_bytes(scratch->builder));
+    } else if constexpr (is_flat<V>) {
+      if (!value) return no_table(T::GetFullyQualifiedName());
+      if (value.is_size_prefixed()) {
+        out.write(value.bytes().view());
+      } else {
+        write_with_prefix(value.bytes().view(), has_identifier, Info::alignment, out);
+      }
+    } else {
+      if (Status status = check_finished(finished_bytes(value)); !status) return status;
+      write_with_prefix(finished_bytes(value), has_identifier, Info::alignment, out);
+    }
+    return {};
+  }
+
+  template <TableSource<T> V>
+  Status encode_bare(V&& value, Writer& out) const {
+    MessageBuffer scratch;
+    const Result<Encoded> encoded = encode_record(value, scratch);
+    if (encoded) out.write(encoded->bytes);
+    return encoded.status();
+  }
+
+  template <TableSource<T> V>
+  Result<Encoded> encode_record(V&& value, MessageBuffer& scratch) const {
+    if constexpr (Buildable<V, T>) {
+      auto& builder = scratch.borrow<ScratchBuilder>().builder;
+      if (!build(value, builder, false)) return no_table(T::GetFullyQualifiedName()).error();
+      return Encoded{finished_bytes(builder)};
+    } else if constexpr (is_flat<V>) {
+      if (!value) return no_table(T::GetFullyQualifiedName()).error();
+      if (!value.is_size_prefixed()) return Encoded{value.bytes().view(), &value.bytes()};
+      Writer& out = scratch.borrow<ScratchWriter>().writer;
+      write_without_prefix(value.bytes().view(), has_identifier, out);
+      return Encoded{out.view()};
+    } else {
+      const ByteView bytes = finished_bytes(value);
+      if (Status status = check_finished(bytes); !status) return std::move(status).error();
+      if constexpr (std::same_as<std::remove_cvref_t<V>, SharedBytes>) {
+        if (value.owner()) return Encoded{bytes, &value};
+      }
+      return Encoded{bytes};
+    }
+  }
+
+  Status decode_into(Reader& in, Flat<T>& into) const {
+    if (!fill(in, size_prefix_bytes)) [[unlikely]] {
+      return shortfall(in, size_prefix_bytes);
+    }
+    const std::uint64_t size =
+        std::uint64_t{load_little<std::uint32_t>(in.unread().data())} + size_prefix_bytes;
+    if (!has_claimed(in, size, 1)) [[unlikely]] {
+      return bad_claim(in, size, 1);
+    }
+    return take(in, static_cast<std::size_t>(size), true, into);
+  }
+  Result<Flat<T>> decode(Reader& in) const { return decode_fresh(*this, in); }
+  Status decode_bare(Reader& in, Flat<T>& into) const {
+    return take(in, in.unread().size(), false, into);
+  }
+  Status decode_record(ByteView bytes, const std::shared_ptr<const void>& owner,
+                       const DecodeLimits& limits, Flat<T>& into) const {
+    return adopt(bytes, owner ? &owner : nullptr, false, limits, 0, into);
+  }
+
+  WireType describe() const {
+    static const WireType type = table_type(T::GetFullyQualifiedName(), Info::schema);
+    return type;
+  }
+
+ private:
+  template <typename V>
+  static constexpr bool is_flat = std::same_as<std::remove_cvref_t<V>, Flat<T>>;
+
+  template <typename V>
+  static bool build(V& value, flatbuffers::FlatBufferBuilder& builder, bool is_size_prefixed) {
+    flatbuffers::Offset<T> root;
+    if constexpr (BuildsTable<V&, T>) {
+      root = value(builder);
+    } else {
+      root = T::Pack(builder, &value);
+    }
+    if (root.IsNull()) return false;
+    if (is_size_prefixed) {
+      builder.FinishSizePrefixed(root, Info::identifier);
+    } else {
+      builder.Finish(root, Info::identifier);
+    }
+    return true;
+  }
+
+  static bool verify(ByteView buffer, bool is_size_prefixed, const DecodeLimits& limits) {
+    if (buffer.size() > max_table_bytes) return false;
+    flatbuffers::Verifier verifier{reinterpret_cast<const std::uint8_t*>(buffer.data()),
+                                   buffer.size(), limits.max_depth, limits.max_tables};
+    return is_size_prefixed ? verifier.template VerifySizePrefixedBuffer<T>(Info::identifier)
+                            : verifier.template VerifyBuffer<T>(Info::identifier);
+  }
+
+  static Status take(Reader& in, std::size_t size, bool is_size_prefixed, Flat<T>& into) {
+    const std::uint64_t offset = in.offset();
+    return adopt(advance(in, size), ReaderAccess::window(in).owner, is_size_prefixed, in.limits(),
+                 offset, into);
+  }
+
+  [[gnu::always_inline]] static Status adopt(ByteView bytes,
+                                             const std::shared_ptr<const void>* owner,
+                                             bool is_size_prefixed, const DecodeLimits& limits,
+                                             std::uint64_t offset, Flat<T>& into) {
+    // The verifier measures alignment from the buffer's start, and trusts that to be aligned.
+    if (owner != nullptr && is_aligned(bytes.data(), Info::alignment)) [[likely]] {
+      into.bytes_.assign(*owner, bytes);
+    } else {
+      into.bytes_ = aligned_copy(bytes, Info::alignment);
+    }
+    into.is_size_prefixed_ = is_size_prefixed;
+    if (verify(into.bytes_.view(), is_size_prefixed, limits)) [[likely]] {
+      return {};
+    }
+    const SharedBytes refused = std::move(into.bytes_);
+    return bad_table(kind(), refused.view(), is_size_prefixed, limits, offset);
+  }
+
+  // The sender's own data: how much is too much is for each receiver to say.
+  static Status check_finished(ByteView bytes) {
+    constexpr DecodeLimits limits{.max_depth = 1024, .max_tables = max_table_bytes};
+    SharedBytes copy;
+    // The verifier reads nothing wider than an offset.
+    if (!is_aligned(bytes.data(), sizeof(flatbuffers::uoffset_t))) {
+      copy = aligned_copy(bytes, Info::alignment);
+      bytes = copy.view();
+    }
+    return verify(bytes, false, limits) ? Status{} : bad_table(kind(), bytes, false, limits, 0);
+  }
+
+  static TableKind kind() { return {T::GetFullyQualifiedName(), Info::identifier, verify}; }
+};
+
+}  // namespace towpath::detail
+
+namespace towpath {
+
+namespace codecs {
+
+/// The codec of a table, and its default. It decodes to a verified `Flat<T>`, which shares input
+/// that is shared and aligned, and copies any other. It encodes any of:
+///   - a callback that takes a `flatbuffers::FlatBufferBuilder&` and returns the table's `Offset`,
+///     without calling `Finish`; the builder is reused, so nothing is allocated;
+///   - the table's object-API value, or a `Flat<T>`;
+///   - a finished buffer with no size prefix (bytes, a `DetachedBuffer` or its builder), which is
+///     verified first.
+/// It writes a standard size-prefixed FlatBuffer, or a plain one where something else gives the
+/// extent (a bus message, `framed`, `checksummed`, `lz4`, `zstd`).
+template <detail::Table T>
+inline constexpr detail::TableCodec<T> flatbuffer{};
+
+}  // namespace codecs
+
+/// A `Flat<T>` from anything that `codecs::flatbuffer<T>` encodes, such as the contents of a plain
+/// FlatBuffers file. Aligned `SharedBytes` are not copied.
+template <detail::Table T, detail::TableSource<T> V>
+Result<Flat<T>> make_flat(V&& value, const DecodeLimits& limits = {}) {
+  detail::MessageBuffer scratch;
+  ByteView bytes;
+  std::shared_ptr<const void> owner;
+  if constexpr (std::same_as<std::remove_cvref_t<V>, Flat<T>>) {
+    return Flat<T>{std::forward<V>(value)};
+  } else if constexpr (detail::Buildable<V, T>) {
+    const Result<detail::Encoded> built = codecs::flatbuffer<T>.encode_record(value, scratch);
+    if (!built) return built.error();
+    bytes = built->bytes;
+  } else {
+    bytes = detail::finished_bytes(value);
+    if constexpr (std::same_as<std::remove_cvref_t<V>, SharedBytes>) owner = value.owner();
+  }
+  Flat<T> flat;
+  Status status = codecs::flatbuffer<T>.decode_record(bytes, owner, limits, flat);
+  if (!status) return std::move(status).error();
+  return flat;
+}
+
+template <detail::Table T>
+  requires requires { detail::TableInfo<T>::schema; }
+struct DefaultCodec<Flat<T>> : detail::DefaultIs<codecs::flatbuffer<T>> {};
+
+}  // namespace towpath
