@@ -49,26 +49,30 @@ concept Cursor = requires(C& cursor) {
 ///   source.invoke(ticket, handler) the same for a ticket
 ///   source.peek(ticket, function)  the same without consuming the item, for a key function
 ///   S::accepts<Handler>            whether `invoke` can call it
+/// and it may have
+///   source.has_more()              whether another lane would find an item now; if not,
+///                                  `readable` is notified when one might. Without it, a lane that
+///                                  finds an item always wakes another to look.
 /// A batch handler is given a `std::span<Ticket>`.
 template <typename S>
 concept Source = std::movable<typename S::Ticket> &&
-    requires(S& source, typename S::Ticket& ticket, const Error& error,
-             std::vector<typename S::Ticket>& tickets, std::size_t most) {
-  { source.cursor() } -> Cursor<typename S::Ticket>;
-  /// Appends up to `most` items that have not started, without waiting. `ready`
-  /// means at least one.
-  { source.reserve(tickets, most) } -> std::same_as<Poll>;
-  /// Starts a ticket that was reserved or is due for a retry. False if the source
-  /// has taken it back, or the handler has dealt with it: drop it.
-  { source.start(ticket) } -> std::same_as<bool>;
-  source.succeed(ticket);
-  { source.fail(ticket, error) } -> std::same_as<Verdict>;
-  /// The drain is ending with this ticket unstarted: the source takes it back.
-  source.give_back(ticket);
-  /// Notified whenever `empty` may have stopped being the answer.
-  { source.readable() } -> std::same_as<Signal&>;
-  /// The drain's result, once the source has ended and every lane is done.
-  { source.outcome() } -> std::same_as<Status>;
-};
+                 requires(S& source, typename S::Ticket& ticket, const Error& error,
+                          std::vector<typename S::Ticket>& tickets, std::size_t most) {
+                   { source.cursor() } -> Cursor<typename S::Ticket>;
+                   /// Appends up to `most` items that have not started, without waiting. `ready`
+                   /// means at least one.
+                   { source.reserve(tickets, most) } -> std::same_as<Poll>;
+                   /// Starts a ticket that was reserved or is due for a retry. False if the source
+                   /// has taken it back, or the handler has dealt with it: drop it.
+                   { source.start(ticket) } -> std::same_as<bool>;
+                   source.succeed(ticket);
+                   { source.fail(ticket, error) } -> std::same_as<Verdict>;
+                   /// The drain is ending with this ticket unstarted: the source takes it back.
+                   source.give_back(ticket);
+                   /// Notified whenever `empty` may have stopped being the answer.
+                   { source.readable() } -> std::same_as<Signal&>;
+                   /// The drain's result, once the source has ended and every lane is done.
+                   { source.outcome() } -> std::same_as<Status>;
+                 };
 
 }  // namespace towpath::detail

@@ -1,0 +1,19 @@
+towpath_library(
+  runtime
+  channel.cpp
+  cpus.cpp
+  drain.cpp
+  error_hook.cpp
+  future.cpp
+  future_steps.cpp
+  job_queue.cpp
+  pool_core.cpp
+  ring.cpp
+  select.cpp
+  signal.cpp
+  thread.cpp
+  thread_pool.cpp
+  timer.cpp
+  waiter.cpp
+  when.cpp)
+target_link_libraries(towpath_runtime PUBLIC towpath::core Threads::Threads)

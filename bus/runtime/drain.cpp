@@ -1,0 +1,236 @@
+#include <towpath/runtime/detail/drain_core.hpp>
+#include <towpath/runtime/detail/thread.hpp>
+
+namespace towpath::detail {
+
+std::atomic<std::uint32_t> slice_tick{0};
+
+namespace {
+
+constexpr auto time_slice = std::chrono::milliseconds{4};
+/// A lane reads the clock after this many items before it turns to the tick, so that a trickle of
+/// messages never starts the timer.
+constexpr unsigned clock_looks = 16;
+
+/// Returns the current tick, and sees to it that another follows.
+std::uint32_t request_tick() {
+  // Holds the fork generation plus one while a tick is on its way: a child inherits no timers.
+  static std::atomic<std::uint32_t> requested{0};
+  const std::uint32_t tick = slice_tick.load();
+  if (const std::uint32_t mark = fork_generation() + 1; requested.exchange(mark) != mark) {
+    call_at(Clock::now() + time_slice, [] {
+      requested = 0;
+      ++slice_tick;
+    });
+  }
+  return tick;
+}
+
+Error executor_gone() {
+  return {Errc::closed, "the drain's executor shut down before its source ended"};
+}
+
+}  // namespace
+
+/// A lane in an executor's queue. If it is dropped, the lane winds up on the service thread, since
+/// the dropping thread may be the source's own.
+class DrainCore::Turn {
+ public:
+  Turn(std::shared_ptr<DrainCore> drain, Lane& lane) noexcept
+      : drain_{std::move(drain)}, lane_{&lane} {}
+  Turn(Turn&&) noexcept = default;
+  ~Turn() {
+    if (!drain_) return;
+    post_service([drain = std::move(drain_), lane = lane_] {
+      drain->stop(executor_gone(), true);
+      drain->run(*lane);
+    });
+  }
+  void operator()() { std::exchange(drain_, nullptr)->run(*lane_); }
+
+ private:
+  std::shared_ptr<DrainCore> drain_;
+  Lane* lane_;
+};
+
+void DrainCore::OnClosing::operator()() const noexcept {
+  if (const auto alive = drain->weak_from_this().lock()) alive->stop(executor_gone(), true);
+}
+
+Future<void> DrainCore::start(Signal& readable) {
+  readable_ = &readable;
+  self_ = shared_from_this();
+  Lane& scout = add_scout();
+  on_cancel(promise_, [self = self_] { self->stop(Errc::cancelled, true); });
+  on_closing_.emplace(Access::core(executor_)->closing(), OnClosing{this});
+  post(scout);
+  return promise_.future();
+}
+
+void DrainCore::post(Lane& lane) noexcept {
+  static_cast<void>(post_unbounded(executor_, Turn{shared_from_this(), lane}));
+}
+
+Lane& DrainCore::add_scout() {
+  if (spare_.empty()) spare_.push_back(lanes_.emplace_back(make_lane()).get());
+  Lane& lane = *spare_.back();
+  spare_.pop_back();
+  lane.is_scout = true;
+  watch_ = Watch::scouting;
+  return lane;
+}
+
+bool DrainCore::listen(Signal::Key key) noexcept {
+  rearm();
+  entry_ = {.waiter = this};
+  if (!readable_->add(entry_, key)) return false;
+  watch_ = Watch::listening;
+  return true;
+}
+
+void DrainCore::wake() noexcept {
+  std::unique_lock lock{mutex_};
+  const std::shared_ptr<DrainCore> alive = self_;
+  Lane& scout = add_scout();
+  lock.unlock();
+  post(scout);
+}
+
+void DrainCore::pass_watch(Lane& lane) {
+  lane.is_scout = false;
+  std::optional<Signal::Key> key;
+  if (concurrency_ > 1) {
+    key = readable_->prepare();
+    if (has_more()) key.reset();
+  }
+  std::unique_lock lock{mutex_};
+  watch_ = Watch::none;
+  if (stopping_ || ended_ || lanes_.size() - spare_.size() == concurrency_) return;
+  if (key && listen(*key)) return;
+  Lane& scout = add_scout();
+  lock.unlock();
+  post(scout);
+}
+
+bool DrainCore::renew_slice(Lane& lane) {
+  if (stopping_) return false;
+  if (const Time now = Clock::now(); now >= lane.slice_end) {
+    if (Access::core(executor_)->has_backlog()) return false;
+    lane.slice_end = now + time_slice;
+  }
+  if (lane.looks < clock_looks) {
+    ++lane.looks;
+  } else {
+    lane.tick = request_tick();
+  }
+  return true;
+}
+
+void DrainCore::run(Lane& lane) {
+  lane.slice_end = Clock::now() + time_slice;
+  lane.looks = 0;
+  lane.tick = slice_tick.load() - 1;
+  bool found_nothing = false;
+  for (bool is_first = true;; is_first = false) {
+    while (lane.phase != Lane::Phase::free) {
+      if (lane.awaited && !lane.awaited->ready()) return suspend(lane);
+      work_on_tickets(lane);
+    }
+    if (stopping_) {
+      retire(lane, Poll::ended, std::nullopt);
+      return;
+    }
+    if (!is_first && !may_continue(lane) && !renew_slice(lane)) return post(lane);
+
+    // Preparing makes the source's next notice dearer, so it waits until the lane may need it.
+    std::optional<Signal::Key> key;
+    if (lane.is_scout || found_nothing) key = readable_->prepare();
+    const Poll poll = advance(lane);
+    found_nothing = poll != Poll::ready;
+    if (found_nothing && retire(lane, poll, key)) return;
+  }
+}
+
+void DrainCore::work_on_tickets(Lane& lane) {
+  const FutureRef awaited = std::move(lane.awaited);
+  if (awaited) {
+    const std::lock_guard lock{mutex_};
+    lane.suspended_on = {};
+  }
+  if (lane.phase == Lane::Phase::attempted) {
+    if (awaited) lane.status = awaited->status();
+    const std::optional<Duration> delay = settle(lane);
+    lane.phase = delay ? Lane::Phase::due : Lane::Phase::free;
+    if (!delay) return;
+    // Never zero, so that even endless retries give up the thread.
+    const Future<void> back_off = sleep_async(std::max(*delay, Duration{1}));
+    lane.awaited = FutureRef{Access::core(back_off)};
+  } else if (stopping_) {
+    give_back(lane);
+    lane.phase = Lane::Phase::free;
+  } else {
+    attempt(lane);
+    lane.phase = Lane::Phase::attempted;
+  }
+}
+
+void DrainCore::suspend(Lane& lane) {
+  const FutureRef awaited = lane.awaited;
+  std::unique_lock lock{mutex_};
+  lane.suspended_on = awaited;
+  lane.is_backing_off = lane.phase == Lane::Phase::due;
+  const bool cut_short = interrupting_ || (stopping_ && lane.is_backing_off);
+  lock.unlock();
+  if (cut_short) awaited->cancel();
+  awaited->when_ready([self = shared_from_this(), &lane] { self->post(lane); });
+}
+
+// False if the lane must look again first.
+bool DrainCore::retire(Lane& lane, Poll poll, std::optional<Signal::Key> key) {
+  std::unique_lock lock{mutex_};
+  if (poll == Poll::ended) ended_ = true;
+  if (lane.is_scout || watch_ == Watch::none) {
+    if (stopping_ || ended_) {
+      watch_ = Watch::none;
+    } else if (!key || !listen(*key)) {
+      return false;
+    }
+  }
+  lane.is_scout = false;
+  spare_.push_back(&lane);
+  finish_if_done(lock);
+  return true;
+}
+
+void DrainCore::stop(Error why, bool interrupt_handlers) noexcept {
+  std::vector<FutureRef> waits;
+  std::unique_lock lock{mutex_};
+  if (finished_) return;
+  if (!stopping_.exchange(true)) failure_ = std::move(why);
+  interrupting_ = interrupting_ || interrupt_handlers;
+  for (const std::unique_ptr<Lane>& lane : lanes_) {
+    if (lane->suspended_on && (interrupting_ || lane->is_backing_off)) {
+      waits.push_back(lane->suspended_on);
+    }
+  }
+  finish_if_done(lock);
+  for (const FutureRef& wait : waits) wait->cancel();
+}
+
+// Unlocks.
+void DrainCore::finish_if_done(std::unique_lock<std::mutex>& lock) noexcept {
+  const bool is_over = stopping_ || ended_;
+  // If a notifier has the claim, the scout that it is about to start will come back here.
+  if (is_over && watch_ == Watch::listening && claim()) {
+    readable_->remove(entry_);
+    watch_ = Watch::none;
+  }
+  if (!is_over || watch_ != Watch::none || spare_.size() != lanes_.size()) return lock.unlock();
+  finished_ = true;
+  const std::shared_ptr<DrainCore> alive = std::move(self_);
+  lock.unlock();
+  const Status outcome = dismantle(failure_.has_value());
+  promise_.set_result(failure_ ? outcome : failure_);
+}
+
+}  // namespace towpath::detail

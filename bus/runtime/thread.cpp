@@ -1,0 +1,46 @@
+#include <pthread.h>
+
+#include <csignal>
+#include <towpath/runtime/detail/thread.hpp>
+
+namespace towpath::detail {
+
+std::atomic<std::uint32_t> forks{0};
+
+namespace {
+
+// Ahead of users' static objects, whose constructors may start threads.
+[[gnu::constructor(101)]] void count_forks() {
+  pthread_atfork(nullptr, nullptr, [] { forks.fetch_add(1, std::memory_order_relaxed); });
+}
+
+/// A new thread inherits its maker's mask, so no signal can reach it before it runs.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() noexcept {
+    sigset_t blocked;
+    sigfillset(&blocked);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT}) {
+      sigdelset(&blocked, fault);
+    }
+    pthread_sigmask(SIG_BLOCK, &blocked, &before_);
+  }
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+}  // namespace
+
+std::thread start_thread(std::string name, Job body) {
+  constexpr std::size_t longest_name = 15;
+  if (name.size() > longest_name) name.resize(longest_name);
+  const SignalsBlocked blocked;
+  return std::thread{[name = std::move(name), body = std::move(body)]() mutable {
+    pthread_setname_np(pthread_self(), name.c_str());
+    body();
+  }};
+}
+
+}  // namespace towpath::detail

@@ -1,0 +1,118 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <towpath/runtime/detail/signal.hpp>
+#include <towpath/runtime/detail/source.hpp>
+#include <towpath/runtime/executor.hpp>
+#include <towpath/runtime/future.hpp>
+#include <vector>
+
+namespace towpath::detail {
+
+/// Advances at the end of a time slice, if a lane has asked it to. Lanes watch this, not a clock.
+extern std::atomic<std::uint32_t> slice_tick;
+
+/// One unit of a drain's concurrency. It is on a thread, queued for one, waiting, or spare.
+struct Lane {
+  enum class Phase {
+    free,       ///< It holds no ticket.
+    due,        ///< Its tickets are to be started.
+    attempted,  ///< Its tickets are to be settled with `status`.
+  };
+  virtual ~Lane() = default;
+
+  Phase phase = Phase::free;
+  Status status;
+  FutureRef awaited;  ///< The handler's future, or a back-off.
+  bool is_scout = false;
+
+  std::uint32_t tick = 0;  ///< While `slice_tick` equals this, the lane need not look up.
+  unsigned looks = 0;
+  Time slice_end;
+
+  // Guarded by the drain's mutex: what a stop should cut short.
+  FutureRef suspended_on;
+  bool is_backing_off = false;
+};
+
+/// Decides which lanes run and when the drain ends, for every kind of source and handler.
+///
+/// While there is room for another lane, the drain is either *listening* to the source's signal or
+/// has one *scout*: a lane that has yet to find anything. A notice turns the first into the second;
+/// a scout that finds work passes the watch on.
+class DrainCore : public std::enable_shared_from_this<DrainCore>, private Waiter {
+ public:
+  DrainCore(AnyExecutor executor, std::size_t concurrency)
+      : executor_{std::move(executor)}, concurrency_{concurrency} {}
+  virtual ~DrainCore() = default;
+
+  Future<void> start(Signal& readable);
+
+ protected:
+  /// Whether a lane may go straight on to another item.
+  [[nodiscard]] bool may_continue(const Lane& lane) const noexcept {
+    return slice_tick.load(std::memory_order_relaxed) == lane.tick &&
+           !stopping_.load(std::memory_order_relaxed);
+  }
+  /// The same, at more cost, when `may_continue` said no.
+  [[nodiscard]] bool renew_slice(Lane& lane);
+  /// A scout calls this on finding work, before it starts on it.
+  void pass_watch(Lane& lane);
+  void stop(Error why, bool interrupt_handlers) noexcept;
+
+  AnyExecutor executor_;
+
+ private:
+  class Turn;
+  enum class Watch { none, listening, scouting };
+  struct OnClosing {
+    DrainCore* drain;
+    void operator()() const noexcept;
+  };
+
+  virtual std::unique_ptr<Lane> make_lane() = 0;
+  /// Handles items, or takes tickets and sets the phase. `ready` if there may be more.
+  virtual Poll advance(Lane& lane) = 0;
+  virtual bool has_more() = 0;
+  /// Starts the lane's tickets and calls the handler, which sets `status` or `awaited`.
+  virtual void attempt(Lane& lane) = 0;
+  /// Reports `status`. Keeps the tickets that are to be retried, if any, and says when.
+  virtual std::optional<Duration> settle(Lane& lane) = 0;
+  virtual void give_back(Lane& lane) = 0;
+  /// Destroys the handler and the source, and returns the source's outcome if it `ended`.
+  virtual Status dismantle(bool ended) = 0;
+
+  void wake() noexcept override;
+  void run(Lane& lane);
+  void work_on_tickets(Lane& lane);
+  void suspend(Lane& lane);
+  void post(Lane& lane) noexcept;
+  bool retire(Lane& lane, Poll poll, std::optional<Signal::Key> key);
+  void finish_if_done(std::unique_lock<std::mutex>& lock) noexcept;
+  Lane& add_scout();
+  bool listen(Signal::Key key) noexcept;
+
+  const std::size_t concurrency_;
+  Signal* readable_ = nullptr;
+  Promise<void> promise_;
+  std::atomic<bool> stopping_{false};
+
+  std::mutex mutex_;  // guards the rest
+  std::vector<std::unique_ptr<Lane>> lanes_;
+  std::vector<Lane*> spare_;
+  Watch watch_ = Watch::none;
+  Entry entry_;
+  Status failure_;
+  bool interrupting_ = false;
+  bool ended_ = false;
+  bool finished_ = false;
+  std::shared_ptr<DrainCore> self_;  // until finished
+  std::optional<std::stop_callback<OnClosing>> on_closing_;
+};
+
+}  // namespace towpath::detail

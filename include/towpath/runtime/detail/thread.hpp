@@ -1,0 +1,42 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <string>
+#include <thread>
+#include <towpath/core/wait.hpp>
+#include <towpath/runtime/executor.hpp>
+
+namespace towpath::detail {
+
+/// Starts a thread that blocks asynchronous signals. The name is cut to 15 bytes.
+[[nodiscard]] std::thread start_thread(std::string name, Job body);
+
+extern std::atomic<std::uint32_t> forks;
+
+/// Differs in a forked child, where the threads of inherited objects do not exist.
+[[nodiscard]] inline std::uint32_t fork_generation() noexcept {
+  return forks.load(std::memory_order_relaxed);
+}
+
+/// Names a job given to `call_at`. Dropping it cancels nothing.
+class Timer {
+ public:
+  Timer() noexcept = default;
+  Timer(Time due, std::uint64_t id) noexcept : due_{due}, id_{id} {}
+
+  /// Destroys the job, unless it has started. Says whether it did; never waits for the job.
+  bool cancel() noexcept;
+
+ private:
+  Time due_;
+  std::uint64_t id_ = 0;
+};
+
+/// Runs `job`, which must be brief, on the timer thread, no earlier than `due`.
+Timer call_at(Time due, Job job);
+
+/// Runs `job`, which must be brief, on the service thread, which no pool's work can hold up.
+void post_service(Job job);
+
+}  // namespace towpath::detail

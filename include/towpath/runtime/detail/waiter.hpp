@@ -1,0 +1,81 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <towpath/core/error.hpp>
+#include <towpath/core/wait.hpp>
+
+// The protocol under every wait. A `Waiter` is one waiting call, with an `Entry` in the list of
+// each thing that could end it. Exactly one party wins the waiter's `claim`: one of those things,
+// a timeout or a stop. A winner other than the owner marks its entry chosen, hands over any value,
+// unlocks, and calls `wake` as its last touch. The owner removes every entry that was not chosen.
+
+namespace towpath::detail {
+
+class Waiter {
+ public:
+  Waiter() = default;
+  Waiter(const Waiter&) = delete;
+  Waiter& operator=(const Waiter&) = delete;
+
+  [[nodiscard]] bool claim() noexcept { return !claimed_.exchange(true); }
+  [[nodiscard]] bool is_claimed() const noexcept { return claimed_.load(); }
+  virtual void wake() noexcept = 0;
+
+ protected:
+  ~Waiter() = default;
+  /// Makes it claimable again. It must be in no list.
+  void rearm() noexcept { claimed_.store(false); }
+
+ private:
+  std::atomic<bool> claimed_{false};
+};
+
+struct Entry {
+  Waiter* waiter = nullptr;
+  void* value = nullptr;  ///< What a sender offers, or where a receiver wants it.
+  Errc outcome = Errc::ok;
+  bool chosen = false;
+  bool linked = false;
+  Entry* previous = nullptr;
+  Entry* next = nullptr;
+};
+
+/// Entries in order of arrival. Its owner's mutex guards it.
+class WaitList {
+ public:
+  [[nodiscard]] bool empty() const noexcept { return first_ == nullptr; }
+  void push_back(Entry& entry) noexcept;
+  void push_front(Entry& entry) noexcept;
+  /// Harmless if the entry has left.
+  void remove(Entry& entry) noexcept;
+  [[nodiscard]] bool has_unclaimed_besides(const Waiter& waiter) const noexcept;
+
+  /// Removes entries until it wins one's waiter, and returns that one, or null.
+  [[nodiscard]] Entry* claim_first() noexcept;
+  /// Empties the list and returns the entries that it won, as a chain for `wake_chain`.
+  [[nodiscard]] Entry* claim_all(Errc outcome = Errc::ok) noexcept;
+
+ private:
+  Entry* first_ = nullptr;
+  Entry* last_ = nullptr;
+};
+
+/// Wakes what `claim_first` or `claim_all` returned. No lock may be held.
+void wake_chain(Entry* chain) noexcept;
+
+/// A waiter that blocks its thread, once.
+class Sleeper final : public Waiter {
+ public:
+  /// `ok` when another party won the claim; `timed_out` or `cancelled` when none can any more.
+  [[nodiscard]] Errc sleep(Time deadline = Time::max(), const std::stop_token& stop = {}) noexcept;
+  void wake() noexcept override;
+
+ private:
+  enum : std::uint32_t { awake, asleep, woken };
+  bool sleep_until(Time deadline) noexcept;
+
+  std::atomic<std::uint32_t> state_{awake};
+};
+
+}  // namespace towpath::detail
