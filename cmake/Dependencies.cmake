@@ -14,3 +14,7 @@ if(TARGET flatbuffers::flatbuffers_shared)
 else()
   set(towpath_flatbuffers flatbuffers::flatbuffers)
 endif()
+
+pkg_check_modules(towpath_zlib REQUIRED IMPORTED_TARGET zlib)
+# Its CMake package would also ask for an HTTP server and curl.
+pkg_check_modules(towpath_prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)

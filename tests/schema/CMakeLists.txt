@@ -1,4 +1,2 @@
-if(TARGET towpath::codecs)
-  towpath_test(schema SOURCES changes_test.cpp untrusted_test.cpp
-               LINK towpath::codecs ${towpath_flatbuffers})
-endif()
+towpath_test(schema SOURCES changes_test.cpp untrusted_test.cpp
+             LINK towpath::codecs ${towpath_flatbuffers})

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <towpath/core/result.hpp>
+#include <vector>
+
+namespace towpath::cli {
+
+/// How deep JSON and FlatBuffers may nest, so that walking them needs little stack.
+inline constexpr std::size_t max_nesting = 256;
+
+/// Parsed JSON. Unlike RapidJSON's own tree it keeps numbers as they were written, since only the
+/// schema can say whether one fits.
+struct JsonValue {
+  enum class Kind { null, boolean, number, string, array, object };
+
+  Kind kind = Kind::null;
+  std::string key = {};   ///< Within an object.
+  std::string text = {};  ///< Of a boolean, a number or a string.
+  std::vector<JsonValue> items = {};
+};
+
+/// Takes strict JSON, and the bare `NaN` and `Infinity` that Python writes.
+[[nodiscard]] Result<JsonValue> parse_json(std::string_view text);
+
+/// For an error message: `the string "abc"`, `an array`.
+[[nodiscard]] std::string describe(const JsonValue& value);
+
+/// At most the first 40 bytes, for an error message.
+[[nodiscard]] std::string excerpt(std::string_view text);
+
+}  // namespace towpath::cli

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <flatbuffers/reflection_generated.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <towpath/core/result.hpp>
+
+namespace towpath::cli {
+
+/// The number `text` as a scalar of `type`: an integer extended to 64 bits, or the bits of a float
+/// or a double. An error if it would be wrapped, or if any of its digits would be lost.
+[[nodiscard]] Result<std::uint64_t> exact_number(std::string_view text, reflection::BaseType type);
+
+/// Appends the shortest JSON that reads back as exactly these bits. JSON has no numbers for NaN and
+/// the infinities, so they become the strings "NaN", "Infinity" and "-Infinity".
+void append_number(std::string& out, std::uint64_t bits, reflection::BaseType type);
+
+/// A number that orders as the scalar with these bits does.
+[[nodiscard]] std::uint64_t rank(std::uint64_t bits, reflection::BaseType type);
+
+[[nodiscard]] bool is_signed(reflection::BaseType type);
+
+/// As a schema file spells a scalar type.
+[[nodiscard]] std::string scalar_name(reflection::BaseType type);
+
+}  // namespace towpath::cli

@@ -1,0 +1,1 @@
+towpath_add_subdirectories(${CMAKE_CURRENT_SOURCE_DIR})

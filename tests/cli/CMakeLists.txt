@@ -1,0 +1,15 @@
+# Also for the tests of recordings and metrics, which run those formats' own tools.
+add_library(towpath_test_process STATIC process.cpp)
+target_link_libraries(towpath_test_process PUBLIC towpath::core Threads::Threads)
+towpath_warnings(towpath_test_process)
+
+if(NOT TOWPATH_BUILD_CLI)
+  return()
+endif()
+
+towpath_test(cli SOURCES json_test.cpp LINK towpath_cli_format towpath_test_process)
+
+if(TOWPATH_BUILD_FUZZERS)
+  towpath_program(cli_fuzz SOURCES cli_fuzz.cpp LINK towpath_cli_format -fsanitize=fuzzer)
+  target_include_directories(cli_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+endif()
