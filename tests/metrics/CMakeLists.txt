@@ -1,0 +1,5 @@
+towpath_test(metrics SOURCES metrics_test.cpp LINK towpath::metrics towpath_test_process)
+find_program(TOWPATH_PROMTOOL promtool)
+if(TOWPATH_PROMTOOL)
+  target_compile_definitions(metrics_test PRIVATE PROMTOOL="${TOWPATH_PROMTOOL}")
+endif()
