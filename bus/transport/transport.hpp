@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "protocol/link.hpp"
+#include "transport/resolve.hpp"
 
 namespace towpath::transport {
 
@@ -40,7 +41,7 @@ struct LinkEvent {
 /// may call the rest, and none of those waits for that thread or for the network.
 class Transport {
  public:
-  explicit Transport(Security security);
+  explicit Transport(Security security, Resolve resolve = resolve_host);
   /// Gives packets already sent a moment to leave, and removes the ipc files that it made.
   ~Transport();
   Transport(const Transport&) = delete;

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "transport/loop.hpp"
+#include "transport/policy.hpp"
+
+namespace towpath::transport {
+
+/// One connection that a dialler makes, from its start to its end. Destroying it hangs up.
+class Attempt {
+ public:
+  struct Progress {
+    /// The handshake has succeeded, now or earlier.
+    bool is_up = false;
+    bool has_more = false;
+    /// Set after the last packet.
+    std::optional<Error> end = {};
+  };
+
+  virtual ~Attempt() = default;
+
+  /// Appends a turn's worth of packets.
+  virtual Progress advance(bool has_news, std::vector<Packet>& packets) = 0;
+  virtual void send(const Packet& packet) = 0;
+};
+
+/// These call `owner` whenever the attempt may advance. They throw `Exception` if it cannot start.
+[[nodiscard]] std::unique_ptr<Attempt> dial_socket(Endpoint& owner, const Target& target);
+[[nodiscard]] std::unique_ptr<Attempt> dial_inproc(Endpoint& owner, const Target& target);
+
+}  // namespace towpath::transport

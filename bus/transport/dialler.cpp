@@ -1,0 +1,105 @@
+#include "transport/dialler.hpp"
+
+#include <fmt/core.h>
+
+namespace towpath::transport {
+namespace {
+
+constexpr std::chrono::seconds attempt_time{4};
+
+}  // namespace
+
+Dialler::Dialler(Loop& loop, Target target, Dial dial)
+    : Endpoint{loop}, target_{std::move(target)}, dial_{std::move(dial)} {}
+
+bool Dialler::serve(bool has_news) {
+  bool has_more = false;
+  if (attempt_) {
+    has_more = advance_attempt(has_news);
+  } else if (lookup_ || Clock::now() >= deadline_) {
+    await_addresses();
+  }
+  call_at(link_ || lookup_ ? Time::max() : deadline_);
+  return has_more;
+}
+
+void Dialler::send(LinkId /*link*/, const Packet& packet) { attempt_->send(packet); }
+
+void Dialler::drop(LinkId /*link*/) {
+  pause();
+  call();
+}
+
+bool Dialler::advance_attempt(bool has_news) {
+  Attempt::Progress progress = attempt_->advance(has_news, packets_);
+  if (progress.is_up && !link_) {
+    link_ = open_link(LinkEvent::Kind::dialled, target_.address.text(),
+                      target_.server_key ? target_.server_key->text() : "");
+  }
+  if (link_) {
+    for (Packet& packet : packets_) deliver(*link_, std::move(packet));
+    packets_.clear();
+    if (progress.end) {
+      end_link(*link_, std::move(*progress.end));
+      pause();
+    }
+  } else if (progress.end) {
+    note(std::move(*progress.end));
+    try_next_address();
+  } else if (Clock::now() >= deadline_) {
+    note({Errc::unreachable,
+          fmt::format("{} gave no answer in {} s; check the address and any firewall on the way",
+                      target_.address.text(), attempt_time.count())});
+    try_next_address();
+  }
+  return progress.has_more;
+}
+
+void Dialler::await_addresses() {
+  if (!lookup_) lookup_.emplace(target_.address, loop().resolve(), bell());
+  std::optional<Result<std::vector<Address>>> found = lookup_->result();
+  if (!found) return;
+  lookup_.reset();
+  const auto usable = std::move(*found).and_then([&](std::vector<Address> all) {
+    return permitted(loop().security(), target_.server_key.has_value(), target_.address,
+                     std::move(all));
+  });
+  if (usable) {
+    untried_.assign(usable->begin(), usable->end());
+  } else {
+    note(usable.error());
+  }
+  try_next_address();
+}
+
+void Dialler::try_next_address() {
+  attempt_.reset();
+  while (!untried_.empty()) {
+    const Target next{std::move(untried_.front()), target_.server_key};
+    untried_.pop_front();
+    try {
+      attempt_ = dial_(*this, next);
+      deadline_ = Clock::now() + attempt_time;
+      return;
+    } catch (const Exception& failure) {
+      note({failure.code() == Errc::refused ? Errc::refused : Errc::unreachable, failure.what()});
+    }
+  }
+  report(target_.address.text(), failure_.value());
+  pause();
+}
+
+/// Of a round's failures, a refusal says the most.
+void Dialler::note(Error failure) {
+  if (!failure_ || failure.code() == Errc::refused) failure_ = std::move(failure);
+}
+
+void Dialler::pause() {
+  attempt_.reset();
+  link_.reset();
+  untried_.clear();
+  failure_.reset();
+  deadline_ = Clock::now() + backoff_.next();
+}
+
+}  // namespace towpath::transport

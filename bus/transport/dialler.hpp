@@ -1,0 +1,50 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "transport/attempt.hpp"
+#include "transport/backoff.hpp"
+#include "transport/lookup.hpp"
+
+namespace towpath::transport {
+
+/// Keeps one link to a target. Each round resolves its name, tries the addresses in turn and, if
+/// none gives a link, reports one trouble; a pause follows every round and every link.
+class Dialler final : public Endpoint {
+ public:
+  /// Starts an attempt on a numeric address, as `dial_socket` does.
+  using Dial = std::function<std::unique_ptr<Attempt>(Endpoint& owner, const Target& target)>;
+
+  Dialler(Loop& loop, Target target, Dial dial);
+
+  bool serve(bool has_news) override;
+  void send(LinkId link, const Packet& packet) override;
+  void drop(LinkId link) override;
+  void confirm() override { backoff_.reset(); }
+
+  [[nodiscard]] bool is_linked() const { return link_.has_value(); }
+
+ private:
+  bool advance_attempt(bool has_news);
+  void await_addresses();
+  void try_next_address();
+  void note(Error failure);
+  void pause();
+
+  const Target target_;
+  const Dial dial_;
+  Backoff backoff_;
+  /// The end of the pause, or of the attempt's time to shake hands.
+  Time deadline_ = Time::min();
+  std::optional<Lookup> lookup_;
+  std::deque<Address> untried_;
+  std::optional<Error> failure_;
+  std::unique_ptr<Attempt> attempt_;
+  std::optional<LinkId> link_;
+  std::vector<Packet> packets_;
+};
+
+}  // namespace towpath::transport

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <mutex>
+#include <set>
+#include <unordered_map>
+#include <vector>
+
+#include "transport/doorbell.hpp"
+#include "transport/poller.hpp"
+#include "transport/socket.hpp"
+#include "transport/transport.hpp"
+
+namespace towpath::transport {
+
+class Loop;
+
+/// How many packets an endpoint reads before the others have their turn.
+inline constexpr std::size_t packets_per_turn = 64;
+
+/// A listener or a dialler: something that the loop serves, and that may own links.
+/// Everything here runs under the loop's mutex.
+class Endpoint {
+ public:
+  explicit Endpoint(Loop& loop);
+  /// Its links go `down`.
+  virtual ~Endpoint();
+  Endpoint(const Endpoint&) = delete;
+  Endpoint& operator=(const Endpoint&) = delete;
+
+  /// Takes one turn, whenever there may be something to do. `has_news` says that the monitor of
+  /// its socket needs reading. Returns whether it wants another turn at once.
+  virtual bool serve(bool has_news) = 0;
+  virtual void send(LinkId /*link*/, const Packet& /*packet*/) {}
+  /// The link has been forgotten already.
+  virtual void drop(LinkId /*link*/) {}
+  virtual void confirm() {}
+  [[nodiscard]] virtual std::vector<LinkId> links() const;
+
+  [[nodiscard]] Loop& loop() const { return loop_; }
+  [[nodiscard]] Bell bell() const;
+  /// Asks for a turn, from any thread.
+  void call();
+  /// Asks for a turn at `time`, in place of any earlier request. Only from `serve`.
+  void call_at(Time time);
+  /// Asks for turns when `socket` or its monitor has something.
+  void watch(Socket& socket);
+  /// Closes a watched socket, which lingers in the background.
+  void retire(Socket& socket, std::chrono::milliseconds linger);
+
+ protected:
+  LinkId open_link(LinkEvent::Kind kind, std::string address, std::string key);
+  void deliver(LinkId link, Packet packet);
+  void end_link(LinkId link, Error why);
+  void report(std::string address, Error trouble);
+
+ private:
+  friend class Loop;
+
+  Loop& loop_;
+  EndpointId id_;
+  Time due_ = Time::max();
+  bool is_queued_ = false;
+  bool has_news_ = false;
+  std::unordered_map<LinkId, std::string> addresses_;
+};
+
+/// Serves the endpoints of a transport in turn, and gathers their events.
+class Loop {
+ public:
+  Loop(Security security, Resolve resolve);
+
+  /// Guards the loop, its endpoints and their sockets. `poll` releases it while it waits.
+  [[nodiscard]] std::mutex& mutex() const { return mutex_; }
+  [[nodiscard]] const Security& security() const { return security_; }
+  [[nodiscard]] const Resolve& resolve() const { return resolve_; }
+
+  /// These two need the mutex held. Null for a link that has ended.
+  [[nodiscard]] Endpoint* owner_of(LinkId link) const;
+  void drop(LinkId link);
+
+  void poll(Time deadline, std::vector<LinkEvent>& events);
+  void wake() noexcept { doorbell_->wake(); }
+
+ private:
+  friend class Endpoint;
+
+  void enqueue(EndpointId id, bool has_news);
+  void on_readable(std::uint64_t token);
+  void serve_round();
+
+  const Security security_;
+  const Resolve resolve_;
+  const std::shared_ptr<Doorbell> doorbell_ = std::make_shared<Doorbell>();
+  Poller poller_;
+
+  mutable std::mutex mutex_;
+  /// Held from the first socket on, so that it is not made anew for each attempt to connect.
+  std::shared_ptr<Context> context_;
+  EndpointId last_endpoint_ = 0;
+  LinkId last_link_ = 0;
+  std::unordered_map<EndpointId, Endpoint*> endpoints_;
+  std::unordered_map<LinkId, Endpoint*> owners_;
+  std::set<std::pair<Time, EndpointId>> timers_;
+  std::vector<EndpointId> queue_;
+  std::vector<LinkEvent> events_;
+  /// The monitors of closed sockets. Destroying them is what waits for last packets to leave.
+  std::unordered_map<EndpointId, std::unique_ptr<Monitor>> lingering_;
+
+  // The polling thread's own, kept for their capacity.
+  std::vector<std::uint64_t> tokens_;
+  std::vector<EndpointId> round_;
+};
+
+}  // namespace towpath::transport

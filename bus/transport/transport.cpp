@@ -1,0 +1,127 @@
+#include "transport/transport.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "transport/dialler.hpp"
+#include "transport/inproc.hpp"
+#include "transport/listener.hpp"
+#include "transport/replicas.hpp"
+
+namespace towpath::transport {
+
+class Transport::Impl {
+ public:
+  /// One call of `listen` or `connect`.
+  struct Entry {
+    std::string given;
+    /// What `listen` returned, or the checked form of what `connect` was given.
+    std::string actual;
+    std::unique_ptr<Endpoint> endpoint;
+    std::optional<Target> target = {};
+    bool is_all = false;
+
+    [[nodiscard]] bool is_named(std::string_view address) const {
+      return address == given || address == actual;
+    }
+  };
+
+  Impl(Security security, Resolve resolve) : loop{std::move(security), std::move(resolve)} {}
+
+  Loop loop;
+  std::vector<Entry> entries;  // under the loop's mutex
+};
+
+Transport::Transport(Security security, Resolve resolve)
+    : impl_{std::make_unique<Impl>(std::move(security), std::move(resolve))} {}
+
+Transport::~Transport() = default;
+
+std::string Transport::listen(std::string_view address) {
+  Loop& loop = impl_->loop;
+  const Address parsed = Address::parse(address);
+  check_listener(loop.security(), parsed);
+  std::optional<Binding> binding;
+  if (parsed.scheme != Address::Scheme::inproc) {
+    binding = bind_address(parsed, loop.security(), loop.resolve());
+  }
+  std::string actual = (binding ? binding->address : parsed).text();
+
+  const std::lock_guard lock{loop.mutex()};
+  std::unique_ptr<Endpoint> endpoint =
+      binding ? std::make_unique<Listener>(loop, std::move(*binding)) : listen_inproc(loop, parsed);
+  impl_->entries.push_back({std::string{address}, actual, std::move(endpoint)});
+  return actual;
+}
+
+void Transport::connect(std::string_view address, const std::optional<PublicKey>& server_key,
+                        bool all) {
+  Loop& loop = impl_->loop;
+  const Target target{Address::parse_target(address), server_key};
+  check_target(loop.security(), target);
+  const bool is_all = all && target.address.has_host_name();
+
+  const std::lock_guard lock{loop.mutex()};
+  for (const Impl::Entry& entry : impl_->entries) {
+    if (!entry.target || entry.target->address != target.address) continue;
+    if (entry.target == target && entry.is_all == is_all) return;
+    throw Exception{
+        Errc::already_exists,
+        fmt::format("already connected to {} in another way; disconnect first", address)};
+  }
+  std::unique_ptr<Endpoint> endpoint;
+  if (is_all) {
+    endpoint = std::make_unique<Replicas>(loop, target);
+  } else {
+    const bool is_inproc = target.address.scheme == Address::Scheme::inproc;
+    endpoint = std::make_unique<Dialler>(loop, target, is_inproc ? dial_inproc : dial_socket);
+  }
+  impl_->entries.push_back(
+      {std::string{address}, target.address.text(), std::move(endpoint), target, is_all});
+}
+
+void Transport::disconnect(std::string_view address) {
+  const std::lock_guard lock{impl_->loop.mutex()};
+  const auto is_meant = [&](const Impl::Entry& entry) { return entry.is_named(address); };
+  if (std::erase_if(impl_->entries, is_meant) == 0) {
+    throw Exception{Errc::not_found,
+                    fmt::format("cannot disconnect from {}: give an address as it was given to "
+                                "connect, or as listen returned it",
+                                address)};
+  }
+}
+
+std::vector<LinkId> Transport::links_of(std::string_view address) const {
+  const std::lock_guard lock{impl_->loop.mutex()};
+  std::vector<LinkId> links;
+  for (const Impl::Entry& entry : impl_->entries) {
+    if (!entry.is_named(address)) continue;
+    for (const LinkId link : entry.endpoint->links()) links.push_back(link);
+  }
+  std::ranges::sort(links);
+  return links;
+}
+
+void Transport::send(LinkId link, const Packet& packet) {
+  const std::lock_guard lock{impl_->loop.mutex()};
+  if (Endpoint* const owner = impl_->loop.owner_of(link)) owner->send(link, packet);
+}
+
+void Transport::drop(LinkId link) {
+  const std::lock_guard lock{impl_->loop.mutex()};
+  impl_->loop.drop(link);
+}
+
+void Transport::confirm(LinkId link) {
+  const std::lock_guard lock{impl_->loop.mutex()};
+  if (Endpoint* const owner = impl_->loop.owner_of(link)) owner->confirm();
+}
+
+void Transport::poll(Time deadline, std::vector<LinkEvent>& events) {
+  impl_->loop.poll(deadline, events);
+}
+
+void Transport::wake() noexcept { impl_->loop.wake(); }
+
+}  // namespace towpath::transport

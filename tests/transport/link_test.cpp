@@ -1,0 +1,183 @@
+#include <atomic>
+
+#include "support.hpp"
+
+namespace towpath::transport::testing {
+namespace {
+
+class Links : public EachScheme {
+ protected:
+  void SetUp() override {
+    address = server->listen(fresh_address());
+    client->dial(address);
+    ends = greet(*client, *server);
+  }
+
+  std::optional<Peer> server{std::in_place};
+  std::optional<Peer> client{std::in_place};
+  std::string address;
+  Ends ends;
+};
+
+SharedBytes patterned(std::size_t size) {
+  Bytes bytes(size + 1);
+  for (std::size_t index = 0; index < bytes.size(); index += 7) bytes[index] = std::byte(index);
+  return SharedBytes{std::move(bytes)}.slice(1);  // at an odd address
+}
+
+TEST_P(Links, CarryPartsOfEverySizeWholeAndAligned) {
+  for (const std::size_t size : {std::size_t{1}, std::size_t{33}, std::size_t{8191},
+                                 std::size_t{8193}, protocol::max_part_bytes}) {
+    SCOPED_TRACE(size);
+    const Packet sent{patterned(size), patterned(size - 1)};
+    client->send(ends.dialled, sent);
+    server->send(ends.accepted, server->expect(Kind::packet).packet);
+    const LinkEvent echo = client->expect(Kind::packet);
+    EXPECT_EQ(echo.link, ends.dialled);
+    EXPECT_TRUE(echo.packet.head == sent.head && echo.packet.body == sent.body);
+    EXPECT_EQ(reinterpret_cast<std::uintptr_t>(echo.packet.head.data()) % 8, 0U);
+    EXPECT_EQ(reinterpret_cast<std::uintptr_t>(echo.packet.body.data()) % 8, 0U);
+  }
+}
+
+TEST_P(Links, ReleaseALargePartOnceItHasGone) {
+  const Bytes memory(100'000);
+  const auto is_released = std::make_shared<std::atomic<bool>>(false);
+  const auto release = [is_released](const void*) {
+    *is_released = true;
+    is_released->notify_all();
+  };
+  client->send(ends.dialled, {SharedBytes{{memory.data(), release}, memory}});
+  EXPECT_EQ(server->expect(Kind::packet).packet.head.size(), memory.size());
+  is_released->wait(false);
+}
+
+TEST_P(Links, MissNoWakeUpWhileBothEndsSendAndPoll) {
+  const auto chatter = [](Peer& peer, LinkId link) {
+    for (int round = 0; round < 1500; ++round) {
+      peer.say(link, std::to_string(round));
+      ASSERT_EQ(peer.hear(), std::to_string(round));
+    }
+  };
+  const std::jthread other{[&] { chatter(*server, ends.accepted); }};
+  chatter(*client, ends.dialled);
+}
+
+TEST_P(Links, QueueWithoutLimitAndInOrder) {
+  for (int index = 0; index < 5000; ++index) client->say(ends.dialled, std::to_string(index));
+  for (int index = 0; index < 5000; ++index) ASSERT_EQ(server->hear(), std::to_string(index));
+}
+
+TEST_P(Links, DeliverAListenersLastPacketsBeforeDown) {
+  Transport late{{}};
+  late.connect(address, {}, false);
+  late.send(poll_until(late, Kind::dialled).back().link, {SharedBytes{std::string{"hi"}}});
+  const LinkId link = server->expect(Kind::accepted).link;
+  for (int index = 0; index < 1000; ++index) server->say(link, "last words");
+  server.reset();
+  const std::vector<LinkEvent> events = poll_until(late, Kind::down);
+  EXPECT_EQ(events.size(), 1001U);
+  EXPECT_EQ(events.back().address, address);
+}
+
+TEST_P(Links, DeliverADiallersLastPacketsBeforeDown) {
+  for (int index = 0; index < 200; ++index) client->say(ends.dialled, "last words");
+  client.reset();
+  for (int index = 0; index < 200; ++index) ASSERT_EQ(server->hear(), "last words");
+  EXPECT_EQ(server->expect(Kind::down).link, ends.accepted);
+}
+
+TEST_P(Links, ComeBackAsNewOnesWhenTheListenerDoes) {
+  server->disconnect(address);
+  EXPECT_EQ(server->expect(Kind::down).link, ends.accepted);
+  EXPECT_EQ(server->listen(address), address);
+  EXPECT_EQ(client->expect(Kind::down).link, ends.dialled);
+  client->say(ends.dialled, "for a link that has ended");
+  const Ends again = greet(*client, *server);
+  EXPECT_NE(again.dialled, ends.dialled);
+  EXPECT_NE(again.accepted, ends.accepted);
+}
+
+TEST_P(Links, AreDialledAgainAfterADrop) {
+  client->confirm(ends.dialled);
+  client->drop(ends.dialled);
+  EXPECT_EQ(server->expect(Kind::down).link, ends.accepted);
+  EXPECT_NE(greet(*client, *server).dialled, ends.dialled);
+}
+
+TEST_P(Links, EndForGoodOnDisconnect) {
+  client->dial(address);  // a second time changes nothing
+  EXPECT_EQ(client->links_of(address), std::vector{ends.dialled});
+  EXPECT_EQ(server->links_of(address), std::vector{ends.accepted});
+  client->disconnect(address);
+  EXPECT_EQ(client->expect(Kind::down).link, ends.dialled);
+  EXPECT_EQ(server->expect(Kind::down).link, ends.accepted);
+  EXPECT_TRUE(server->links_of(address).empty());
+  EXPECT_TRUE(says(thrown_by([&] { client->disconnect(address); }), Errc::not_found, address));
+}
+
+TEST_P(Links, HaveTheirAddressToThemselves) {
+  EXPECT_TRUE(says(thrown_by([&] { client->listen(address); }), Errc::address_in_use, address));
+  client->say(ends.dialled, "still here");
+  EXPECT_EQ(server->await(Kind::packet).link, ends.accepted);
+}
+
+INSTANTIATE_TEST_SUITE_P(On, Links, all_schemes(), scheme_name);
+
+TEST(AcceptedLink, IsNewIfItSpeaksAfterADrop) {
+  Peer server;
+  Peer client;
+  client.dial(server.listen("tcp://127.0.0.1:0"));
+  const Ends ends = greet(client, server);
+  server.drop(ends.accepted);
+  server.say(ends.accepted, "unheard");
+  client.say(ends.dialled, "again");
+  const LinkEvent again = server.expect(Kind::accepted);
+  EXPECT_NE(again.link, ends.accepted);
+  EXPECT_EQ(again.address, "tcp://127.0.0.1");
+  server.say(again.link, "heard");
+  EXPECT_EQ(client.hear(), "heard");
+}
+
+TEST(AcceptedLink, GoesDownWhileAnotherKeepsTheSocketBusy) {
+  Transport server{{}};
+  const std::string address = server.listen("tcp://127.0.0.1:0");
+  Peer busy;
+  busy.dial(address);
+  const LinkId loud = busy.await(Kind::dialled).link;
+  {
+    Peer brief;
+    brief.dial(address);
+    const LinkId link = brief.await(Kind::dialled).link;
+    for (int index = 0; index < 200; ++index) brief.say(link, "brief");
+  }
+  int brief_packets = 0;
+  bool is_down = false;
+  for (const Time limit = Clock::now() + patience; !is_down && Clock::now() < limit;) {
+    for (int index = 0; index < 300; ++index) busy.say(loud, "loud");
+    std::vector<LinkEvent> events;
+    server.poll(limit, events);
+    for (const LinkEvent& event : events) {
+      is_down = is_down || event.kind == Kind::down;
+      if (!is_down && as_text(event.packet.head.view()) == "brief") ++brief_packets;
+    }
+  }
+  EXPECT_TRUE(is_down);
+  EXPECT_EQ(brief_packets, 200);
+}
+
+TEST(Polling, EndsAtItsDeadlineOrAnEarlierWake) {
+  Transport transport{{}};
+  std::vector<LinkEvent> events;
+  for (const Duration span : {Duration{300us}, Duration{2500us}}) {
+    const Time deadline = Clock::now() + span;
+    transport.poll(deadline, events);
+    EXPECT_GE(Clock::now(), deadline);
+  }
+  transport.wake();
+  transport.poll(Time::max(), events);
+  EXPECT_TRUE(events.empty());
+}
+
+}  // namespace
+}  // namespace towpath::transport::testing
