@@ -53,8 +53,14 @@ class DrainCore::Turn {
   Lane* lane_;
 };
 
-void DrainCore::OnClosing::operator()() const noexcept {
-  if (const auto alive = drain->weak_from_this().lock()) alive->stop(executor_gone(), true);
+void DrainCore::OnShutdown::operator()() const noexcept {
+  const std::shared_ptr<DrainCore> alive = drain->weak_from_this().lock();
+  if (!alive) return;
+  if (may_finish) {
+    const std::lock_guard lock{alive->mutex_};
+    if (alive->finished_ || alive->is_sealed()) return;
+  }
+  alive->stop(executor_gone(), true);
 }
 
 Future<void> DrainCore::start(Signal& readable) {
@@ -62,7 +68,8 @@ Future<void> DrainCore::start(Signal& readable) {
   self_ = shared_from_this();
   Lane& scout = add_scout();
   on_cancel(promise_, [self = self_] { self->stop(Errc::cancelled, true); });
-  on_closing_.emplace(Access::core(executor_)->closing(), OnClosing{this});
+  on_closing_.emplace(Access::core(executor_)->closing(), OnShutdown{this, true});
+  on_cancelling_.emplace(Access::core(executor_)->cancelling(), OnShutdown{this, false});
   post(scout);
   return promise_.future();
 }
@@ -229,8 +236,8 @@ void DrainCore::finish_if_done(std::unique_lock<std::mutex>& lock) noexcept {
   finished_ = true;
   const std::shared_ptr<DrainCore> alive = std::move(self_);
   lock.unlock();
-  const Status outcome = dismantle(failure_.has_value());
-  promise_.set_result(failure_ ? outcome : failure_);
+  const Status outcome = dismantle(!stopping_);
+  promise_.set_result(stopping_ ? failure_ : outcome);
 }
 
 }  // namespace towpath::detail

@@ -22,6 +22,25 @@ class ReadyCallback final : public Waiter {
   Job callback_;
 };
 
+/// Waking may resolve another future, and so on down a chain of any length. Past a modest depth the
+/// rest is left for the outermost call, so that the stack stays small.
+void wake_without_overflow(Entry* chain) noexcept {
+  constexpr unsigned deepest = 32;
+  thread_local unsigned depth = 0;
+  thread_local Entry* deferred = nullptr;
+  if (chain == nullptr) return;
+  if (depth == deepest) {
+    Entry* last = chain;
+    while (last->next != nullptr) last = last->next;
+    last->next = std::exchange(deferred, chain);
+    return;
+  }
+  ++depth;
+  wake_chain(chain);
+  while (depth == 1 && deferred != nullptr) wake_chain(std::exchange(deferred, nullptr));
+  --depth;
+}
+
 }  // namespace
 
 Error empty_future() {
@@ -71,7 +90,7 @@ void FutureCore::publish() noexcept {
   set(is_ready);
   Entry* const chain = waiters_.claim_all();
   lock.unlock();
-  wake_chain(chain);
+  wake_without_overflow(chain);
 }
 
 bool FutureCore::add(Entry& entry) noexcept {
@@ -105,7 +124,7 @@ Errc FutureCore::wait_slowly(const Wait& wait) {
         const Errc ended = sleep(std::min(deadline, Clock::now() + head_start), wait.stop_token());
         if (ended == Errc::cancelled) return ended;
       }
-      if (Clock::now() < deadline) assist({deadline, wait.stop_token()}, true);
+      if (Clock::now() < deadline) assist(deadline, wait.stop_token());
     }
     if (const Errc ended = sleep(deadline, wait.stop_token()); ended != Errc::ok) return ended;
   }

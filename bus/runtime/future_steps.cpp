@@ -1,5 +1,6 @@
 // How futures run their work, cancel it, and lend a waiting worker to it.
 
+#include <algorithm>
 #include <towpath/runtime/task.hpp>
 
 #include "future_extras.hpp"
@@ -106,25 +107,51 @@ void FutureCore::cancel() noexcept {
   }
 }
 
-// Runs only what this future needs: any other job might want a lock that the waiter holds.
-void FutureCore::assist(const Wait& wait, bool may_block) {
-  std::optional<Step> seen;
-  while (!ready()) {
-    std::unique_lock lock{mutex_};
-    const Step step = step_.load();
-    if (std::exchange(seen, step) == step) return;
-    const bool is_ours = executor_ == PoolCore::current();
-    const bool any = extras_ != nullptr && extras_->any_input_will_do;
-    const auto inputs = extras_ != nullptr ? extras_->inputs : std::vector<FutureRef>{};
-    lock.unlock();
-
-    for (const FutureRef& input : inputs) {
-      if (ready()) return;
-      input->assist(wait, may_block && !any);
-      if (any || input->ready()) continue;
-      if (!may_block || input->sleep(wait.deadline(), wait.stop_token()) != Errc::ok) return;
+// Walks what this future needs, depth first, and runs each step that belongs to this pool. It runs
+// nothing else: any other job might want a lock that the waiter holds.
+void FutureCore::assist(Time deadline, const std::stop_token& stop) {
+  struct Visit {
+    FutureRef future;
+    bool is_needed;  // false under a race, which another input may win
+    std::optional<Step> step = {};
+    bool is_ours = false;
+    bool any_input_will_do = false;
+    std::vector<FutureRef> inputs = {};
+    std::size_t visited = 0;
+  };
+  std::vector<Visit> path;
+  path.push_back({FutureRef{this}, true});
+  while (!path.empty() && !ready()) {
+    Visit& visit = path.back();
+    const FutureRef& future = visit.future;
+    if (future->ready()) {
+      path.pop_back();
+      continue;
     }
-    if (is_ours && is_on_offer(step)) run_step(step);
+    if (visit.visited < visit.inputs.size()) {
+      path.push_back({visit.inputs[visit.visited++], visit.is_needed && !visit.any_input_will_do});
+      continue;
+    }
+    if (visit.is_ours && is_on_offer(*visit.step) &&
+        std::ranges::all_of(visit.inputs, [](const FutureRef& input) { return input->ready(); })) {
+      future->run_step(*visit.step);
+      if (future->ready()) continue;
+    }
+
+    std::unique_lock lock{future->mutex_};
+    if (const Step step = future->step_.load(); std::exchange(visit.step, step) != step) {
+      const Extras* const rest = future->extras_;
+      visit.is_ours = future->executor_ == PoolCore::current();
+      visit.any_input_will_do = rest != nullptr && rest->any_input_will_do;
+      const auto stale =
+          std::exchange(visit.inputs, rest != nullptr ? rest->inputs : std::vector<FutureRef>{});
+      visit.visited = 0;
+      lock.unlock();
+      continue;
+    }
+    lock.unlock();
+    if (visit.is_needed && future->sleep(deadline, stop) != Errc::ok) return;
+    path.pop_back();
   }
 }
 

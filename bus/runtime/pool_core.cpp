@@ -113,9 +113,10 @@ void PoolCore::work() {
   }
 
   std::unique_lock lock{mutex_};
-  if (--workers_ != 0) return;
+  const bool is_last = --workers_ == 0;
   lock.unlock();
-  is_discarding_ = true;
+  this_pool = nullptr;
+  if (!is_last) return;
   cancelling_.request_stop();
   has_ended_ = true;
   ended_.notify_all();
@@ -199,7 +200,11 @@ Status PoolCore::shutdown(Shutdown mode, const Wait& wait) {
 }
 
 void PoolCore::detach() noexcept {
-  if (is_inherited()) return;
+  if (is_inherited()) {
+    // These name threads of another process: forget them, since neither join nor detach is valid.
+    for (std::thread& thread : threads_) std::construct_at(&thread);
+    return;
+  }
   const std::lock_guard lock{joining_};
   for (std::thread& thread : threads_) {
     if (thread.joinable()) thread.detach();

@@ -82,7 +82,8 @@ Future<void> start_drain(AnyExecutor executor, Handle& handle, Handler handler, 
 ///
 /// The future resolves when the source has ended, or after a failure, a cancel (`cancelled`) or the
 /// pool's shutdown (`closed`); the last two also cancel handlers' futures. By then every handler
-/// has finished and been destroyed, and items that were not started are back in the source.
+/// has finished and been destroyed, and items that were not started are back in the source. (A pool
+/// that shuts down with `finish` first works through a channel that is closed already.)
 template <typename Handle, typename Handler>
 Future<void> drain(AnyExecutor executor, Handle&& source, Handler handler,
                    DrainOptions<std::remove_cvref_t<Handle>> options = {}) {

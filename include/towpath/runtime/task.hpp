@@ -167,7 +167,7 @@ class TaskAwaiter : public FutureAwaiter<Unwrapped<T>> {
     if (!Access::core(task_)) return false;
     auto* state = new TaskState<T>{std::move(task_), *frame.promise().executor};
     this->future_ = adopt(state);
-    if (frame.promise().work->cancel_requested()) state->cancel();
+    frame.promise().work->depend_on({FutureRef{state}});
     state->execute();
     if (state->ready()) return false;
     FutureAwaiter<Unwrapped<T>>::await_suspend(frame);

@@ -174,6 +174,7 @@ class ChannelSource {
     }
     return Poll::ready;
   }
+  [[nodiscard]] bool is_sealed() const noexcept { return channel_->closed(); }
   bool has_more() { return channel_->watch() != Poll::empty; }
 
   template <typename Handler>

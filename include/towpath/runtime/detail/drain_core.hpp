@@ -70,8 +70,9 @@ class DrainCore : public std::enable_shared_from_this<DrainCore>, private Waiter
  private:
   class Turn;
   enum class Watch { none, listening, scouting };
-  struct OnClosing {
+  struct OnShutdown {
     DrainCore* drain;
+    bool may_finish;
     void operator()() const noexcept;
   };
 
@@ -79,6 +80,7 @@ class DrainCore : public std::enable_shared_from_this<DrainCore>, private Waiter
   /// Handles items, or takes tickets and sets the phase. `ready` if there may be more.
   virtual Poll advance(Lane& lane) = 0;
   virtual bool has_more() = 0;
+  [[nodiscard]] virtual bool is_sealed() const noexcept = 0;
   /// Starts the lane's tickets and calls the handler, which sets `status` or `awaited`.
   virtual void attempt(Lane& lane) = 0;
   /// Reports `status`. Keeps the tickets that are to be retried, if any, and says when.
@@ -112,7 +114,8 @@ class DrainCore : public std::enable_shared_from_this<DrainCore>, private Waiter
   bool ended_ = false;
   bool finished_ = false;
   std::shared_ptr<DrainCore> self_;  // until finished
-  std::optional<std::stop_callback<OnClosing>> on_closing_;
+  std::optional<std::stop_callback<OnShutdown>> on_closing_;
+  std::optional<std::stop_callback<OnShutdown>> on_cancelling_;
 };
 
 }  // namespace towpath::detail

@@ -92,6 +92,14 @@ class Drain final : public DrainCore {
     }
   }
 
+  bool is_sealed() const noexcept override {
+    if constexpr (requires { source_->is_sealed(); }) {
+      return source_->is_sealed();
+    } else {
+      return false;
+    }
+  }
+
   void attempt(Lane& base) override {
     LoadedLane& lane = loaded(base);
     keep_if(lane.tickets, [&](Ticket& ticket) { return source_->start(ticket); });

@@ -123,7 +123,7 @@ class FutureCore {
   void destroy() noexcept;
   Errc wait_slowly(const Wait& wait);
   Errc sleep(Time deadline, const std::stop_token& stop);
-  void assist(const Wait& wait, bool may_block);
+  void assist(Time deadline, const std::stop_token& stop);
   void join_bound_thread();
   bool take_step(Step step) noexcept { return step_.compare_exchange_strong(step, step + 1); }
   void post_step(ExecutorCore& executor, Step step, const Wait* room) noexcept;

@@ -74,7 +74,7 @@ Attempted<Attempt> await(Signal& signal, const Wait& wait, Attempt attempt) {
 }
 
 /// The same without holding a thread. The first attempt is made here; later ones, which must not
-/// block, on the service thread, in the order in which their waits began.
+/// block, on the service thread.
 template <typename Attempt, typename V = typename Attempted<Attempt>::value_type>
 Future<V> await_async(std::shared_ptr<Signal> signal, Wait wait, Attempt attempt) {
   if (auto answer = attempt()) return ready_future(std::move(*answer));

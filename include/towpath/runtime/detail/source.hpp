@@ -53,6 +53,8 @@ concept Cursor = requires(C& cursor) {
 ///   source.has_more()              whether another lane would find an item now; if not,
 ///                                  `readable` is notified when one might. Without it, a lane that
 ///                                  finds an item always wakes another to look.
+///   source.is_sealed()             whether what it holds now is all there will be, so that a pool
+///                                  that is finishing its work may finish this too. Takes no lock.
 /// A batch handler is given a `std::span<Ticket>`.
 template <typename S>
 concept Source = std::movable<typename S::Ticket> &&

@@ -1,0 +1,12 @@
+towpath_test(
+  runtime
+  SOURCES channel_test.cpp
+          drain_test.cpp
+          future_test.cpp
+          pool_test.cpp
+          process_test.cpp
+          race_test.cpp
+          select_test.cpp
+          task_test.cpp
+  LINK towpath::runtime)
+target_include_directories(runtime_test PRIVATE ${PROJECT_SOURCE_DIR}/bus)
