@@ -1,7 +1,7 @@
 if(NOT TOWPATH_BUILD_CLI)
   return()
 endif()
-find_package(RapidJSON CONFIG REQUIRED)
+find_package(RapidJSON CONFIG REQUIRED QUIET)
 
 # Turning messages into text and back needs no bus, and is tested without one.
 add_library(

@@ -6,6 +6,17 @@
 #include "verified.hpp"
 
 namespace towpath::detail {
+namespace {
+
+/// Read as a number, since merely loading an enum with bits that it lacks is undefined.
+reflection::AdvancedFeatures features_of(const schema::Verified& schema) {
+  constexpr std::uint64_t known = 2 * reflection::DefaultVectorsAndStrings - 1;
+  const auto* table = flatbuffers::GetRoot<flatbuffers::Table>(schema.bytes().data());
+  return static_cast<reflection::AdvancedFeatures>(
+      table->GetField<std::uint64_t>(reflection::Schema::VT_ADVANCED_FEATURES, 0) & known);
+}
+
+}  // namespace
 
 Result<SharedBytes> rerooted(ByteView bytes, std::string_view table) {
   const Result<schema::Verified> verified = schema::Verified::from(bytes);
@@ -40,7 +51,7 @@ Result<SharedBytes> rerooted(ByteView bytes, std::string_view table) {
   reflection::FinishSchemaBuffer(
       builder, reflection::CreateSchema(builder, shared(old->objects()), shared(old->enums()), {},
                                         {}, shared(*root), shared(old->services()),
-                                        old->advanced_features(), shared(old->fbs_files())));
+                                        features_of(old), shared(old->fbs_files())));
   return SharedBytes::copy_of(
       std::as_bytes(std::span{builder.GetBufferPointer(), builder.GetSize()}));
 }

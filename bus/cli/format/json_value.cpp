@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <rapidjson/error/en.h>
-#include <rapidjson/memorystream.h>
 #include <rapidjson/reader.h>
 
 #include <utility>
@@ -80,8 +79,11 @@ Result<JsonValue> parse_json(std::string_view text) {
   if (text.find('\0') != std::string_view::npos || !is_utf8(text)) {
     return Error{Errc::invalid_argument, "it is not UTF-8 text; save the file as UTF-8"};
   }
-  constexpr unsigned flags = rapidjson::kParseNumbersAsStringsFlag | rapidjson::kParseNanAndInfFlag;
-  rapidjson::MemoryStream stream{text.data(), text.size()};
+  constexpr unsigned flags = rapidjson::kParseNumbersAsStringsFlag |
+                             rapidjson::kParseNanAndInfFlag | rapidjson::kParseInsituFlag;
+  // In place, the parser needs no stack of its own, whose first use is undefined in version 1.1.
+  std::string copy{text};
+  rapidjson::InsituStringStream stream{copy.data()};
   TreeBuilder builder;
   const rapidjson::ParseResult parsed = rapidjson::Reader{}.Parse<flags>(stream, builder);
   if (!parsed.IsError()) return builder.take();

@@ -1,4 +1,4 @@
-find_package(RapidJSON CONFIG REQUIRED)
+find_package(RapidJSON CONFIG REQUIRED QUIET)
 
 towpath_library(metrics metrics.cpp)
 target_include_directories(towpath_metrics SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIRS})
