@@ -1,6 +1,19 @@
 add_subdirectory(core)
 
-towpath_library(codecs checksum.cpp compression.cpp memory.cpp reader.cpp tables.cpp wire_type.cpp)
+towpath_library(
+  codecs
+  checksum.cpp
+  compression.cpp
+  devices.cpp
+  frames.cpp
+  memory.cpp
+  reader.cpp
+  registry.cpp
+  streams.cpp
+  tables.cpp
+  testing.cpp
+  values.cpp
+  wire_type.cpp)
 target_link_libraries(
   towpath_codecs
   PUBLIC towpath::core

@@ -110,7 +110,10 @@ Status out_of_range(std::uint64_t offset, std::string_view what, std::int64_t va
                               what, value, lowest, highest));
 }
 
-Status too_many_bytes(const Reader& in, std::uint64_t count, std::size_t each) {
+Status bad_claim(Reader& in, std::uint64_t count, std::size_t each) {
+  if (count <= in.limits().max_bytes / each) {
+    return shortfall(in, static_cast<std::size_t>(count) * each);
+  }
   const std::string claim = each == 1 ? fmt::format("{} bytes", count)
                                       : fmt::format("{} elements of {} bytes", count, each);
   return in.error(Errc::limit_exceeded,
@@ -119,16 +122,22 @@ Status too_many_bytes(const Reader& in, std::uint64_t count, std::size_t each) {
                               claim, in.limits().max_bytes));
 }
 
-Status bad_claim(Reader& in, std::uint64_t count, std::size_t each) {
-  if (count > in.limits().max_bytes / each) return too_many_bytes(in, count, each);
-  return shortfall(in, static_cast<std::size_t>(count) * each);
+Status claim_elements(Reader& in, std::uint64_t count, std::size_t each, std::size_t memory) {
+  std::size_t& spent = ReaderAccess::memory(in);
+  if (count > (in.limits().max_memory - spent) / memory) {
+    return in.error(Errc::limit_exceeded,
+                    fmt::format("{} elements take the value over {} bytes of memory; send smaller "
+                                "values or raise DecodeLimits::max_memory",
+                                count, in.limits().max_memory));
+  }
+  if (each != 0 && !has_claimed(in, count, each)) return bad_claim(in, count, each);
+  spent += static_cast<std::size_t>(count) * memory;
+  return {};
 }
 
-Status too_many_elements(const Reader& in, std::uint64_t count) {
-  return in.error(Errc::limit_exceeded,
-                  fmt::format("a count of {} takes the value over the limit of {} elements; send "
-                              "smaller values or raise DecodeLimits::max_elements",
-                              count, in.limits().max_elements));
+Status in_sequence(Status failure, Reader& in, std::size_t index, std::size_t bytes_after) {
+  if (std::uint64_t& wanted = ReaderAccess::wanted(in); wanted != 0) wanted += bytes_after;
+  return in_element(std::move(failure), &in, index);
 }
 
 Status trailing_bytes(const Reader& in) {

@@ -14,8 +14,9 @@ struct DecodeLimits {
   /// The most that any length may claim, that a value's compressed parts may inflate to in all,
   /// and that one value may take up in a stream.
   std::size_t max_bytes = std::size_t{64} << 20;
-  /// Elements of all a value's vectors and maps. Vectors of plain numbers count as bytes instead.
-  std::size_t max_elements = std::size_t{16} << 20;
+  /// The memory that the elements of a value's vectors and maps may take in all, since a byte of
+  /// input can stand for a large element. Vectors of plain numbers are held to `max_bytes` instead.
+  std::size_t max_memory = std::size_t{256} << 20;
   /// How deep containers and wrappers may nest, and the tables of a FlatBuffer.
   std::uint32_t max_depth = 64;
   /// Tables in one FlatBuffer.
@@ -116,7 +117,7 @@ class Reader {
 
   detail::Window window_;
   DecodeLimits limits_;
-  std::size_t elements_ = 0;
+  std::size_t memory_ = 0;
   std::size_t inflated_ = 0;
   std::uint32_t depth_ = 0;
   std::uint64_t wanted_ = 0;  // after running out: the least offset at which the value can end

@@ -12,7 +12,7 @@ namespace towpath::detail {
 
 struct ReaderAccess {
   static Window& window(Reader& in) noexcept { return in.window_; }
-  static std::size_t& elements(Reader& in) noexcept { return in.elements_; }
+  static std::size_t& memory(Reader& in) noexcept { return in.memory_; }
   static std::size_t& inflated(Reader& in) noexcept { return in.inflated_; }
   static std::uint64_t& wanted(Reader& in) noexcept { return in.wanted_; }
   static bool fill(Reader& in, std::size_t count) { return in.fill(count); }
@@ -40,8 +40,6 @@ Status read_varint(Reader& in, std::uint64_t& into);
 /// "`what` `value` is not one of `lowest` to `highest`", for a value that began at `offset`.
 [[gnu::cold]] Status out_of_range(std::uint64_t offset, std::string_view what, std::int64_t value,
                                   std::int64_t lowest, std::uint64_t highest);
-[[gnu::cold]] Status too_many_bytes(const Reader& in, std::uint64_t count, std::size_t each);
-[[gnu::cold]] Status too_many_elements(const Reader& in, std::uint64_t count);
 [[gnu::cold]] Status trailing_bytes(const Reader& in);
 [[gnu::cold]] Status no_views(const Reader& in);
 [[gnu::cold]] Status count_does_not_fit(std::size_t count, std::uint64_t highest);
@@ -59,6 +57,12 @@ Status read_varint(Reader& in, std::uint64_t& into);
 }
 /// Says which of the two `has_claimed` failed on.
 [[gnu::cold]] Status bad_claim(Reader& in, std::uint64_t count, std::size_t each);
+
+/// Checks a claim of `count` elements, each at least `each` bytes of input and `memory` decoded.
+Status claim_elements(Reader& in, std::uint64_t count, std::size_t each, std::size_t memory);
+/// `in_element`, which also notes that `bytes_after` more are needed if the input ran out.
+[[gnu::cold]] Status in_sequence(Status failure, Reader& in, std::size_t index,
+                                 std::size_t bytes_after);
 
 /// Puts a reader's window back on leaving a frame, also if a user's codec throws.
 class WindowGuard {
