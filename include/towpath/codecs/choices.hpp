@@ -185,8 +185,9 @@ template <Codec... Payloads>
 /// A `std::variant`: `tagged`, with each alternative's index for its tag.
 template <Codec... Alternatives>
 [[nodiscard]] constexpr detail::TaggedCodec<Alternatives...> variant(Alternatives... alternatives) {
-  std::size_t index = 0;
-  return detail::TaggedCodec<Alternatives...>{codecs::tag(index++, std::move(alternatives))...};
+  return [&]<std::size_t... index>(std::index_sequence<index...>) {
+    return codecs::tagged(codecs::tag(index, std::move(alternatives))...);
+  }(std::index_sequence_for<Alternatives...>{});
 }
 
 }  // namespace towpath::codecs

@@ -11,11 +11,11 @@
 namespace towpath::detail {
 
 template <typename T>
-struct Unwrapped {
+struct WithoutResult {
   using type = T;
 };
 template <typename T>
-struct Unwrapped<Result<T>> {
+struct WithoutResult<Result<T>> {
   using type = T;
 };
 
@@ -25,7 +25,7 @@ class TransformCodec {
   using Made = std::remove_cvref_t<std::invoke_result_t<const FromWire&, Wire>>;
 
  public:
-  using value_type = typename Unwrapped<Made>::type;
+  using value_type = typename WithoutResult<Made>::type;
   static constexpr std::size_t min_size = detail::min_size<Base>;
 
   constexpr TransformCodec(Base base, FromWire from_wire, ToWire to_wire)
