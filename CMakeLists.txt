@@ -8,6 +8,8 @@ project(
 option(TOWPATH_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TOWPATH_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(TOWPATH_BUILD_CLI "Build the towpath command" ${PROJECT_IS_TOP_LEVEL})
+option(TOWPATH_INSTALL "Make install rules" ${PROJECT_IS_TOP_LEVEL})
+option(TOWPATH_TEST_PACKAGE "Also test the installed package, by building a program on it" OFF)
 option(TOWPATH_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(TOWPATH_BUILD_FUZZERS "Build the libFuzzer targets (needs clang)" OFF)
 option(TOWPATH_WERROR "Treat warnings in Towpath's own code as errors" OFF)
@@ -26,6 +28,9 @@ include(cmake/TowpathSchemas.cmake)
 
 add_subdirectory(codecs)
 add_subdirectory(bus)
+if(TOWPATH_INSTALL)
+  include(cmake/Install.cmake)
+endif()
 
 if(TOWPATH_BUILD_EXAMPLES)
   towpath_add_subdirectories(examples)

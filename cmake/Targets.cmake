@@ -21,6 +21,15 @@ function(towpath_library name)
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                               $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   towpath_warnings(${target})
+  if(name STREQUAL "towpath")
+    set_property(TARGET ${target} PROPERTY OUTPUT_NAME towpath)
+  endif()
+  if(TOWPATH_INSTALL)
+    # Shared libraries find each other wherever the prefix is moved.
+    set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH "$ORIGIN")
+    set_property(TARGET ${target} PROPERTY INSTALL_RPATH_USE_LINK_PATH ON)
+    install(TARGETS ${target} EXPORT towpathTargets)
+  endif()
 endfunction()
 
 # towpath_program(<name> SOURCES <files>... LINK <targets>...)

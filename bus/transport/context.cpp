@@ -1,6 +1,6 @@
 #include "transport/context.hpp"
 
-#include "transport/per_process.hpp"
+#include "runtime/per_process.hpp"
 
 namespace towpath::transport {
 namespace {
@@ -13,7 +13,8 @@ struct ContextSlot {
 }  // namespace
 
 std::shared_ptr<Context> Context::shared() {
-  auto& slot = per_process<ContextSlot>();
+  static constinit detail::PerProcess<ContextSlot> slots;
+  ContextSlot& slot = slots.get([] { return ContextSlot{}; });
   const std::lock_guard lock{slot.mutex};
   std::shared_ptr<Context> context = slot.context.lock();
   if (!context) slot.context = context = std::make_shared<Context>();

@@ -6,9 +6,9 @@
 #include <deque>
 #include <map>
 
+#include "runtime/per_process.hpp"
 #include "transport/attempt.hpp"
 #include "transport/packets.hpp"
-#include "transport/per_process.hpp"
 
 namespace towpath::transport {
 namespace {
@@ -78,6 +78,11 @@ struct InprocDirectory {
   std::mutex mutex;
   std::map<std::string, InprocPort> ports;
 };
+
+InprocDirectory& inproc_directory() {
+  static constinit detail::PerProcess<InprocDirectory> directories;
+  return directories.get([] { return InprocDirectory{}; });
+}
 
 /// The receiver keeps these bytes, so they need an owner as well as the promised alignment.
 SharedBytes fit_to_share(const SharedBytes& part) {
@@ -162,7 +167,7 @@ class InprocListener final : public Endpoint {
   }
 
   const Address address_;
-  InprocDirectory& directory_ = per_process<InprocDirectory>();
+  InprocDirectory& directory_ = inproc_directory();
   const std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>(bell(), "");
   std::unordered_map<std::shared_ptr<Inbox>, std::optional<LinkId>> peers_;
   std::unordered_map<LinkId, std::shared_ptr<Inbox>> inboxes_;
@@ -206,7 +211,7 @@ std::unique_ptr<Endpoint> listen_inproc(Loop& loop, const Address& address) {
 std::unique_ptr<Attempt> dial_inproc(Endpoint& owner, const Target& target) {
   const Security& security = owner.loop().security();
   std::string key = target.server_key ? security.keys->public_key().text() : "";
-  auto& directory = per_process<InprocDirectory>();
+  InprocDirectory& directory = inproc_directory();
   // Held until the knock is posted, so that a listener that is closing will answer it.
   const std::lock_guard lock{directory.mutex};
   const auto found = directory.ports.find(target.address.name);

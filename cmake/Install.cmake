@@ -1,0 +1,37 @@
+# The installed package, which may be moved, and CPack's .deb and tarball of it.
+# towpath_library has listed the libraries already.
+include(CMakePackageConfigHelpers)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/towpath)
+install(DIRECTORY include/towpath TYPE INCLUDE)
+install(EXPORT towpathTargets NAMESPACE towpath:: DESTINATION ${package_folder})
+write_basic_package_version_file(towpathConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+install(FILES cmake/towpathConfig.cmake ${PROJECT_BINARY_DIR}/towpathConfigVersion.cmake
+              cmake/Dependencies.cmake cmake/TowpathSchemas.cmake cmake/TowpathSchemasGenerate.cmake
+        DESTINATION ${package_folder})
+install(DIRECTORY schemas/ DESTINATION ${CMAKE_INSTALL_DATADIR}/towpath/schemas
+        FILES_MATCHING PATTERN *.fbs)
+install(DIRECTORY docs/ TYPE DOC)
+
+if(TARGET towpath_cli)
+  file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_property(TARGET towpath_cli APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${to_libraries}")
+  set_property(TARGET towpath_cli PROPERTY INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS towpath_cli)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR DEB TGZ)
+  set(CPACK_PACKAGE_CONTACT "The Towpath project")
+  set(CPACK_PACKAGE_DESCRIPTION "C++20 libraries, their CMake package and the towpath command.")
+  set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR}/packages)
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
+  # A program on Towpath needs what Towpath was built with, but for tools and header-only libraries.
+  file(STRINGS cmake/packages/build.txt needed)
+  list(REMOVE_ITEM needed g++ cmake ninja-build cppzmq-dev rapidjson-dev libcli11-dev)
+  list(JOIN needed ", " CPACK_DEBIAN_PACKAGE_DEPENDS)
+  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "g++, cmake")
+  include(CPack)
+endif()
