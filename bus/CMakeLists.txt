@@ -1,1 +1,8 @@
 towpath_add_subdirectories(${CMAKE_CURRENT_SOURCE_DIR})
+
+file(GLOB sources CONFIGURE_DEPENDS engine/*.cpp topics/*.cpp calls/*.cpp rounds/*.cpp)
+towpath_library(towpath ${sources})
+target_link_libraries(
+  towpath_towpath
+  PUBLIC towpath::codecs towpath::runtime towpath::transport towpath::metrics
+  PRIVATE towpath::protocol fmt::fmt $<BUILD_INTERFACE:towpath_protocol_headers>)

@@ -27,6 +27,8 @@ void store(std::byte* at, std::type_identity_t<T> value) noexcept {
   return (size + 7) & ~std::size_t{7};
 }
 
-inline void append(Bytes& out, ByteView bytes) { out.insert(out.end(), bytes.begin(), bytes.end()); }
+inline void append(Bytes& out, ByteView bytes) {
+  out.insert(out.end(), bytes.begin(), bytes.end());
+}
 
 }  // namespace towpath::protocol

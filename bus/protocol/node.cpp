@@ -129,9 +129,10 @@ void Node::retire(Session& session, const Error& why) {
   retired_.push_back(std::move(sessions_.extract(peer.id).mapped()));
 
   const bool has_left = why.code() == Errc::closed;
-  const Error told = has_left ? Error{Errc::closed, fmt::format("{} has left", peer.name)}
-                              : Error{Errc::peer_lost, fmt::format("{} at {} was lost: {}", peer.name,
-                                                                   peer.address, why.message())};
+  const Error told = has_left
+                         ? Error{Errc::closed, fmt::format("{} has left", peer.name)}
+                         : Error{Errc::peer_lost, fmt::format("{} at {} was lost: {}", peer.name,
+                                                              peer.address, why.message())};
   if (session.is_open() && !session.is_self()) --open_peers_;
   if ((session.is_open() || why.code() == Errc::protocol_error) && !session.is_self()) {
     raise({.kind = has_left ? Event::Kind::peer_left : Event::Kind::peer_lost,

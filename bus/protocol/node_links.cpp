@@ -60,10 +60,11 @@ void Node::on_frame(LinkId id, const Result<Frame>& frame) {
 }
 
 void Node::on_bad_frame(LinkId id, Link& link, const Error& error) {
-  raise({.kind = Event::Kind::refused,
-         .peer = link.address,
-         .cause = error.code(),
-         .message = fmt::format("gave up a connection with {}: {}", link.address, error.message())});
+  raise(
+      {.kind = Event::Kind::refused,
+       .peer = link.address,
+       .cause = error.code(),
+       .message = fmt::format("gave up a connection with {}: {}", link.address, error.message())});
   if (link.state == Link::State::bound || error.code() == Errc::corrupt) {
     reset(id, error);  // the next link resends what was damaged
   } else {
@@ -76,10 +77,9 @@ void Node::send_hello(LinkId id) {
       std::chrono::duration_cast<std::chrono::milliseconds>(config_.peer_timeout).count(),
       std::numeric_limits<std::uint32_t>::max());
   flatbuffers::FlatBufferBuilder builder;
-  builder.Finish(wire::CreateHello(builder, version, oldest_version, 0, config_.id,
-                                   builder.CreateString(config_.name),
-                                   static_cast<std::uint32_t>(timeout),
-                                   static_cast<std::uint32_t>(config_.max_message_bytes)));
+  builder.Finish(wire::CreateHello(
+      builder, version, oldest_version, 0, config_.id, builder.CreateString(config_.name),
+      static_cast<std::uint32_t>(timeout), static_cast<std::uint32_t>(config_.max_message_bytes)));
   driver_.send(id, make_frame({.type = FrameType::hello}, finished_bytes(builder)));
 }
 
@@ -204,11 +204,12 @@ void Node::sweep_strangers() {
       return false;
     }
     if (link.state == Link::State::greeting && link.is_dialled) {
-      raise({.kind = Event::Kind::unreachable,
-             .peer = link.address,
-             .cause = Errc::unreachable,
-             .message = fmt::format("{} took the connection but does not answer; is it a Towpath bus?",
-                                    link.address)});
+      raise(
+          {.kind = Event::Kind::unreachable,
+           .peer = link.address,
+           .cause = Errc::unreachable,
+           .message = fmt::format(
+               "{} took the connection but does not answer; is it a Towpath bus?", link.address)});
     }
     driver_.drop(id);
     return true;

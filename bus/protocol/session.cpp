@@ -135,8 +135,8 @@ void Session::tick() {
   ticked_ = now;
   if (now - heard_ >= timeout && !is_late) {
     const char* state = links_.empty() ? "disconnected" : "silent";
-    node_.end(*this, {Errc::peer_lost, fmt::format("it was {} for {} ms", state,
-                                                   whole_milliseconds(now - heard_))});
+    node_.end(*this, {Errc::peer_lost,
+                      fmt::format("it was {} for {} ms", state, whole_milliseconds(now - heard_))});
     return;
   }
   tend_links();
@@ -251,7 +251,8 @@ Status Session::receive(LinkId link, const Frame& frame) {
 Status Session::acknowledge(std::uint64_t ack) {
   if (ack <= acked_) return {};
   if (ack > sent_) return violation("it acknowledged a frame that was never sent");
-  if (acked_ == 0) round_trip_ = std::min<Duration>(node_.now() - started_, std::chrono::seconds{1});
+  if (acked_ == 0)
+    round_trip_ = std::min<Duration>(node_.now() - started_, std::chrono::seconds{1});
   for (; acked_ < ack; ++acked_) {
     unacked_bytes_ -= packet_cost(unacked_.front());
     unacked_.pop_front();

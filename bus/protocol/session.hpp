@@ -45,6 +45,7 @@ class Session {
   [[nodiscard]] LaneId new_lane() noexcept { return ++last_lane_; }
   /// Whether there is a connection, and `lane` holds little. If not, `Service::on_room` follows.
   [[nodiscard]] bool has_room(LaneId lane) const;
+  [[nodiscard]] std::size_t bytes_in(LaneId lane) const { return lanes_.bytes_in(lane); }
   void send(LaneId lane, Message message);
   /// Operations added here leave at the end of the step, ahead of all lanes.
   [[nodiscard]] ControlWriter& control();

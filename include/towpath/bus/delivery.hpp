@@ -25,13 +25,16 @@ class Delivery {
   Delivery(detail::Lease lease, Held<T> value)
       : lease_{std::move(lease)}, value_{std::move(value)} {}
 
-  const T& operator*() const noexcept { return detail::unheld<T>(value_); }
+  const T& operator*() const noexcept { return detail::unheld<T>(value()); }
   const T* operator->() const noexcept { return std::addressof(**this); }
   /// The value as it is held, a table as its `Flat`. Move it out to keep it beyond the delivery.
-  [[nodiscard]] Held<T>& value() & noexcept { return value_; }
-  [[nodiscard]] const Held<T>& value() const& noexcept { return value_; }
-  [[nodiscard]] Held<T> value() && { return std::move(value_); }
-  [[nodiscard]] MessageInfo info() const noexcept { return {lease_.run(), lease_.run().begin}; }
+  [[nodiscard]] Held<T>& value() & noexcept { return lease_.mark_read(), value_; }
+  [[nodiscard]] const Held<T>& value() const& noexcept { return lease_.mark_read(), value_; }
+  [[nodiscard]] Held<T> value() && { return std::move(value()); }
+  [[nodiscard]] MessageInfo info() const noexcept {
+    lease_.mark_read();
+    return {lease_.run(), lease_.run().begin};
+  }
 
   /// It was handled.
   void settle() { lease_.settle(); }

@@ -23,7 +23,8 @@ class Publisher {
   ///
   /// Success means queued, not yet handled: see `flush`. After any error nothing was queued:
   /// `timed_out`, `cancelled`, `limit_exceeded` (over `max_message_bytes`), the codec's own, or
-  /// `closed` (after `finish` or `close`). In a cycle of topics, give one edge's `send` a time limit.
+  /// `closed` (after `finish` or `close`). In a cycle of topics, give one edge's `send` a time
+  /// limit.
   template <typename V = Held<T>>
   Status send(V&& value, const Wait& wait = {}) const {
     return pass(&detail::Publishing::send, std::forward<V>(value), nullptr, wait);

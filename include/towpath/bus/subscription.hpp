@@ -34,19 +34,21 @@ class Subscription {
   /// The next message; `closed` once the stream has ended or the subscription has left.
   /// After `timed_out` or `cancelled` nothing was taken.
   Result<Delivery<T>> receive(const Wait& wait = {}) const {
-    return detail::await(readable(), wait, [this] { return decoder_.try_one(); });
+    return detail::await(readable(), wait, [this] { return decoder_.try_one(false); });
   }
-  /// Read the future or cancel it: a delivery dropped with its future is settled like any other.
+  /// A delivery that is destroyed without having been looked at, as in a dropped future, comes
+  /// again.
   [[nodiscard]] Future<Delivery<T>> receive_async(const Wait& wait = {}) const {
     return detail::await_async(decoder_.subscribing().readable(), wait,
-                               [decoder = decoder_] { return decoder.try_one(); });
+                               [decoder = decoder_] { return decoder.try_one(true); });
   }
 
   /// Waits for `most` messages, and returns fewer when no more can come until these are settled
   /// (a publisher is flushing, or out of budget or credit) or when the time limit passes. Never
-  /// empty: with nothing to give it fails as `receive` does. In a group, set `prefetch` to `most`.
+  /// empty: with nothing to give it fails as `receive` does.
   Result<std::vector<Delivery<T>>> receive_batch(std::size_t most, const Wait& wait = {}) const {
-    Result<Deliveries> full = detail::await(readable(), wait, [&] { return try_batch(most, false); });
+    Result<Deliveries> full =
+        detail::await(readable(), wait, [&] { return try_batch(most, false); });
     if (full.code() != Errc::timed_out) return full;
     return try_batch(most, true).value_or(Errc::timed_out);
   }

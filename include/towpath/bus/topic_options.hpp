@@ -8,7 +8,7 @@
 #include <string>
 #include <towpath/bus/message.hpp>
 #include <towpath/codecs/compression.hpp>
-#include <towpath/codecs/limits.hpp>
+#include <towpath/codecs/reader.hpp>
 #include <towpath/core/wait.hpp>
 #include <vector>
 

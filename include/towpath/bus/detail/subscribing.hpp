@@ -34,6 +34,12 @@ class Lease {
   void retry();
   void reject(const Error& reason);
 
+  /// Until `mark_read`, destroying it gives the message back: it may never have reached anyone.
+  void mark_unread() noexcept { is_unread_ = true; }
+  void mark_read() const noexcept {
+    if (is_unread_) is_unread_ = false;
+  }
+
   // For drains: see `Source`.
   [[nodiscard]] bool start();
   [[nodiscard]] Verdict fail(const Error& error);
@@ -50,17 +56,18 @@ class Lease {
   Time started_at_;
   std::uint64_t reservation_ = 0;  // while not 0 the subscription may take the message back
   std::thread::id drained_by_;     // set while a drain's handler has it
+  mutable bool is_unread_ = false;
   int exceptions_ = std::uncaught_exceptions();
 };
 
 /// A drain lane's claim on a slice. The lane starts messages one by one without a lock; whoever
 /// holds the bus's lock may take back the ones that it has not started.
-class Lane {
+class Claim {
  public:
-  explicit Lane(std::shared_ptr<SubscriptionCore> core) noexcept : core_{std::move(core)} {}
-  ~Lane() { rest(); }
-  Lane(const Lane&) = delete;
-  Lane& operator=(const Lane&) = delete;
+  explicit Claim(std::shared_ptr<SubscriptionCore> core) noexcept : core_{std::move(core)} {}
+  ~Claim() { rest(); }
+  Claim(const Claim&) = delete;
+  Claim& operator=(const Claim&) = delete;
 
   Poll next() {
     // Relaxed: the slice was published under the lock, and only who gets each index is at stake.
@@ -107,8 +114,10 @@ class Subscribing {
   Poll reserve(std::vector<Lease>& leases, std::size_t most);
 
   void add_workers(std::ptrdiff_t count);
-  [[nodiscard]] std::unique_ptr<Lane> lane() const { return std::make_unique<Lane>(core_); }
-  [[nodiscard]] std::shared_ptr<Signal> readable() const noexcept;
+  [[nodiscard]] std::unique_ptr<Claim> claim() const { return std::make_unique<Claim>(core_); }
+  [[nodiscard]] const std::shared_ptr<Signal>& readable() const noexcept;
+  /// Whether messages were left queued when some were last taken.
+  [[nodiscard]] bool has_more() const noexcept;
   [[nodiscard]] const DecodeLimits& limits() const noexcept;
   Future<void> leave();
   Status outcome() const;

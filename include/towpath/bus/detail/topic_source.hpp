@@ -40,12 +40,13 @@ class TopicDecoder {
   }
 
   /// One delivery, `closed`, or nothing yet.
-  std::optional<Result<Delivery<T>>> try_one() const {
+  std::optional<Result<Delivery<T>>> try_one(bool may_be_dropped) const {
     for (;;) {
       Lease lease;
       const Poll poll = subscribing_->take(lease);
       if (poll == Poll::empty) return std::nullopt;
       if (poll == Poll::ended) return Errc::closed;
+      if (may_be_dropped) lease.mark_unread();
       if (auto delivery = deliver(std::move(lease))) return std::move(*delivery);
     }
   }
@@ -83,32 +84,32 @@ class TopicSource {
   class Cursor {
    public:
     explicit Cursor(const TopicDecoder<T, C>& decoder)
-        : decoder_{decoder}, lane_{decoder.subscribing().lane()} {}
+        : decoder_{decoder}, claim_{decoder.subscribing().claim()} {}
 
     Poll next() {
       for (;;) {
-        if (const Poll poll = lane_->next(); poll != Poll::ready) return poll;
-        const Status decoded = decoder_.decode(lane_->run(), lane_->index(), value_);
+        if (const Poll poll = claim_->next(); poll != Poll::ready) return poll;
+        const Status decoded = decoder_.decode(claim_->run(), claim_->index(), value_);
         if (decoded) [[likely]] {
           return Poll::ready;
         }
-        lane_->keep().reject(decoded.error());
+        claim_->keep().reject(decoded.error());
       }
     }
     template <typename F>
     decltype(auto) invoke(F& handler) {
-      return call(handler, unheld<T>(*value_), {lane_->run(), lane_->index()});
+      return call(handler, unheld<T>(*value_), {claim_->run(), claim_->index()});
     }
-    void succeed() noexcept { lane_->succeed(); }
-    Ticket keep() { return {lane_->keep(), *std::exchange(value_, std::nullopt)}; }
+    void succeed() noexcept { claim_->succeed(); }
+    Ticket keep() { return {claim_->keep(), *std::exchange(value_, std::nullopt)}; }
     void rest() {
-      lane_->rest();
+      claim_->rest();
       value_.reset();
     }
 
    private:
     TopicDecoder<T, C> decoder_;
-    std::unique_ptr<Lane> lane_;
+    std::unique_ptr<Claim> claim_;
     std::optional<Held<T>> value_;  // reused, so that a string keeps its memory
   };
 
@@ -140,6 +141,7 @@ class TopicSource {
   Verdict fail(Ticket& ticket, const Error& error) { return ticket.lease_.fail(error); }
   void give_back(Ticket& ticket) { ticket.lease_.give_back(); }
   Signal& readable() { return *decoder_.subscribing().readable(); }
+  bool has_more() { return decoder_.subscribing().has_more(); }
   Status outcome() { return decoder_.subscribing().outcome(); }
 
  private:

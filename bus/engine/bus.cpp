@@ -1,0 +1,59 @@
+#include <towpath/bus/bus.hpp>
+
+#include "engine/engine.hpp"
+
+namespace towpath {
+
+Bus::Bus() : Bus{BusOptions{}} {}
+
+Bus::Bus(BusOptions options) : engine_{std::make_shared<detail::Engine>(std::move(options))} {}
+
+Bus::~Bus() {
+  if (!engine_) return;
+  engine_->close_lingering();
+  // In a forked child its threads and sockets are the parent's, so it must never be destroyed.
+  if (engine_->is_inherited()) {
+    static auto* const kept = new std::vector<std::shared_ptr<detail::Engine>>;
+    kept->push_back(std::move(engine_));
+  }
+}
+
+Bus::Bus(Bus&& other) noexcept = default;
+
+Bus& Bus::operator=(Bus&& other) noexcept {
+  Bus old{std::move(other)};
+  engine_.swap(old.engine_);
+  return *this;
+}
+
+std::string Bus::listen(std::string_view address) { return engine_->listen(address); }
+
+void Bus::connect(std::string_view address, const ConnectOptions& options) {
+  engine_->connect(address, options, false);
+}
+
+void Bus::connect_all(std::string_view address, const ConnectOptions& options) {
+  engine_->connect(address, options, true);
+}
+
+// The calls that wait hold the engine themselves: a hook may destroy the bus meanwhile.
+
+Status Bus::disconnect(std::string_view address, const Wait& wait) {
+  return std::shared_ptr { engine_ } -> disconnect(address, wait);
+}
+
+Status Bus::wait_for_peers(std::size_t count, const Wait& wait) const {
+  return std::shared_ptr { engine_ } -> wait_for_peers(count, wait);
+}
+
+Stats Bus::stats() const { return engine_->stats(); }
+
+Result<std::vector<Stats>> Bus::peer_stats(const Wait& wait) const {
+  return std::shared_ptr { engine_ } -> peer_stats(wait);
+}
+
+Status Bus::close(const Wait& wait) {
+  return std::shared_ptr { engine_ } -> close(wait);
+}
+
+}  // namespace towpath

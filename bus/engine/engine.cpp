@@ -1,0 +1,276 @@
+// Steps, the I/O thread and connections. Closing is in shutdown.cpp.
+#include "engine/engine.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+namespace towpath::detail {
+namespace {
+
+/// Starting before one's peer is normal, so stderr hears of it only when it lasts.
+constexpr Duration quiet_outage = std::chrono::seconds{3};
+constexpr std::size_t most_outages = 1024;
+
+std::mt19937_64 seeded_generator() {
+  std::random_device device;
+  std::seed_seq seed{device(), device(), device(), device()};
+  return std::mt19937_64{seed};
+}
+
+protocol::NodeConfig node_config(const BusOptions& options, std::uint64_t random) {
+  const auto require = [](bool holds, std::string_view rule) {
+    if (!holds) throw Exception{Errc::invalid_argument, fmt::format("BusOptions::{}", rule)};
+  };
+  require(options.name.size() <= protocol::max_name_bytes, "name may have at most 255 bytes");
+  require(options.peer_timeout >= protocol::shortest_timeout,
+          "peer_timeout must be at least 20 ms");
+  require(options.linger >= Duration::zero(), "linger cannot be negative");
+  require(
+      options.max_message_bytes > 0 && options.max_message_bytes <= protocol::largest_message_limit,
+      "max_message_bytes must be from 1 byte to 1 GiB");
+  require(options.max_peers > 0, "max_peers must be at least 1");
+  return {.id = random | 1,
+          .name = options.name.empty()
+                      ? fmt::format("{:.200}:{}", program_invocation_short_name, ::getpid())
+                      : options.name,
+          .peer_timeout = std::min<Duration>(options.peer_timeout, std::chrono::hours{1000}),
+          .max_message_bytes = options.max_message_bytes,
+          .max_peers = options.max_peers};
+}
+
+}  // namespace
+
+void Engine::Deferred::add(Job job) {
+  if (count_ < first_.size()) {
+    first_[count_++] = std::move(job);
+  } else {
+    more_.push_back(std::move(job));
+  }
+}
+
+void Engine::Deferred::move_to(Deferred& other) noexcept {
+  other.count_ = std::exchange(count_, 0);
+  std::move(first_.begin(), first_.begin() + other.count_, other.first_.begin());
+  more_.swap(other.more_);
+}
+
+void Engine::Deferred::run() {
+  for (std::size_t i = 0; i < count_; ++i) first_[i]();
+  for (Job& job : more_) job();
+}
+
+Engine::Step::Step(Engine& engine) : engine_{engine} {
+  engine_.mutex_.lock();
+  engine_.node_.advance(Clock::now());
+}
+
+Engine::Step::~Step() {
+  engine_.node_.poll();
+  if (const Time due = engine_.node_.wake_at(); std::this_thread::get_id() == engine_.io_id_) {
+    engine_.sleeps_until_ = due;
+  } else if (due < engine_.sleeps_until_ && engine_.transport_) {
+    engine_.sleeps_until_ = due;
+    engine_.transport_->wake();
+  }
+  Deferred jobs;
+  engine_.deferred_.move_to(jobs);
+  engine_.mutex_.unlock();
+  if (engine_.watchers_ > 0) engine_.stepped_.notify_all();
+  jobs.run();
+}
+
+Engine::Engine(BusOptions options)
+    : linger_{options.linger},
+      random_{seeded_generator()},
+      transport_{std::make_shared<transport::Transport>(std::move(options.security))},
+      node_{node_config(options, random_()), *this, Clock::now()},
+      callbacks_{std::move(options.on_event)} {
+  const Step step{*this};
+  node_.start();
+  io_ = start_thread("towpath-io", [this] { run_io(); });
+  io_id_ = io_.get_id();
+}
+
+Engine::~Engine() = default;
+
+void Engine::run_io() {
+  std::shared_ptr<transport::Transport> sockets;
+  std::vector<transport::LinkEvent> events;
+  std::vector<Result<protocol::Frame>> frames;
+  for (;;) {
+    {
+      const Step step{*this};
+      if (!transport_) return;
+      if (!sockets) sockets = transport_;
+      auto frame = frames.begin();
+      for (transport::LinkEvent& event : events) {
+        apply(event, event.kind == transport::LinkEvent::Kind::packet ? &*frame++ : nullptr);
+      }
+    }
+    events.clear();
+    frames.clear();
+    // Read afresh: a deferred job may have taken a step of its own.
+    const Time deadline = look([&] { return sleeps_until_; });
+    sockets->poll(deadline, events);
+    for (const transport::LinkEvent& event : events) {  // checksums need no lock
+      if (event.kind == transport::LinkEvent::Kind::packet) {
+        frames.push_back(protocol::parse_frame(event.packet));
+      }
+    }
+  }
+}
+
+void Engine::apply(transport::LinkEvent& event, const Result<protocol::Frame>* frame) {
+  using Kind = transport::LinkEvent::Kind;
+  switch (event.kind) {
+    case Kind::packet:
+      node_.on_frame(event.link, *frame);
+      break;
+    case Kind::dialled:
+    case Kind::accepted:
+      node_.on_link_up(event.link, event.kind == Kind::dialled, std::move(event.address),
+                       std::move(event.key));
+      break;
+    case Kind::down:
+      node_.on_link_down(event.link);
+      break;
+    case Kind::trouble: {
+      const Error error = event.error.value_or(Errc::unreachable);
+      raise({.kind = error.code() == Errc::unreachable ? Event::Kind::unreachable
+                                                       : Event::Kind::refused,
+             .peer = std::move(event.address),
+             .cause = error.code(),
+             .message = error.message()});
+      break;
+    }
+  }
+}
+
+void Engine::send(protocol::LinkId link, const protocol::Packet& packet) {
+  transport_->send(link, packet);
+}
+
+void Engine::drop(protocol::LinkId link) { transport_->drop(link); }
+
+void Engine::confirm(protocol::LinkId link) { transport_->confirm(link); }
+
+void Engine::raise(Event event) {
+  if (is_news(event)) callbacks_.raise(std::move(event), node_.now());
+}
+
+// Attempts to connect repeat, and their failures should not.
+bool Engine::is_news(const Event& event) {
+  if (event.kind == Event::Kind::peer_up) {
+    outages_.clear();
+    last_trouble_.reset();
+  }
+  if (event.cause != Errc::unreachable && event.cause != Errc::refused) return true;
+  if (event.kind != Event::Kind::unreachable && event.kind != Event::Kind::refused) return true;
+
+  last_trouble_ = Error{event.cause, event.message};
+  if (outages_.size() >= most_outages) outages_.clear();
+  Outage& outage = outages_.try_emplace(event.peer, Outage{node_.now()}).first->second;
+  if (event.cause == Errc::unreachable && !callbacks_.has_event_hook() &&
+      node_.now() - outage.since < quiet_outage) {
+    return false;
+  }
+  return std::exchange(outage.raised, event.cause) != event.cause;
+}
+
+void Engine::notify(std::shared_ptr<Signal> signal) {
+  defer([signal = std::move(signal)] { signal->notify_all(); });
+}
+
+Error Engine::inherited_error() {
+  return {Errc::closed, "this bus was inherited through fork; make a new one in the child"};
+}
+
+void Engine::require_own_process() const {
+  if (is_inherited()) inherited_error().raise();
+}
+
+void Engine::require_room(std::string_view kind, std::size_t count) const {
+  if (state_ != State::open) throw Exception{Errc::closed, "the bus is closed"};
+  if (count >= protocol::max_handles) {
+    throw Exception{Errc::limit_exceeded,
+                    fmt::format("a bus may have at most {} {}; close some, or use another bus",
+                                protocol::max_handles, kind)};
+  }
+}
+
+std::shared_ptr<transport::Transport> Engine::open_transport() const {
+  require_own_process();
+  const auto held = lock();
+  require_room("", 0);
+  return transport_;
+}
+
+std::string Engine::listen(std::string_view address) { return open_transport()->listen(address); }
+
+void Engine::connect(std::string_view address, const ConnectOptions& options, bool all) {
+  open_transport()->connect(address, options.server_key, all);
+}
+
+Status Engine::disconnect(std::string_view address, const Wait& wait) {
+  const std::shared_ptr<transport::Transport> sockets = open_transport();
+  const std::vector<protocol::LinkId> links = sockets->links_of(address);
+  const std::vector<std::uint32_t> parting = in_step([&] { return node_.part_from(links); });
+  Status confirmed = await_that(wait, [&] { return !node_.has_any(parting); });
+  in_step([&] { node_.abandon(parting); });
+  sockets->disconnect(address);
+  return confirmed;
+}
+
+Status Engine::await_that(const Wait& wait, Function<bool()> holds) {
+  if (is_inherited()) return inherited_error();
+  ++watchers_;
+  Status outcome = await(stepped_, wait, [&]() -> std::optional<Status> {
+    const auto held = lock();
+    return holds() ? std::optional{Status{}} : std::nullopt;
+  });
+  --watchers_;
+  return outcome;
+}
+
+Status Engine::wait_for_peers(std::size_t count, const Wait& wait) {
+  bool has_them = false;
+  const Status waited = await_that(wait, [&] {
+    has_them = node_.open_peers() >= count;
+    return has_them || state_ == State::closed;
+  });
+  if (waited) return has_them ? Errc::ok : Errc::closed;
+  if (waited.code() != Errc::timed_out) return waited;
+  const auto held = lock();
+  return last_trouble_.value_or(Errc::timed_out);
+}
+
+Stats Engine::stats() const {
+  require_own_process();
+  const auto held = lock();
+  return gather_stats();
+}
+
+Stats Engine::gather_stats() const {
+  Stats stats{.name = node_.config().name,
+              .id = node_.config().id,
+              .publishers = publishers_.stats(),
+              .subscriptions = subscribers_.stats(),
+              .peers = node_.peer_stats(),
+              .events_dropped = callbacks_.events_dropped()};
+  for (const auto& [address, participant] : participants_) participant->add_stats(stats);
+  return stats;
+}
+
+Result<std::vector<Stats>> Engine::peer_stats(const Wait& wait) {
+  const Wait limit = wait.started();
+  if (const Status linked = wait_for_peers(1, limit); !linked) return linked.error();
+  const std::uint64_t id = in_step([&] { return inspection_.ask(); });
+  const Status answered = await_that(limit, [&] { return inspection_.is_complete(id); });
+  protocol::Inspection::Survey survey = look([&] { return inspection_.take(id); });
+  if (!answered) return answered.error();
+  return std::move(survey.answers);
+}
+
+}  // namespace towpath::detail

@@ -1,0 +1,168 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <random>
+#include <thread>
+#include <towpath/bus/bus_options.hpp>
+#include <towpath/runtime/detail/signal.hpp>
+#include <towpath/runtime/detail/thread.hpp>
+#include <vector>
+
+#include "engine/callbacks.hpp"
+#include "engine/participant.hpp"
+#include "protocol/inspection.hpp"
+#include "protocol/topics/publishers.hpp"
+#include "protocol/topics/subscribers.hpp"
+#include "transport/transport.hpp"
+
+namespace towpath::detail {
+
+/// Drives the protocol with real sockets, threads and time. The bus and its handles share it.
+///
+/// One mutex guards all protocol state. Whichever thread has an input takes a `Step` and sends what
+/// comes of it, so a message on an idle link needs no hand-off; the I/O thread only brings in
+/// frames and time. Work comes in batches, so the mutex is taken once for many messages.
+class Engine final : public std::enable_shared_from_this<Engine>, private protocol::Driver {
+  /// Jobs for after the unlock. The first few need no allocation.
+  class Deferred {
+   public:
+    void add(Job job);
+    void move_to(Deferred& other) noexcept;
+    void run();
+
+   private:
+    std::array<Job, 4> first_;
+    std::size_t count_ = 0;
+    std::vector<Job> more_;
+  };
+
+ public:
+  /// Holds the lock. Its end lets the protocol react, unlocks, and runs what was deferred.
+  class Step {
+   public:
+    explicit Step(Engine& engine);
+    ~Step();
+    Step(const Step&) = delete;
+    Step& operator=(const Step&) = delete;
+
+   private:
+    Engine& engine_;
+  };
+
+  explicit Engine(BusOptions options);
+  ~Engine() override;
+
+  // For any thread, without the lock.
+
+  /// The lock alone, for looking without touching.
+  [[nodiscard]] std::unique_lock<std::mutex> lock() const { return std::unique_lock{mutex_}; }
+  template <typename F>
+  auto look(F function) const {
+    const auto held = lock();
+    return function();
+  }
+  template <typename F>
+  auto in_step(F function) {
+    const Step step{*this};
+    return function();
+  }
+  /// This is a forked child, where the lock may be held for ever and no thread of ours exists.
+  [[nodiscard]] bool is_inherited() const noexcept { return generation_ != fork_generation(); }
+  [[nodiscard]] static Error inherited_error();
+  void require_own_process() const;
+  [[nodiscard]] Duration linger() const noexcept { return linger_; }
+  [[nodiscard]] std::size_t max_message_bytes() const noexcept {
+    return node_.config().max_message_bytes;
+  }
+
+  std::string listen(std::string_view address);
+  void connect(std::string_view address, const ConnectOptions& options, bool all);
+  Status disconnect(std::string_view address, const Wait& wait);
+  Status wait_for_peers(std::size_t count, const Wait& wait);
+  [[nodiscard]] Stats stats() const;
+  Result<std::vector<Stats>> peer_stats(const Wait& wait);
+  Status close(const Wait& wait);
+  /// Closes as a destructor does.
+  void close_lingering() noexcept;
+
+  // Within a step.
+
+  [[nodiscard]] protocol::Node& node() noexcept { return node_; }
+  [[nodiscard]] protocol::Publishers& publishers() noexcept { return publishers_; }
+  [[nodiscard]] protocol::Subscribers& subscribers() noexcept { return subscribers_; }
+  [[nodiscard]] Callbacks& callbacks() noexcept { return callbacks_; }
+  [[nodiscard]] std::uint64_t random_id() { return random_(); }
+
+  /// Runs `job` on this thread once it has unlocked. Wake-ups and promises go through here.
+  void defer(Job job) { deferred_.add(std::move(job)); }
+  void notify(std::shared_ptr<Signal> signal);
+
+  /// Throws unless another handle may be made, of a `kind` that there are `count` of.
+  void require_room(std::string_view kind, std::size_t count) const;
+  /// Keeps `participant` alive until `discharge` or the close.
+  void enlist(std::shared_ptr<Participant> participant);
+  void discharge(Participant& participant);
+
+  /// When a destructor that starts now gives up waiting for a peer that has never come. Handles
+  /// destroyed one after another share one linger, so that an exit stays bounded however many.
+  [[nodiscard]] Time absence_deadline();
+  void note_absence_ended() { absence_ended_ = node_.now(); }
+
+ private:
+  enum class State { open, closing, closed };
+  /// A run of failures to connect to one address.
+  struct Outage {
+    Time since;
+    Errc raised = Errc::ok;
+  };
+
+  void send(protocol::LinkId link, const protocol::Packet& packet) override;
+  void drop(protocol::LinkId link) override;
+  void confirm(protocol::LinkId link) override;
+  void raise(Event event) override;
+
+  void run_io();
+  void apply(transport::LinkEvent& event, const Result<protocol::Frame>* frame);
+  bool is_news(const Event& event);
+  [[nodiscard]] std::shared_ptr<transport::Transport> open_transport() const;
+  [[nodiscard]] Stats gather_stats() const;
+
+  /// Waits until `holds()`, which runs under the lock.
+  Status await_that(const Wait& wait, Function<bool()> holds);
+  Status shut_down(const Wait& wait, bool is_destructor);
+  Status await_each(const Wait& wait, Function<bool(const Participant&)> is_done);
+  void tell_each(Function<void(Participant&)> action);
+  [[nodiscard]] std::vector<std::shared_ptr<Participant>> participants() const;
+  void stop_threads();
+
+  const std::uint32_t generation_ = fork_generation();
+  const Duration linger_;
+  std::atomic<int> watchers_{0};
+  Signal stepped_;  // notified after each step while there are watchers
+
+  mutable std::mutex mutex_;
+  State state_ = State::open;
+  std::mt19937_64 random_;
+  std::shared_ptr<transport::Transport> transport_;  // null once closed
+  protocol::Node node_;
+  protocol::Publishers publishers_{node_};
+  protocol::Subscribers subscribers_{node_};
+  protocol::Inspection inspection_{node_, [this] { return gather_stats(); }};
+  Callbacks callbacks_;
+  Deferred deferred_;
+  std::map<const Participant*, std::shared_ptr<Participant>> participants_;
+  std::map<std::string, Outage> outages_;
+  std::optional<Error> last_trouble_;
+  Time absence_began_;
+  Time absence_ended_;
+  Time sleeps_until_;  // the I/O thread
+
+  std::thread io_;
+  std::thread::id io_id_;
+};
+
+}  // namespace towpath::detail

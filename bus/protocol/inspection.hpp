@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <towpath/bus/stats.hpp>
+#include <vector>
+
+#include "protocol/node.hpp"
+
+namespace towpath::protocol {
+
+/// Lets buses ask each other for their statistics.
+class Inspection final : public Service {
+ public:
+  struct Survey {
+    /// The epochs of the sessions that have neither answered nor ended.
+    std::set<std::uint32_t> awaited;
+    std::vector<Stats> answers;
+  };
+
+  Inspection(Node& node, Function<Stats()> own_stats) : own_stats_{std::move(own_stats)} {
+    node.add(*this);
+  }
+
+  /// Asks every peer. The survey is kept until `take`.
+  [[nodiscard]] std::uint64_t ask();
+  [[nodiscard]] bool is_complete(std::uint64_t id) const { return surveys_.at(id).awaited.empty(); }
+  [[nodiscard]] Survey take(std::uint64_t id) { return std::move(surveys_.extract(id).mapped()); }
+
+  void on_start(Session& session) override;
+  Status on_op(Session& session, const wire::Op& op) override;
+  void on_end(Session& session, const Error& why) override;
+
+ private:
+  struct Link {
+    Session* session;
+    LaneId lane;
+  };
+
+  void answer(Session& session, std::uint64_t id);
+
+  Function<Stats()> own_stats_;
+  std::map<std::uint32_t, Link> peers_;  // by epoch
+  std::map<std::uint64_t, Survey> surveys_;
+  std::uint64_t last_id_ = 0;
+};
+
+}  // namespace towpath::protocol

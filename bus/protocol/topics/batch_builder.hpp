@@ -1,0 +1,85 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <towpath/bus/headers.hpp>
+#include <vector>
+
+#include "protocol/topics/records.hpp"
+
+namespace towpath::protocol {
+
+/// A finished batch, and the memory that it holds on to.
+struct Sealed {
+  std::shared_ptr<Batch> batch;
+  std::size_t cost = 0;
+};
+
+/// Numbers a publisher's messages and packs them into batches.
+class BatchBuilder {
+ public:
+  /// A payload this large is not packed, but is a batch of its own.
+  static constexpr std::size_t smallest_detached = std::size_t{32} << 10;
+  static constexpr std::size_t block_bytes = std::size_t{120} << 10;
+
+  /// The sequence number of the next message.
+  [[nodiscard]] std::uint64_t next_sequence() const noexcept { return first_ + offsets_.size(); }
+  [[nodiscard]] bool is_empty() const noexcept { return size_ == 0; }
+  [[nodiscard]] std::size_t size() const noexcept { return size_; }
+  /// Whether a record of this size goes in without `grow` or `seal`.
+  [[nodiscard]] bool has_room(std::size_t record) const noexcept {
+    return size_ + record <= capacity_;
+  }
+  /// Makes room for such a record; false if the batch must be sealed first.
+  bool grow(std::size_t record);
+
+  /// Needs room for `record_size(payload.size(), 0)`.
+  void append(ByteView payload) {
+    std::byte* at = open_record(record_size(payload.size(), 0));
+    write_record_header(at, payload.size(), tag_data, 0);
+    write_padded(at + detail::record_header_bytes, payload);
+    largest_ = std::max(largest_, payload.size());
+  }
+  /// `header_bytes` is from `header_block_size`.
+  void append(ByteView payload, const Headers& headers, std::size_t header_bytes);
+
+  /// Needs at least one record.
+  [[nodiscard]] Sealed seal();
+  /// Gives a detached batch the next sequence number. Needs an empty builder.
+  void number(Sealed& detached) noexcept { detached.batch->first = first_++; }
+  /// A batch of one, with `payload` shared rather than copied.
+  [[nodiscard]] static Sealed detach(SharedBytes payload, const Headers& headers,
+                                     std::size_t header_bytes);
+
+ private:
+  std::byte* open_record(std::size_t record) {
+    offsets_.push_back(static_cast<std::uint32_t>(size_));
+    return memory_.get() + std::exchange(size_, size_ + record);
+  }
+
+  std::uint64_t first_ = 1;
+  /// Small at first, so that thousands of quiet publishers cost little; then a recycled block.
+  std::shared_ptr<std::byte[]> memory_;
+  std::size_t capacity_ = 0;
+  std::size_t size_ = 0;
+  std::vector<std::uint32_t> offsets_;
+  std::size_t largest_ = 0;
+  bool has_keys_ = false;
+};
+
+/// Compresses a publisher's batches, trying less often while it does not pay.
+class BatchCompressor {
+ public:
+  explicit BatchCompressor(Compression compression) noexcept : compression_{compression} {}
+  void apply(Sealed& sealed);
+
+ private:
+  Compression compression_;
+  // Threads may race on these, which costs at most one try too many or too few.
+  std::atomic<std::uint32_t> to_skip_ = 0;
+  std::atomic<std::uint32_t> misses_ = 0;
+};
+
+}  // namespace towpath::protocol

@@ -1,0 +1,166 @@
+// What the inbox hears from its publishers, and what it tells them.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "protocol/topics/inbox.hpp"
+#include "protocol/topics/subscribers.hpp"
+
+namespace towpath::protocol {
+namespace {
+
+constexpr std::size_t most_losses_remembered = 256;
+
+}  // namespace
+
+void Inbox::announce(Session& session) const {
+  const std::uint32_t type = session.announce(type_);
+  ControlWriter& control = session.control();
+  const auto pattern = control.text(pattern_);
+  const auto group = control.text(options_.group);
+  control.add(wire::CreateSubscribe(control.builder(), id_, pattern, group, mode_, type));
+}
+
+void Inbox::on_open(std::shared_ptr<Inflow> flow) {
+  ++open_flows_;
+  // What a group missed of a publisher that has come back went to another member, or comes again.
+  if (!options_.group.empty()) lost_.erase(flow->publisher);
+  list(*flow);
+  report_.soon();
+  const std::pair key{flow->session()->epoch(), flow->id()};
+  flows_.emplace(key, std::move(flow));
+}
+
+Status Inbox::on_data(const std::shared_ptr<Inflow>& flow, Data data) {
+  if (flow->has_finished()) return violation("it sent more after Stop");
+  if (!data.batch) {
+    on_stop(*flow);
+    return {};
+  }
+  if (is_reliable() && !flow->has_credit()) return violation("it sent more than its credit");
+
+  const std::uint32_t count = data.batch->count();
+  Run run{{std::move(data.batch), 0, count, data.redelivered}, flow, ++arrivals_};
+  flow->note_received(run);
+  counts_.received += count;
+  set_waiting(*flow, false);
+  if (!is_active()) {
+    hand_back(run);
+    return {};
+  }
+  queue_.put(std::move(run));
+  if (!is_reliable()) drop_oldest();
+  review_.soon();
+  return {};
+}
+
+void Inbox::drop_oldest() {
+  while (queue_.bytes() > options_.budget_bytes && queue_.count() > 1) {
+    const std::size_t excess = queue_.oldest_worth(queue_.bytes() - options_.budget_bytes);
+    const Run run = queue_.take(std::min<std::size_t>(excess, queue_.count() - 1));
+    counts_.dropped += run.count();
+    Inflow::of(run).note_dropped(run);
+    account(run);
+  }
+}
+
+void Inbox::on_stop(Inflow& flow) {
+  flow.note_stop();
+  --open_flows_;
+  if (finished_.size() < options_.producers) finished_.insert(flow.publisher);
+  has_tail_ = has_tail_ || (!is_reliable() && !queue_.is_empty());
+  list(flow);
+  report_.soon();
+  review_.soon();
+}
+
+void Inbox::on_recall(Inflow& flow) {
+  flow.note_recalled();
+  if (!is_gathering_ && !options_.group.empty()) {
+    observer_.reclaim(&flow);
+    // A message between attempts stays, so that its attempts are counted in one place.
+    const std::vector<Run> unstarted = queue_.take_if(
+        [&](const Run& run) { return run.origin.get() == &flow && run.failures == 0; });
+    for (const Run& run : unstarted) hand_back(run);
+    if (!unstarted.empty()) {
+      demand_ = 0;
+      if (!std::exchange(flow.is_paused, true)) paused_.push_back(&flow);
+    }
+  }
+  list(flow);
+  report_.soon();
+}
+
+void Inbox::on_waiting(Inflow& flow, std::uint64_t settled) {
+  if (settled != flow.settled()) return;  // what it waits for is on its way
+  set_waiting(flow, true);
+  review_.soon();
+}
+
+void Inbox::set_waiting(Inflow& flow, bool is_waiting) noexcept {
+  if (std::exchange(flow.is_waiting, is_waiting) == is_waiting) return;
+  waiting_flows_ = is_waiting ? waiting_flows_ + 1 : waiting_flows_ - 1;
+}
+
+void Inbox::on_close(Inflow& flow, const Error* lost) {
+  if (!flow.has_finished()) {
+    --open_flows_;
+    if (lost != nullptr && is_active() && lost_.size() < most_losses_remembered) {
+      lost_.try_emplace(
+          flow.publisher, Errc::peer_lost,
+          fmt::format("messages on {} may be missing: {}", flow.topic, lost->message()));
+    }
+  }
+  set_waiting(flow, false);
+  if (flow.is_listed) std::erase(listed_, &flow);
+  if (flow.is_paused) std::erase(paused_, &flow);
+
+  // Its publisher has reported its unstarted messages, or given them to another member. They go
+  // in one sweep for all the flows that close in this step.
+  if (is_reliable()) {
+    has_closed_flows_queued_ = true;
+  } else {
+    has_tail_ = !queue_.is_empty();
+  }
+  review_.soon();
+  const std::pair key{flow.session()->epoch(), flow.id()};
+  flow.close();
+  flows_.erase(key);
+}
+
+// Reports
+
+void Inbox::list(Inflow& flow) {
+  if (!std::exchange(flow.is_listed, true)) listed_.push_back(&flow);
+}
+
+void Inbox::list_all() {
+  if (flows_.empty()) return;
+  for (const auto& [key, flow] : flows_) list(*flow);
+  report_.soon();
+}
+
+Terms Inbox::terms() const noexcept {
+  // Never zero: a publisher with nothing here may always send, so that none can starve another.
+  const std::size_t budget = std::min(options_.budget_bytes, std::size_t{1} << 40);
+  const bool is_over_budget = queue_.bytes() + taken_bytes_ > 2 * budget;
+  const std::size_t share = is_over_budget ? 0 : budget / std::max<std::size_t>(open_flows_, 1);
+  return {.window = std::max<std::size_t>(share, 1),
+          .workers = workers(),
+          .prefetch = static_cast<std::uint32_t>(
+              std::min<std::size_t>(options_.prefetch, std::numeric_limits<std::uint32_t>::max())),
+          .pace = pace_,
+          .is_batching = is_batching_};
+}
+
+void Inbox::send_reports() {
+  const Terms current = terms();
+  for (Inflow* flow : listed_) {
+    flow->is_listed = false;
+    flow->report(current);
+  }
+  listed_.clear();
+}
+
+}  // namespace towpath::protocol

@@ -1,0 +1,176 @@
+#include "protocol/topics/publishers.hpp"
+
+#include <fmt/core.h>
+
+#include "protocol/names.hpp"
+
+namespace towpath::protocol {
+
+std::vector<PublisherStats> Publishers::stats() const {
+  std::vector<PublisherStats> all;
+  all.reserve(outlets_.size());
+  for (const auto& [key, outlet] : outlets_) all.push_back(outlet->stats());
+  return all;
+}
+
+void Publishers::add(Outlet& outlet) {
+  outlets_.emplace(std::pair{outlet.topic(), outlet.id()}, &outlet);
+  for (const std::string_view candidate : stems_for(outlet.topic())) {
+    for (auto [interest, end] = interests_.equal_range(candidate); interest != end; ++interest) {
+      match(outlet, *interest->second);
+    }
+  }
+}
+
+void Publishers::remove(Outlet& outlet) { outlets_.erase({outlet.topic(), outlet.id()}); }
+
+void Publishers::close(Outflow& flow) {
+  flow.say_close();
+  Subscriber& subscriber = subscribers_.at(&flow.session());
+  const std::uint32_t id = flow.id();
+  subscriber.interests.at(flow.subscription()).flows.erase(id);
+  subscriber.flows.erase(id);
+}
+
+void Publishers::wake_on_room(Outflow& flow) {
+  subscribers_.at(&flow.session()).awaiting_room.insert(flow.id());
+}
+
+void Publishers::on_start(Session& session) { subscribers_[&session]; }
+
+void Publishers::on_room(Session& session) {
+  Subscriber& subscriber = subscribers_.at(&session);
+  std::erase_if(subscriber.awaiting_room, [&](std::uint32_t id) {
+    const auto flow = subscriber.flows.find(id);
+    if (flow == subscriber.flows.end()) return true;
+    if (!flow->second.has_lane_room()) return false;
+    flow->second.destination->wake();
+    return true;
+  });
+}
+
+Status Publishers::on_op(Session& session, const wire::Op& op) {
+  Subscriber& subscriber = subscribers_.at(&session);
+  if (const wire::Settle* settle = op.body_as_Settle()) {
+    const auto flow = subscriber.flows.find(settle->flow());
+    if (flow == subscriber.flows.end()) return {};  // it crossed our Close
+    return flow->second.destination->on_settle(flow->second, *settle);
+  }
+  if (const wire::Subscribe* subscribe = op.body_as_Subscribe()) {
+    return on_subscribe(session, *subscribe);
+  }
+  if (const wire::Leave* leave = op.body_as_Leave()) {
+    const auto interest = subscriber.interests.find(leave->subscription());
+    if (interest != subscriber.interests.end()) on_leave(subscriber, interest->second);
+  } else if (const wire::Unsubscribe* unsubscribe = op.body_as_Unsubscribe()) {
+    if (auto interest = subscriber.interests.extract(unsubscribe->subscription())) {
+      forget(subscriber, interest.mapped(), nullptr);
+    }
+  }
+  return {};
+}
+
+void Publishers::on_end(Session& session, const Error& why) {
+  Subscriber& subscriber = subscribers_.at(&session);
+  for (auto& [id, interest] : subscriber.interests) forget(subscriber, interest, &why);
+  subscribers_.erase(&session);
+}
+
+Status Publishers::on_subscribe(Session& session, const wire::Subscribe& subscribe) {
+  const std::string_view pattern = text_of(subscribe.pattern());
+  const std::string_view group = text_of(subscribe.group());
+  const Result<TypeRef> type = session.their_type(subscribe.type());
+  if (!type) return type.error();
+  if (Status good = check_pattern(pattern); !good) return good;
+  if (!group.empty()) {
+    if (Status good = check_name("group", group); !good) return good;
+    if (subscribe.mode() != wire::Mode::reliable) return violation("a group may not drop messages");
+  }
+  if (subscribe.mode() > wire::Mode::MAX) return violation("a subscription has an unknown mode");
+
+  auto& interests = subscribers_.at(&session).interests;
+  if (interests.size() >= max_handles) {
+    return violation(fmt::format("it has over {} subscriptions", max_handles));
+  }
+  const auto [entry, is_new] = interests.emplace(
+      subscribe.subscription(), Interest{&session, subscribe.subscription(), std::string{pattern},
+                                         std::string{group}, subscribe.mode(), *type});
+  if (!is_new) return violation("it used a subscription's number twice");
+  Interest& interest = entry->second;
+  const std::string start{stem(pattern)};
+  interest.place = interests_.emplace(start, &interest);
+
+  const bool is_exact = start.size() == pattern.size();
+  for (auto next = outlets_.lower_bound({start, 0}); next != outlets_.end(); ++next) {
+    const std::string& topic = next->first.first;
+    if (is_exact ? topic != start : !topic.starts_with(start)) break;
+    match(*next->second, interest);
+  }
+  return {};
+}
+
+void Publishers::on_leave(Subscriber& subscriber, Interest& interest) {
+  unlist(interest);
+  for (const std::uint32_t id : interest.flows) {
+    Outflow& flow = subscriber.flows.at(id);
+    flow.destination->outlet().on_leave(flow);
+  }
+}
+
+void Publishers::forget(Subscriber& subscriber, Interest& interest, const Error* lost) {
+  unlist(interest);
+  for (const std::uint32_t id : interest.flows) {
+    Outflow& flow = subscriber.flows.at(id);
+    flow.destination->outlet().detach(flow, lost);
+    subscriber.flows.erase(id);
+  }
+}
+
+void Publishers::unlist(Interest& interest) {
+  if (const auto place = std::exchange(interest.place, std::nullopt)) interests_.erase(*place);
+}
+
+void Publishers::match(Outlet& outlet, Interest& interest) {
+  if (!matches(interest.pattern, outlet.topic())) return;
+  if (const Status readable = check_readable(*outlet.type(), *interest.type); !readable) {
+    refuse(outlet, interest, readable.error());
+    return;
+  }
+  Session& session = *interest.session;
+  Subscriber& subscriber = subscribers_.at(&session);
+  if (subscriber.flows.size() >= max_flows) {
+    refuse(outlet, interest,
+           {Errc::limit_exceeded, fmt::format("two buses may have at most {} matches", max_flows)});
+    return;
+  }
+  do {  // numbers come round again only after billions of publishers
+    ++subscriber.last_flow;
+  } while (subscriber.flows.contains(subscriber.last_flow));
+  const std::uint32_t id = subscriber.last_flow;
+
+  const std::uint32_t type = session.announce(outlet.type());
+  ControlWriter& control = session.control();
+  const auto topic = control.text(outlet.topic());
+  control.add(wire::CreateOpen(control.builder(), id, interest.id, outlet.id(), topic, type));
+  interest.flows.insert(id);
+  outlet.attach(
+      subscriber.flows.try_emplace(id, session, id, interest.id, interest.mode).first->second,
+      interest.group);
+}
+
+void Publishers::refuse(const Outlet& outlet, const Interest& interest, const Error& why) {
+  Session& session = *interest.session;
+  node_.raise({.kind = Event::Kind::type_mismatch,
+               .peer = session.peer().name,
+               .topic = outlet.topic(),
+               .cause = why.code(),
+               .message = fmt::format("{} is not sent {}: {}", session.peer().name, outlet.topic(),
+                                      why.message())});
+  if (session.is_self()) return;
+  ControlWriter& control = session.control();
+  const auto topic = control.text(outlet.topic());
+  const auto reason = control.reason(why);
+  control.add(wire::CreateMismatch(control.builder(), interest.id, topic, reason));
+}
+
+}  // namespace towpath::protocol

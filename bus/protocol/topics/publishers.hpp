@@ -1,0 +1,72 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <unordered_map>
+
+#include "protocol/node.hpp"
+#include "protocol/topics/outlet.hpp"
+
+namespace towpath::protocol {
+
+/// The sending side of topics. It learns every peer's subscriptions, and opens a flow wherever one
+/// matches an outlet. Both are indexed by name, so a match costs no more with many topics.
+class Publishers final : public Service {
+ public:
+  explicit Publishers(Node& node) : node_{node} { node.add(*this); }
+
+  [[nodiscard]] Node& node() const noexcept { return node_; }
+  [[nodiscard]] std::size_t count() const noexcept { return outlets_.size(); }
+  [[nodiscard]] std::vector<PublisherStats> stats() const;
+
+  // For outlets.
+
+  void add(Outlet& outlet);
+  void remove(Outlet& outlet);
+  /// Tells the subscriber, and destroys the flow.
+  void close(Outflow& flow);
+  void wake_on_room(Outflow& flow);
+
+  void on_start(Session& session) override;
+  Status on_op(Session& session, const wire::Op& op) override;
+  void on_room(Session& session) override;
+  void on_end(Session& session, const Error& why) override;
+
+ private:
+  /// A peer's subscription.
+  struct Interest;
+  using InterestIndex = std::multimap<std::string, Interest*, std::less<>>;
+  struct Interest {
+    Session* session = nullptr;
+    std::uint32_t id = 0;
+    std::string pattern;
+    std::string group;
+    wire::Mode mode = wire::Mode::reliable;
+    TypeRef type;
+    std::set<std::uint32_t> flows = {};
+    /// Its place in `interests_`, until it leaves.
+    std::optional<InterestIndex::iterator> place = {};
+  };
+  struct Subscriber {
+    std::map<std::uint32_t, Interest> interests;
+    std::unordered_map<std::uint32_t, Outflow> flows;
+    std::uint32_t last_flow = 0;
+    std::set<std::uint32_t> awaiting_room;
+  };
+
+  Status on_subscribe(Session& session, const wire::Subscribe& subscribe);
+  void on_leave(Subscriber& subscriber, Interest& interest);
+  void forget(Subscriber& subscriber, Interest& interest, const Error* lost);
+  void unlist(Interest& interest);
+  void match(Outlet& outlet, Interest& interest);
+  void refuse(const Outlet& outlet, const Interest& interest, const Error& why);
+
+  Node& node_;
+  std::map<std::pair<std::string, std::uint64_t>, Outlet*> outlets_;  // by topic and id
+  InterestIndex interests_;                                           // by the pattern's stem
+  std::unordered_map<const Session*, Subscriber> subscribers_;
+};
+
+}  // namespace towpath::protocol

@@ -1,0 +1,126 @@
+#include "protocol/topics/subscribers.hpp"
+
+#include <fmt/core.h>
+
+#include "protocol/names.hpp"
+
+namespace towpath::protocol {
+
+std::vector<SubscriptionStats> Subscribers::stats() const {
+  std::vector<SubscriptionStats> all;
+  all.reserve(inboxes_.size());
+  for (const auto& [id, inbox] : inboxes_) all.push_back(inbox->stats());
+  return all;
+}
+
+std::uint32_t Subscribers::next_id() {
+  do {
+    ++last_id_;
+  } while (inboxes_.contains(last_id_));
+  return last_id_;
+}
+
+void Subscribers::add(std::uint32_t id, Inbox& inbox) {
+  inboxes_.emplace(id, &inbox);
+  for (const auto& [epoch, publisher] : publishers_) inbox.announce(*publisher.session);
+}
+
+void Subscribers::say_leave(std::uint32_t id) {
+  for (const auto& [epoch, publisher] : publishers_) {
+    ControlWriter& control = publisher.session->control();
+    control.add(wire::CreateLeave(control.builder(), id));
+  }
+}
+
+void Subscribers::remove(std::uint32_t id, bool tells_publishers) {
+  inboxes_.erase(id);
+  if (!tells_publishers) return;
+  for (const auto& [epoch, publisher] : publishers_) {
+    ControlWriter& control = publisher.session->control();
+    control.add(wire::CreateUnsubscribe(control.builder(), id));
+  }
+}
+
+void Subscribers::forget(const Inflow& flow) {
+  publishers_.at(flow.session()->epoch()).flows.erase(flow.id());
+}
+
+void Subscribers::on_start(Session& session) {
+  publishers_.emplace(session.epoch(), Publisher{&session});
+  for (const auto& [id, inbox] : inboxes_) {
+    if (inbox->is_active()) inbox->announce(session);
+  }
+}
+
+void Subscribers::on_end(Session& session, const Error& why) {
+  const auto ended = publishers_.extract(session.epoch());
+  for (const auto& [id, flow] : ended.mapped().flows) flow->inbox().on_close(*flow, &why);
+}
+
+std::shared_ptr<Inflow> Subscribers::find(const Session& session, std::uint32_t id) const {
+  const auto& flows = publishers_.at(session.epoch()).flows;
+  const auto flow = flows.find(id);
+  return flow != flows.end() ? flow->second : nullptr;
+}
+
+Status Subscribers::on_message(Session& session, const Incoming& message) {
+  if (message.kind != MessageKind::data) return {};
+  const Result<std::uint32_t> id = flow_of(message);
+  if (!id) return id.error();
+  const std::shared_ptr<Inflow> flow = find(session, *id);
+  if (!flow) return {};
+  Result<Data> data = parse_data(message, node_.config().max_message_bytes);
+  return data ? flow->inbox().on_data(flow, std::move(*data)) : data.status();
+}
+
+Status Subscribers::on_op(Session& session, const wire::Op& op) {
+  if (const wire::Open* open = op.body_as_Open()) return on_open(session, *open);
+
+  if (const wire::Recall* recall = op.body_as_Recall()) {
+    if (const auto flow = find(session, recall->flow())) flow->inbox().on_recall(*flow);
+  } else if (const wire::Waiting* waiting = op.body_as_Waiting()) {
+    if (const auto flow = find(session, waiting->flow())) {
+      flow->inbox().on_waiting(*flow, waiting->settled());
+    }
+  } else if (const wire::Dropped* dropped = op.body_as_Dropped()) {
+    if (const auto flow = find(session, dropped->flow()))
+      flow->inbox().on_dropped(dropped->count());
+  } else if (const wire::Close* close = op.body_as_Close()) {
+    if (const auto flow = find(session, close->flow())) {
+      forget(*flow);
+      flow->inbox().on_close(*flow, nullptr);
+    }
+  } else if (const wire::Mismatch* mismatch = op.body_as_Mismatch()) {
+    const std::string_view topic = text_of(mismatch->topic()).substr(0, max_name_bytes);
+    node_.raise({.kind = Event::Kind::type_mismatch,
+                 .peer = session.peer().name,
+                 .topic = std::string{topic},
+                 .cause = Errc::type_mismatch,
+                 .message = fmt::format("{} does not send us {}: {}", session.peer().name, topic,
+                                        text_of(mismatch->reason()).substr(0, max_reason_bytes))});
+  }
+  return {};
+}
+
+Status Subscribers::on_open(Session& session, const wire::Open& open) {
+  const std::string_view topic = text_of(open.topic());
+  const Result<TypeRef> type = session.their_type(open.type());
+  if (!type) return type.error();
+  if (Status good = check_name("topic", topic); !good) return good;
+  auto& flows = publishers_.at(session.epoch()).flows;
+  if (flows.contains(open.flow())) return violation("it used a flow's number twice");
+  // Twice the publisher's own limit, since its Close waits in a lane and its Open does not.
+  if (flows.size() >= 2 * max_flows) return violation("it opened too many flows");
+
+  const auto inbox = inboxes_.find(open.subscription());
+  if (inbox == inboxes_.end()) return {};
+  const Peer& peer = session.peer();
+  auto flow = std::make_shared<Inflow>(
+      detail::Origin{open.publisher(), std::string{topic}, *type, peer.name, peer.key}, session,
+      open.flow(), *inbox->second);
+  flows.emplace(open.flow(), flow);
+  inbox->second->on_open(std::move(flow));
+  return {};
+}
+
+}  // namespace towpath::protocol

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "protocol/node.hpp"
+#include "protocol/topics/inbox.hpp"
+
+namespace towpath::protocol {
+
+/// The receiving side of topics. It announces this bus's subscriptions to every peer, and routes
+/// each flow's messages to its inbox.
+class Subscribers final : public Service {
+ public:
+  explicit Subscribers(Node& node) : node_{node} { node.add(*this); }
+
+  [[nodiscard]] Node& node() const noexcept { return node_; }
+  [[nodiscard]] std::size_t count() const noexcept { return inboxes_.size(); }
+  [[nodiscard]] std::vector<SubscriptionStats> stats() const;
+
+  // For inboxes.
+
+  [[nodiscard]] std::uint32_t next_id();
+  void add(std::uint32_t id, Inbox& inbox);
+  void say_leave(std::uint32_t id);
+  /// Publishers that are not told learn of it as the session ends.
+  void remove(std::uint32_t id, bool tells_publishers);
+  void forget(const Inflow& flow);
+
+  void on_start(Session& session) override;
+  Status on_op(Session& session, const wire::Op& op) override;
+  Status on_message(Session& session, const Incoming& message) override;
+  void on_end(Session& session, const Error& why) override;
+
+ private:
+  struct Publisher {
+    Session* session = nullptr;
+    std::map<std::uint32_t, std::shared_ptr<Inflow>> flows = {};
+  };
+
+  Status on_open(Session& session, const wire::Open& open);
+  /// Null for a flow whose subscription has gone, which its publisher has yet to hear.
+  [[nodiscard]] std::shared_ptr<Inflow> find(const Session& session, std::uint32_t id) const;
+
+  Node& node_;
+  std::map<std::uint32_t, Inbox*> inboxes_;
+  std::uint32_t last_id_ = 0;
+  std::map<std::uint32_t, Publisher> publishers_;  // by the session's epoch
+};
+
+}  // namespace towpath::protocol

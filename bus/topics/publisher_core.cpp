@@ -1,0 +1,324 @@
+#include "topics/publisher_core.hpp"
+
+#include <fmt/core.h>
+
+#include "protocol/header_block.hpp"
+
+namespace towpath::detail {
+namespace {
+
+/// With fewer batches unsettled than this the link counts as idle, and a message leaves at once.
+constexpr std::size_t eager_batches = 4;
+/// Otherwise the open batch waits for a settlement, or to fill, but never longer than this.
+constexpr Duration longest_hold = std::chrono::microseconds{500};
+
+/// The publisher whose hook this thread is running. The hook may send on it past the budget, which
+/// only the hook's return would free.
+thread_local const PublisherCore* reporting_publisher = nullptr;
+
+}  // namespace
+
+/// A sender's place in the line for room.
+class PublisherCore::Sending final : public Attempt {
+ public:
+  Sending(std::shared_ptr<PublisherCore> core, Outgoing message)
+      : core_{std::move(core)}, message_{std::move(message)}, turn_{core_->staging_.join_line()} {
+    const Engine::Step step{*core_->engine_};
+    core_->collect_unless_behind();
+  }
+  ~Sending() override { core_->staging_.leave_line(turn_); }
+  Sending(const Sending&) = delete;
+  Sending& operator=(const Sending&) = delete;
+
+  [[nodiscard]] std::shared_ptr<Signal> signal() const override { return *turn_; }
+  std::optional<Status> ask() override { return core_->try_send(message_, &turn_); }
+
+ private:
+  std::shared_ptr<PublisherCore> core_;
+  Outgoing message_;
+  Staging::Turn turn_;
+};
+
+/// A wait on the outlet. Its answer is given once the hook has seen all that was reported by then.
+class PublisherCore::Watching final : public Attempt {
+ public:
+  Watching(std::shared_ptr<PublisherCore> core, bool waits_for_settlement,
+           Function<std::optional<Status>()> answer)
+      : core_{std::move(core)}, flushes_{waits_for_settlement}, answer_{std::move(answer)} {
+    const Engine::Step step{*core_->engine_};
+    ++core_->watchers_;
+    if (!flushes_) return;
+    ++core_->flushers_;
+    core_->collect(Staging::Sealing::always);
+  }
+  ~Watching() override {
+    const Engine::Step step{*core_->engine_};
+    --core_->watchers_;
+    if (!flushes_) return;
+    --core_->flushers_;
+    core_->collect(Staging::Sealing::never);
+  }
+  Watching(const Watching&) = delete;
+  Watching& operator=(const Watching&) = delete;
+
+  [[nodiscard]] std::shared_ptr<Signal> signal() const override { return core_->progress_; }
+  std::optional<Status> ask() override {
+    if (!outcome_) {
+      const auto held = core_->engine_->lock();
+      outcome_ = answer_();
+      hooks_due_ = flushes_ && !is_in_hook_ ? core_->hooks_posted_ : 0;
+    }
+    return core_->hooks_run_ >= hooks_due_ ? outcome_ : std::nullopt;
+  }
+
+ private:
+  std::shared_ptr<PublisherCore> core_;
+  bool flushes_;
+  bool is_in_hook_ = Callbacks::is_inside();
+  Function<std::optional<Status>()> answer_;
+  std::optional<Status> outcome_;
+  std::uint64_t hooks_due_ = 0;
+};
+
+Status complete(std::unique_ptr<PublisherCore::Attempt> attempt, const Wait& wait) {
+  return await(*attempt->signal(), wait, [&] { return attempt->ask(); });
+}
+
+Future<void> complete_async(std::unique_ptr<PublisherCore::Attempt> attempt, const Wait& wait) {
+  std::shared_ptr<Signal> signal = attempt->signal();
+  return await_async(std::move(signal), wait, [attempt = std::move(attempt)]() mutable {
+    std::optional<Status> answer = attempt->ask();
+    if (answer) attempt.reset();  // gives up its place before anyone hears the answer
+    return answer;
+  });
+}
+
+PublisherCore::PublisherCore(std::shared_ptr<Engine> engine, std::string topic,
+                             protocol::TypeRef type, PublisherOptions options)
+    : engine_{std::move(engine)},
+      staging_{options, engine_->max_message_bytes()},
+      outlet_{engine_->publishers(), *this,           engine_->random_id(),
+              std::move(topic),      std::move(type), std::move(options)},
+      linger_{engine_->node().timers(), [this] { collect(Staging::Sealing::always); }} {}
+
+// Sending
+
+std::optional<Status> PublisherCore::try_send(Outgoing& message, const Staging::Turn* turn) {
+  switch (staging_.admit(message, turn, reporting_publisher == this)) {
+    case Staging::Admission::no_room:
+      return std::nullopt;
+    case Staging::Admission::closed:
+      return Errc::closed;
+    case Staging::Admission::added_at_edge:
+      engine_->in_step([&] { collect_unless_behind(); });
+      break;
+    case Staging::Admission::added:
+      break;
+  }
+  return Status{};
+}
+
+std::unique_ptr<PublisherCore::Attempt> PublisherCore::sending(Outgoing message) {
+  return std::make_unique<Sending>(shared_from_this(), std::move(message));
+}
+
+void PublisherCore::collect_unless_behind() {
+  const bool is_behind = outlet_.unsettled_batches() >= eager_batches;
+  collect(is_behind ? Staging::Sealing::never : Staging::Sealing::if_alone);
+}
+
+void PublisherCore::collect(Staging::Sealing sealing) {
+  if (outlet_.is_closed()) return;
+  staging_.collect(sealing, collected_);
+  for (auto& [sequence, promise] : collected_.trackers) {
+    outlet_.track(sequence, [this, promise = std::move(promise)](Status outcome) mutable {
+      engine_->defer([promise = std::move(promise), outcome = std::move(outcome)] {
+        promise.set_result(outcome);
+      });
+    });
+  }
+  if (!collected_.batches.empty()) linger_.cancel();
+  for (protocol::Sealed& batch : collected_.batches) outlet_.add(std::move(batch));
+  collected_.trackers.clear();
+  collected_.batches.clear();
+  if (collected_.has_open_batch) linger_.after(longest_hold);
+  outlet_.set_waiting(is_closing_ || flushers_ > 0 || staging_.is_blocked());
+}
+
+// What the outlet says
+
+void PublisherCore::on_released(std::size_t cost) {
+  if (std::shared_ptr<Signal> sender = staging_.release(cost)) engine_->notify(std::move(sender));
+}
+
+void PublisherCore::on_progress() {
+  collect_unless_behind();
+  raise_tallies();
+  if (watchers_ > 0) engine_->notify(progress_);
+}
+
+void PublisherCore::on_undelivered(const Slice& slice, const std::string& destination,
+                                   const Error& why) {
+  if (!outlet_.options().on_undelivered) {
+    tallies_.try_emplace({destination, why.code()}, Tally{0, why}).first->second.count +=
+        slice.count();
+    outlet_.review();
+    return;
+  }
+  // The messages count against the budget until the hook has seen them, which bounds its queue.
+  const std::size_t cost = slice.bytes() + protocol::batch_overhead;
+  staging_.charge(cost);
+  ++hooks_posted_;
+  engine_->callbacks().post([self = shared_from_this(), slice, destination, why, cost] {
+    const std::exception_ptr thrown = self->run_hook(slice, destination, why);
+    if (const std::shared_ptr<Signal> sender = self->staging_.release(cost)) sender->notify_all();
+    ++self->hooks_run_;
+    self->progress_->notify_all();
+    if (thrown) std::rethrow_exception(thrown);
+  });
+}
+
+// A hook that throws for one message still gets the others.
+std::exception_ptr PublisherCore::run_hook(const Slice& slice, const std::string& destination,
+                                           const Error& why) {
+  const Batch& batch = *slice.batch;
+  std::exception_ptr thrown;
+  reporting_publisher = this;
+  for (std::uint32_t index = slice.begin; index < slice.end; ++index) {
+    try {
+      outlet_.options().on_undelivered({outlet_.topic(),
+                                        {outlet_.id(), batch.first + index},
+                                        destination,
+                                        why,
+                                        {batch.body().owner(), batch.payload(index)},
+                                        protocol::read_header_block(batch.header_block(index))});
+    } catch (...) {
+      thrown = std::current_exception();
+    }
+  }
+  reporting_publisher = nullptr;
+  return thrown;
+}
+
+void PublisherCore::raise_tallies() {
+  for (const auto& [kind, tally] : tallies_) {
+    const std::string& destination = kind.first;
+    engine_->node().raise(
+        {.kind = Event::Kind::undelivered,
+         .peer = destination,
+         .topic = outlet_.topic(),
+         .cause = tally.why.code(),
+         .message =
+             fmt::format("{} message{} on {} not handled{}{}: {}", tally.count,
+                         tally.count == 1 ? "" : "s", outlet_.topic(),
+                         destination.empty() ? "" : " by ", destination, tally.why.message())});
+  }
+  tallies_.clear();
+}
+
+// Waiting
+
+std::unique_ptr<PublisherCore::Attempt> PublisherCore::watch(
+    bool waits_for_settlement, Function<std::optional<Status>()> answer) {
+  return std::make_unique<Watching>(shared_from_this(), waits_for_settlement, std::move(answer));
+}
+
+Status PublisherCore::undelivered(std::uint64_t count) const {
+  if (count == 0) return {};
+  return Error{
+      Errc::undelivered,
+      fmt::format("{} message{} on {} not handled; the last because: {}", count,
+                  count == 1 ? "" : "s", outlet_.topic(), outlet_.last_failure()->message()),
+      {{"count", std::to_string(count)}}};
+}
+
+std::unique_ptr<PublisherCore::Attempt> PublisherCore::awaiting_subscribers(std::size_t count) {
+  return watch(false, [this, count]() -> std::optional<Status> {
+    if (outlet_.is_closed()) return Errc::closed;
+    return outlet_.subscribers() >= count ? std::optional{Status{}} : std::nullopt;
+  });
+}
+
+std::unique_ptr<PublisherCore::Attempt> PublisherCore::flushing() {
+  const std::uint64_t end = staging_.next_sequence();
+  const std::uint64_t told = engine_->look([&] { return told_; });
+  return watch(true, [this, end, told]() -> std::optional<Status> {
+    if (outlet_.settled_below() < end) return std::nullopt;
+    told_ = outlet_.reported();
+    return undelivered(told_ - told);
+  });
+}
+
+std::unique_ptr<PublisherCore::Attempt> PublisherCore::finishing() {
+  engine_->in_step([&] {
+    stop_output();
+    is_finishing_ = true;
+    outlet_.finish();
+  });
+  return watch(true, [this]() -> std::optional<Status> {
+    // With messages lost and nobody left for Stop, the news should not wait for a new subscriber.
+    const bool has_failed =
+        outlet_.reported() > 0 && outlet_.unsettled_batches() == 0 && !outlet_.is_flowing();
+    if (!outlet_.has_finished() && !outlet_.is_closed() && !has_failed) return std::nullopt;
+    told_ = outlet_.reported();
+    return told_ == 0 && !outlet_.has_finished() ? Status{Errc::closed} : undelivered(told_);
+  });
+}
+
+// Closing
+
+void PublisherCore::unblock() {
+  if (staging_.is_blocked() || flushers_ > 0) give_up_output();
+}
+
+void PublisherCore::stop_output() {
+  if (std::shared_ptr<Signal> sender = staging_.close()) engine_->notify(std::move(sender));
+  is_closing_ = true;
+  collect(Staging::Sealing::always);
+}
+
+bool PublisherCore::is_flushed() const {
+  if (outlet_.is_closed() || outlet_.has_finished()) return true;
+  return outlet_.unsettled_batches() == 0 && (!is_finishing_ || outlet_.reported() > 0);
+}
+
+std::uint64_t PublisherCore::give_up_output() {
+  if (outlet_.is_closed()) return 0;
+  stop_output();
+  outlet_.close();
+  linger_.cancel();
+  raise_tallies();
+  engine_->notify(progress_);
+  engine_->discharge(*this);
+  return outlet_.reported() - told_;
+}
+
+Status PublisherCore::close(const Wait& wait) {
+  engine_->in_step([&] { stop_output(); });
+  const auto flushed = [this] { return is_flushed() ? std::optional{Status{}} : std::nullopt; };
+  const Status waited = complete(watch(true, flushed), wait);
+  const Status left = engine_->in_step([&] { return undelivered(give_up_output()); });
+  // The hook has a claim on what was left, however late that is.
+  const Status told = complete(watch(true, flushed), {});
+  return !left ? left : !waited ? waited : told;
+}
+
+void PublisherCore::close_lingering() {
+  const Time deadline = engine_->in_step([&] {
+    return outlet_.is_flowing() ? later(engine_->node().now(), engine_->linger())
+                                : engine_->absence_deadline();
+  });
+  // The hook or an event has been told of what was left.
+  if (!close(deadline) && Clock::now() >= deadline) {
+    engine_->in_step([&] { engine_->note_absence_ended(); });
+  }
+}
+
+PublisherStats PublisherCore::stats() {
+  const Engine::Step step{*engine_};
+  collect(Staging::Sealing::always);
+  engine_->node().poll();
+  return outlet_.stats();
+}
+
+}  // namespace towpath::detail

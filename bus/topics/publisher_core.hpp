@@ -1,0 +1,98 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "engine/engine.hpp"
+#include "topics/staging.hpp"
+
+namespace towpath::detail {
+
+/// Joins a publisher's senders to its outlet, and its outlet to hooks and waiters.
+class PublisherCore final : public Participant,
+                            public std::enable_shared_from_this<PublisherCore>,
+                            private protocol::Outlet::Observer {
+ public:
+  /// One wait for something. It is asked again at each notice of its signal.
+  class Attempt {
+   public:
+    virtual ~Attempt() = default;
+    [[nodiscard]] virtual std::shared_ptr<Signal> signal() const = 0;
+    [[nodiscard]] virtual std::optional<Status> ask() = 0;
+  };
+
+  /// Within a step.
+  PublisherCore(std::shared_ptr<Engine> engine, std::string topic, protocol::TypeRef type,
+                PublisherOptions options);
+
+  [[nodiscard]] Engine& engine() const noexcept { return *engine_; }
+  [[nodiscard]] Staging& staging() noexcept { return staging_; }
+
+  /// Nothing, if there is no room.
+  std::optional<Status> try_send(Outgoing& message, const Staging::Turn* turn = nullptr);
+
+  [[nodiscard]] std::unique_ptr<Attempt> sending(Outgoing message);
+  [[nodiscard]] std::unique_ptr<Attempt> awaiting_subscribers(std::size_t count);
+  [[nodiscard]] std::unique_ptr<Attempt> flushing();
+  [[nodiscard]] std::unique_ptr<Attempt> finishing();
+
+  Status close(const Wait& wait);
+  void close_lingering();
+  [[nodiscard]] PublisherStats stats();
+
+  void unblock() override;
+  void stop_output() override;
+  [[nodiscard]] bool is_flushed() const override;
+  std::uint64_t give_up_output() override;
+  void withdraw() override { give_up_output(); }
+
+ private:
+  class Sending;
+  class Watching;
+  /// Failures of one kind in one step, which make one event.
+  struct Tally {
+    std::uint64_t count = 0;
+    Error why;
+  };
+
+  void on_released(std::size_t cost) override;
+  void on_undelivered(const Slice& slice, const std::string& destination,
+                      const Error& why) override;
+  void on_progress() override;
+
+  void collect(Staging::Sealing sealing);
+  void collect_unless_behind();
+  /// Returns the last thing that the hook threw.
+  std::exception_ptr run_hook(const Slice& slice, const std::string& destination, const Error& why);
+  void raise_tallies();
+  [[nodiscard]] std::unique_ptr<Attempt> watch(bool waits_for_settlement,
+                                               Function<std::optional<Status>()> answer);
+  [[nodiscard]] Status undelivered(std::uint64_t count) const;
+
+  std::shared_ptr<Engine> engine_;
+  Staging staging_;
+  std::shared_ptr<Signal> progress_ = std::make_shared<Signal>();
+  std::atomic<std::uint64_t> hooks_run_{0};
+
+  // Under the engine's lock.
+  protocol::Outlet outlet_;
+  protocol::Timer linger_;
+  Staging::Collected collected_;
+  std::size_t watchers_ = 0;
+  std::size_t flushers_ = 0;
+  bool is_finishing_ = false;
+  bool is_closing_ = false;
+  std::uint64_t hooks_posted_ = 0;
+  /// How many of the outlet's reports some call has returned.
+  std::uint64_t told_ = 0;
+  std::map<std::pair<std::string, Errc>, Tally> tallies_;
+};
+
+/// Asks until there is an answer, or `wait` ends.
+Status complete(std::unique_ptr<PublisherCore::Attempt> attempt, const Wait& wait);
+[[nodiscard]] Future<void> complete_async(std::unique_ptr<PublisherCore::Attempt> attempt,
+                                          const Wait& wait);
+
+}  // namespace towpath::detail

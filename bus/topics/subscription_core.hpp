@@ -1,0 +1,81 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <towpath/bus/detail/subscribing.hpp>
+#include <vector>
+
+#include "engine/engine.hpp"
+
+namespace towpath::detail {
+
+/// Lends an inbox's messages to threads: slices to a drain's lanes, and single ones as leases.
+/// All but the constructor and the overrides take their own step.
+class SubscriptionCore final : public Participant,
+                               public std::enable_shared_from_this<SubscriptionCore>,
+                               private protocol::Inbox::Observer {
+ public:
+  enum class Outcome { settle, retry, reject, give_back };
+
+  /// Within a step.
+  SubscriptionCore(std::shared_ptr<Engine> engine, std::string pattern, protocol::TypeRef type,
+                   SubscribeOptions options, bool is_tap);
+
+  [[nodiscard]] Engine& engine() const noexcept { return *engine_; }
+  [[nodiscard]] const SubscribeOptions& options() const noexcept { return inbox_.options(); }
+  [[nodiscard]] const std::shared_ptr<Signal>& readable() const noexcept { return readable_; }
+  [[nodiscard]] bool has_more() const noexcept { return has_more_.load(std::memory_order_relaxed); }
+
+  Poll take(Lease& lease);
+  Poll take_batch(std::vector<Lease>& leases, std::size_t most, bool partial);
+  Poll reserve(std::vector<Lease>& leases, std::size_t most);
+  bool start(Lease& lease);
+  Verdict fail(Lease& lease, const Error& error);
+  void conclude(Lease& lease, Outcome outcome, const Error& why);
+
+  Poll refill(Claim& claim);
+  Lease keep(Claim& claim);
+  void rest(Claim& claim);
+
+  void add_workers(std::ptrdiff_t count);
+  Future<void> leave();
+  Status outcome() const;
+  [[nodiscard]] SubscriptionStats stats() const;
+
+  void stop_intake() override { inbox_.leave(); }
+  [[nodiscard]] bool is_running(std::thread::id closer) const override;
+  [[nodiscard]] bool holds_work(std::thread::id closer) const override;
+  void withdraw() override { inbox_.abandon(); }
+
+ private:
+  void on_change() override;
+  void reclaim(const protocol::Inflow* flow) override;
+
+  [[nodiscard]] Poll nothing() const noexcept;
+  [[nodiscard]] Lease lend(Run run);
+  Poll lend_many(std::vector<Lease>& leases, std::size_t most);
+  /// False if the message was taken back, and is no longer the lease's.
+  bool call_in(Lease& lease);
+  void mark_drained(Lease& lease);
+
+  [[nodiscard]] std::size_t slice_size() const noexcept;
+  void settle_done(Claim& claim);
+  void take_back(Claim& claim);
+  [[nodiscard]] Run end_claim(Claim& claim);
+  void check_claims();
+
+  std::shared_ptr<Engine> engine_;
+  std::shared_ptr<Signal> readable_ = std::make_shared<Signal>();
+  std::atomic<bool> has_more_{false};
+
+  // Under the engine's lock.
+  protocol::Inbox inbox_;
+  protocol::Timer watchdog_;
+  std::vector<Claim*> claims_;  // those that hold a slice
+  std::map<std::uint64_t, Run> reserved_;
+  std::uint64_t last_reservation_ = 0;
+  std::map<std::thread::id, std::uint64_t> drained_;  // leases that handlers have, by thread
+  std::vector<Promise<void>> leavers_;
+};
+
+}  // namespace towpath::detail

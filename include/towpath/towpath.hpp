@@ -1,0 +1,7 @@
+#pragma once
+
+// The bus, with the codecs and the runtime.
+
+#include <towpath/bus/bus.hpp>
+#include <towpath/codecs.hpp>
+#include <towpath/runtime.hpp>
