@@ -84,7 +84,7 @@ void FutureCore::publish() noexcept {
   const FutureRef alive{this};
   std::vector<FutureRef> inputs;
   std::unique_lock lock{mutex_};
-  const Job unneeded = std::move(on_cancel_);
+  const Job unneeded = take_cancel_callback();
   if (extras_ != nullptr) inputs.swap(extras_->inputs);
   if (has(is_timed)) extras_->times.finished = Clock::now();
   set(is_ready);
@@ -145,12 +145,21 @@ Errc FutureCore::sleep(Time deadline, const std::stop_token& stop) {
   return Errc::ok;
 }
 
+Job* FutureCore::cancel_callback(bool needed) {
+  return needed || extras_ != nullptr ? &extras().on_cancel : nullptr;
+}
+
+Job FutureCore::take_cancel_callback() {
+  Job* const callback = cancel_callback(false);
+  return callback != nullptr ? std::move(*callback) : Job{};
+}
+
 void FutureCore::on_cancel(Job callback) {
   {
     const std::lock_guard lock{mutex_};
     const std::uint32_t flags = flags_.fetch_or(is_watched);
     if ((flags & is_ready) != 0) return;
-    if ((flags & is_cancelled) == 0) return std::swap(on_cancel_, callback);
+    if ((flags & is_cancelled) == 0) return std::swap(*cancel_callback(true), callback);
   }
   callback();
 }

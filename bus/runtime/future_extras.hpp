@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <towpath/runtime/detail/future_state.hpp>
 
 #include "error_hook.hpp"
@@ -8,6 +9,7 @@ namespace towpath::detail {
 
 struct FutureCore::Extras {
   std::stop_source stop{std::nostopstate};
+  Job on_cancel;
   Function<Status()> finish_hook;
   FutureTimes times;
 

@@ -90,7 +90,7 @@ void FutureCore::cancel() noexcept {
     pending.pop_back();
     std::unique_lock lock{next->mutex_};
     if (next->is_resolving() || !next->set(is_cancelled)) continue;
-    Job callback = std::move(next->on_cancel_);
+    Job callback = next->take_cancel_callback();
     std::stop_source stop{std::nostopstate};
     bool has_inputs = false;
     if (const Extras* const rest = next->extras_) {

@@ -66,7 +66,7 @@ std::size_t Ring::size() const noexcept {
     const Position tail = tail_.load() & ~gate;
     const Position head = head_.load() & ~gate;
     if ((tail_.load() & ~gate) != tail) continue;
-    const Position laps = tail / lap_ - head / lap_;
+    const Position laps = (tail >> std::countr_zero(lap_)) - (head >> std::countr_zero(lap_));
     return laps * capacity_ + (tail & (lap_ - 1)) - (head & (lap_ - 1));
   }
 }

@@ -62,9 +62,16 @@ std::size_t choose(std::span<Choice> choices) {
   return chosen.index;
 }
 
+void ChannelCase::hold() {
+  if (!held_) held_ = channel_->shared_from_this();
+}
+
 bool ChannelCase::attempt() {
   void* const address = value();
   if (address == nullptr) return false;
+  entry_.outcome = Errc::ok;
+  if (channel_->pass_freely(side_, address)) return true;
+  hold();
   entry_.outcome = channel_->attempt(side_, address);
   return entry_.outcome != Errc::timed_out;
 }

@@ -64,6 +64,18 @@ void wake_chain(Entry* chain) noexcept {
   while (chain != nullptr) std::exchange(chain, chain->next)->waiter->wake();
 }
 
+void SmallMutex::lock() noexcept {
+  if (std::uint32_t expected = open; state_.compare_exchange_strong(expected, held)) return;
+  while (state_.exchange(wanted) != open) {
+    syscall(SYS_futex, &state_, FUTEX_WAIT_PRIVATE, wanted, nullptr);
+  }
+}
+
+void SmallMutex::unlock() noexcept {
+  void* const address = &state_;
+  if (state_.exchange(open) == wanted) syscall(SYS_futex, address, FUTEX_WAKE_PRIVATE, 1);
+}
+
 Errc Sleeper::sleep(Time deadline, const std::stop_token& stop) noexcept {
   Errc outcome = Errc::ok;
   const std::stop_callback on_stop{stop, [&] {

@@ -109,7 +109,7 @@ Future<T> adopt(FutureState<T>* state) noexcept {
 template <typename T>
 class Promise {
  public:
-  Promise() : future_{detail::adopt(new detail::FutureState<T>)} {}
+  Promise() : future_{detail::adopt(new detail::PromiseState<T>)} {}
   Promise(Promise&&) noexcept = default;
   Promise& operator=(Promise&& other) noexcept {
     Promise old{std::move(other)};

@@ -15,7 +15,8 @@ namespace towpath {
 
 /// Waits until one of `cases` can take effect, lets exactly that one do so, calls its function on
 /// this thread, and returns its position. Each case that is ready is equally likely. The others
-/// take and send nothing. Write the cases in the call, or keep them in `SelectCase`s.
+/// take and send nothing. A case refers to its arguments: write it in the call, or keep it in a
+/// `SelectCase`.
 template <std::derived_from<detail::Case>... Cases>
   requires(sizeof...(Cases) > 0)
 std::size_t select(Cases&&... cases) {

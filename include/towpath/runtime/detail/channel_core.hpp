@@ -21,12 +21,14 @@ enum class Side : bool { send, receive };
 /// With the mutex free: receivers wait only if nothing is held, senders only if the ring is full,
 /// and each kind is served in order of arrival. A sender's `void*` is a `T`, moved from only on
 /// success; a receiver's is a `std::optional<T>`.
-class ChannelCore {
+class ChannelCore : public std::enable_shared_from_this<ChannelCore> {
  public:
   ChannelCore(std::size_t capacity, std::size_t value_size, std::size_t alignment)
       : ring_{capacity, value_size, alignment}, alignment_{alignment} {}
   virtual ~ChannelCore() = default;
 
+  /// Sends or receives if that needs no lock. Unlike the rest, it needs no hold on the channel.
+  [[nodiscard]] bool pass_freely(Side side, void* value) noexcept;
   /// Sends or receives, waiting as told.
   [[nodiscard]] Errc transfer(Side side, void* value, const Wait& wait);
   /// The same, but `timed_out` at once rather than wait.
@@ -59,7 +61,6 @@ class ChannelCore {
   virtual void destroy(void* slot) noexcept = 0;
   virtual void deliver_returned(void* to) noexcept = 0;
 
-  bool pass_freely(Side side, void* value) noexcept;
   [[nodiscard]] bool is_gated(Side side) const noexcept;
   Errc pass_locked(Side side, void* value, Entry* entry);
   Errc send_locked(void* value, Exclusive& exclusive) noexcept;

@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <mutex>
 #include <optional>
 #include <thread>
 #include <towpath/core/function.hpp>
@@ -112,6 +111,8 @@ class FutureCore {
   void publish() noexcept;
   [[nodiscard]] static Error already_taken();
 
+  /// Where the cancel callback is kept, under the mutex. Null if there is none and not `needed`.
+  virtual Job* cancel_callback(bool needed);
   /// Runs a step.
   virtual void execute() noexcept {}
   /// Destroys the work instead of running it, then fails.
@@ -125,6 +126,7 @@ class FutureCore {
   Errc sleep(Time deadline, const std::stop_token& stop);
   void assist(Time deadline, const std::stop_token& stop);
   void join_bound_thread();
+  Job take_cancel_callback();
   bool take_step(Step step) noexcept { return step_.compare_exchange_strong(step, step + 1); }
   void post_step(ExecutorCore& executor, Step step, const Wait* room) noexcept;
 
@@ -132,11 +134,10 @@ class FutureCore {
   std::atomic<std::uint32_t> flags_{0};
   std::atomic<Step> step_{0};  // odd while one is on offer
 
-  std::mutex mutex_;                        // guards the rest
+  SmallMutex mutex_;                        // guards the rest
   const ExecutorCore* executor_ = nullptr;  // only ever compared
   WaitList waiters_;
   Extras* extras_ = nullptr;
-  Job on_cancel_;
 };
 
 /// Keeps a future's state alive, without a right to its value.
@@ -228,6 +229,14 @@ class FutureState : public FutureCore {
 
  private:
   std::optional<Result<T>> result_;
+};
+
+/// A promise's state has room for a cancel callback, so that setting one allocates nothing.
+template <typename T>
+class PromiseState final : public FutureState<T> {
+  Job* cancel_callback(bool /*needed*/) override { return &on_cancel_; }
+
+  Job on_cancel_;
 };
 
 }  // namespace detail

@@ -43,20 +43,22 @@ std::size_t choose(std::span<Choice> choices);
 
 class ChannelCase : public Case {
  public:
-  ChannelCase(std::shared_ptr<ChannelCore> channel, Side side) noexcept
-      : channel_{std::move(channel)}, side_{side} {}
+  ChannelCase(ChannelCore& channel, Side side) noexcept : channel_{&channel}, side_{side} {}
   bool attempt() override;
   bool enrol(Waiter& waiter) override;
   bool withdraw() override;
+  void own_arguments() override { hold(); }
 
  protected:
+  void hold();
   [[nodiscard]] Errc outcome() const noexcept { return entry_.outcome; }
 
  private:
   /// Null for a value that has been sent.
   virtual void* value() noexcept = 0;
 
-  std::shared_ptr<ChannelCore> channel_;
+  ChannelCore* channel_;
+  std::shared_ptr<ChannelCore> held_;  // once the case may wait, or outlive the caller's handle
   Side side_;
   Entry entry_;
 };
@@ -65,7 +67,7 @@ template <typename T, typename F>
 class ReceiveCase final : public ChannelCase {
  public:
   ReceiveCase(const Receiver<T>& receiver, F function)
-      : ChannelCase{Access::core(receiver), Side::receive}, function_{std::move(function)} {}
+      : ChannelCase{*Access::core(receiver), Side::receive}, function_{std::move(function)} {}
   void finish() override {
     if (outcome() != Errc::ok) return static_cast<void>(function_(Result<T>{outcome()}));
     function_(Result<T>{std::in_place, std::move(*value_)});
@@ -82,7 +84,7 @@ template <typename T, typename F>
 class SendCase final : public ChannelCase {
  public:
   SendCase(const Sender<T>& sender, T* borrowed, std::optional<T> owned, F function)
-      : ChannelCase{Access::core(sender), Side::send},
+      : ChannelCase{*Access::core(sender), Side::send},
         function_{std::move(function)},
         borrowed_{borrowed},
         owned_{std::move(owned)} {}
@@ -94,6 +96,7 @@ class SendCase final : public ChannelCase {
     function_(Status{outcome()});
   }
   void own_arguments() override {
+    hold();
     if (borrowed_ != nullptr) owned_.emplace(std::move(*std::exchange(borrowed_, nullptr)));
   }
 

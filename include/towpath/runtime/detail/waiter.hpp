@@ -64,6 +64,17 @@ class WaitList {
 /// Wakes what `claim_first` or `claim_all` returned. No lock may be held.
 void wake_chain(Entry* chain) noexcept;
 
+/// A mutex in four bytes, for objects that are made by the million.
+class SmallMutex {
+ public:
+  void lock() noexcept;
+  void unlock() noexcept;
+
+ private:
+  enum : std::uint32_t { open, held, wanted };
+  std::atomic<std::uint32_t> state_{open};
+};
+
 /// A waiter that blocks its thread, once.
 class Sleeper final : public Waiter {
  public:
