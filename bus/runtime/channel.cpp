@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <towpath/runtime/detail/channel_core.hpp>
 
 #include "spin.hpp"
@@ -65,6 +66,10 @@ bool ChannelCore::is_gated(Side side) const noexcept {
   return side == Side::send ? ring_.back_gated() : ring_.front_gated() || closed();
 }
 
+bool ChannelCore::is_stuck(Side side) const noexcept {
+  return ring_.size() == (side == Side::send ? capacity() : 0) && !is_gated(side);
+}
+
 Errc ChannelCore::send_locked(void* value, Exclusive& exclusive) noexcept {
   if (closed_) return Errc::closed;
   if (Entry* const receiver = receivers_.claim_first()) {
@@ -107,9 +112,7 @@ Errc ChannelCore::pass_locked(Side side, void* value, Entry* entry) {
 
 Errc ChannelCore::attempt(Side side, void* value) {
   if (pass_freely(side, value)) return Errc::ok;
-  // Polling a channel that is plainly full or empty leaves the other side undisturbed.
-  const std::size_t stuck_at = side == Side::send ? ring_.capacity() : 0;
-  if (ring_.size() == stuck_at && !is_gated(side)) return Errc::timed_out;
+  if (is_stuck(side)) return Errc::timed_out;
   if (pass_freely(side, value)) return Errc::ok;
   return pass_locked(side, value, nullptr);
 }
@@ -122,6 +125,11 @@ Errc ChannelCore::transfer(Side side, void* value, const Wait& wait) {
   if (const bool stopped = wait.stop_token().stop_requested(); stopped || wait.is_try()) {
     const Errc outcome = attempt(side, value);
     return outcome == Errc::timed_out && stopped ? Errc::cancelled : outcome;
+  }
+  // A full channel has work for its receivers for a while. Following right behind them would take
+  // away each cache line as they read it.
+  if (side == Side::send && !is_gated(side)) {
+    relax(static_cast<unsigned>(std::min<std::size_t>(capacity() / 4, 256)));
   }
   for (Spin spin; !is_gated(side) && spin.again();) {
     if (pass_freely(side, value)) return Errc::ok;

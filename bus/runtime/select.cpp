@@ -39,7 +39,7 @@ Choice wait_for_any(std::span<Choice> choices) {
   Time deadline = Time::max();
   Choice fallback{};
   for (const Choice& choice : choices) {
-    if (const Time time = choice.option->deadline(); time < deadline) {
+    if (const Time time = choice.option->begin_wait(); time < deadline) {
       deadline = time;
       fallback = choice;
     }
@@ -71,6 +71,7 @@ bool ChannelCase::attempt() {
   if (address == nullptr) return false;
   entry_.outcome = Errc::ok;
   if (channel_->pass_freely(side_, address)) return true;
+  if (channel_->is_stuck(side_)) return false;
   hold();
   entry_.outcome = channel_->attempt(side_, address);
   return entry_.outcome != Errc::timed_out;

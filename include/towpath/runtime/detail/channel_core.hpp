@@ -29,6 +29,8 @@ class ChannelCore : public std::enable_shared_from_this<ChannelCore> {
 
   /// Sends or receives if that needs no lock. Unlike the rest, it needs no hold on the channel.
   [[nodiscard]] bool pass_freely(Side side, void* value) noexcept;
+  /// Whether it is plain, without disturbing the other side, that an attempt would fail.
+  [[nodiscard]] bool is_stuck(Side side) const noexcept;
   /// Sends or receives, waiting as told.
   [[nodiscard]] Errc transfer(Side side, void* value, const Wait& wait);
   /// The same, but `timed_out` at once rather than wait.

@@ -25,8 +25,8 @@ class Case {
   virtual bool enrol(Waiter& /*waiter*/) { return true; }
   /// Undoes `enrol`. True if the case took effect meanwhile.
   virtual bool withdraw() { return false; }
-  /// When the case is taken if no other is; asked once, when none was ready.
-  [[nodiscard]] virtual Time deadline() const { return Time::max(); }
+  /// Called once, if no case was ready. Returns when this one is taken if no other is.
+  virtual Time begin_wait() { return Time::max(); }
   /// Calls the user's function.
   virtual void finish() = 0;
   /// The case is about to outlive the expression that made it.
@@ -47,6 +47,10 @@ class ChannelCase : public Case {
   bool attempt() override;
   bool enrol(Waiter& waiter) override;
   bool withdraw() override;
+  Time begin_wait() override {
+    hold();
+    return Time::max();
+  }
   void own_arguments() override { hold(); }
 
  protected:
@@ -195,7 +199,7 @@ class TimeCase final : public Case {
       : limit_{std::move(limit)}, is_absolute_{is_absolute}, function_{std::move(function)} {}
   // A time that has passed is a ready case like any other, so a busy channel cannot starve it.
   bool attempt() override { return is_absolute_ && Clock::now() >= limit_.deadline(); }
-  [[nodiscard]] Time deadline() const override { return limit_.deadline(); }
+  Time begin_wait() override { return limit_.deadline(); }
   void finish() override { function_(); }
 
  private:
