@@ -36,7 +36,7 @@ Error executor_gone() {
 /// the dropping thread may be the source's own.
 class DrainCore::Turn {
  public:
-  Turn(std::shared_ptr<DrainCore> drain, Lane& lane) noexcept
+  Turn(std::shared_ptr<DrainCore> drain, DrainLane& lane) noexcept
       : drain_{std::move(drain)}, lane_{&lane} {}
   Turn(Turn&&) noexcept = default;
   ~Turn() {
@@ -50,7 +50,7 @@ class DrainCore::Turn {
 
  private:
   std::shared_ptr<DrainCore> drain_;
-  Lane* lane_;
+  DrainLane* lane_;
 };
 
 void DrainCore::OnShutdown::operator()() const noexcept {
@@ -66,7 +66,7 @@ void DrainCore::OnShutdown::operator()() const noexcept {
 Future<void> DrainCore::start(Signal& readable) {
   readable_ = &readable;
   self_ = shared_from_this();
-  Lane& scout = add_scout();
+  DrainLane& scout = add_scout();
   on_cancel(promise_, [self = self_] { self->stop(Errc::cancelled, true); });
   on_closing_.emplace(Access::core(executor_)->closing(), OnShutdown{this, true});
   on_cancelling_.emplace(Access::core(executor_)->cancelling(), OnShutdown{this, false});
@@ -74,13 +74,13 @@ Future<void> DrainCore::start(Signal& readable) {
   return promise_.future();
 }
 
-void DrainCore::post(Lane& lane) noexcept {
+void DrainCore::post(DrainLane& lane) noexcept {
   static_cast<void>(post_unbounded(executor_, Turn{shared_from_this(), lane}));
 }
 
-Lane& DrainCore::add_scout() {
+DrainLane& DrainCore::add_scout() {
   if (spare_.empty()) spare_.push_back(lanes_.emplace_back(make_lane()).get());
-  Lane& lane = *spare_.back();
+  DrainLane& lane = *spare_.back();
   spare_.pop_back();
   lane.is_scout = true;
   watch_ = Watch::scouting;
@@ -98,12 +98,12 @@ bool DrainCore::listen(Signal::Key key) noexcept {
 void DrainCore::wake() noexcept {
   std::unique_lock lock{mutex_};
   const std::shared_ptr<DrainCore> alive = self_;
-  Lane& scout = add_scout();
+  DrainLane& scout = add_scout();
   lock.unlock();
   post(scout);
 }
 
-void DrainCore::pass_watch(Lane& lane) {
+void DrainCore::pass_watch(DrainLane& lane) {
   lane.is_scout = false;
   std::optional<Signal::Key> key;
   if (concurrency_ > 1) {
@@ -114,12 +114,12 @@ void DrainCore::pass_watch(Lane& lane) {
   watch_ = Watch::none;
   if (stopping_ || ended_ || lanes_.size() - spare_.size() == concurrency_) return;
   if (key && listen(*key)) return;
-  Lane& scout = add_scout();
+  DrainLane& scout = add_scout();
   lock.unlock();
   post(scout);
 }
 
-bool DrainCore::renew_slice(Lane& lane) {
+bool DrainCore::renew_slice(DrainLane& lane) {
   if (stopping_) return false;
   if (const Time now = Clock::now(); now >= lane.slice_end) {
     if (Access::core(executor_)->has_backlog()) return false;
@@ -133,13 +133,13 @@ bool DrainCore::renew_slice(Lane& lane) {
   return true;
 }
 
-void DrainCore::run(Lane& lane) {
+void DrainCore::run(DrainLane& lane) {
   lane.slice_end = Clock::now() + time_slice;
   lane.looks = 0;
   lane.tick = slice_tick.load() - 1;
   bool found_nothing = false;
   for (bool is_first = true;; is_first = false) {
-    while (lane.phase != Lane::Phase::free) {
+    while (lane.phase != DrainLane::Phase::free) {
       if (lane.awaited && !lane.awaited->ready()) return suspend(lane);
       work_on_tickets(lane);
     }
@@ -158,34 +158,34 @@ void DrainCore::run(Lane& lane) {
   }
 }
 
-void DrainCore::work_on_tickets(Lane& lane) {
+void DrainCore::work_on_tickets(DrainLane& lane) {
   const FutureRef awaited = std::move(lane.awaited);
   if (awaited) {
     const std::lock_guard lock{mutex_};
     lane.suspended_on = {};
   }
-  if (lane.phase == Lane::Phase::attempted) {
+  if (lane.phase == DrainLane::Phase::attempted) {
     if (awaited) lane.status = awaited->status();
     const std::optional<Duration> delay = settle(lane);
-    lane.phase = delay ? Lane::Phase::due : Lane::Phase::free;
+    lane.phase = delay ? DrainLane::Phase::due : DrainLane::Phase::free;
     if (!delay) return;
     // Never zero, so that even endless retries give up the thread.
     const Future<void> back_off = sleep_async(std::max(*delay, Duration{1}));
     lane.awaited = FutureRef{Access::core(back_off)};
   } else if (stopping_) {
     give_back(lane);
-    lane.phase = Lane::Phase::free;
+    lane.phase = DrainLane::Phase::free;
   } else {
     attempt(lane);
-    lane.phase = Lane::Phase::attempted;
+    lane.phase = DrainLane::Phase::attempted;
   }
 }
 
-void DrainCore::suspend(Lane& lane) {
+void DrainCore::suspend(DrainLane& lane) {
   const FutureRef awaited = lane.awaited;
   std::unique_lock lock{mutex_};
   lane.suspended_on = awaited;
-  lane.is_backing_off = lane.phase == Lane::Phase::due;
+  lane.is_backing_off = lane.phase == DrainLane::Phase::due;
   const bool cut_short = interrupting_ || (stopping_ && lane.is_backing_off);
   lock.unlock();
   if (cut_short) awaited->cancel();
@@ -193,7 +193,7 @@ void DrainCore::suspend(Lane& lane) {
 }
 
 // False if the lane must look again first.
-bool DrainCore::retire(Lane& lane, Poll poll, std::optional<Signal::Key> key) {
+bool DrainCore::retire(DrainLane& lane, Poll poll, std::optional<Signal::Key> key) {
   std::unique_lock lock{mutex_};
   if (poll == Poll::ended) ended_ = true;
   if (lane.is_scout || watch_ == Watch::none) {
@@ -215,7 +215,7 @@ void DrainCore::stop(Error why, bool interrupt_handlers) noexcept {
   if (finished_) return;
   if (!stopping_.exchange(true)) failure_ = std::move(why);
   interrupting_ = interrupting_ || interrupt_handlers;
-  for (const std::unique_ptr<Lane>& lane : lanes_) {
+  for (const std::unique_ptr<DrainLane>& lane : lanes_) {
     if (lane->suspended_on && (interrupting_ || lane->is_backing_off)) {
       waits.push_back(lane->suspended_on);
     }

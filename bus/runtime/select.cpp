@@ -1,4 +1,3 @@
-#include <random>
 #include <towpath/runtime/select.hpp>
 #include <vector>
 
@@ -8,13 +7,19 @@ namespace towpath {
 namespace detail {
 namespace {
 
+/// A linear congruential generator with Knuth's constants, scaled without a division.
+std::size_t random_below(std::size_t bound) noexcept {
+  thread_local std::uint64_t state = 0;
+  if (state == 0) state = static_cast<std::uint64_t>(Clock::now().time_since_epoch().count());
+  state = state * 6364136223846793005U + 1442695040888963407U;
+  return static_cast<std::size_t>((state >> 32) * bound >> 32);
+}
+
 /// Tries the cases in a random order, shuffling only as far as it gets.
 const Choice* attempt_any(std::span<Choice> choices) {
-  thread_local std::minstd_rand random{
-      static_cast<std::minstd_rand::result_type>(Clock::now().time_since_epoch().count())};
   for (std::size_t i = 0; i < choices.size(); ++i) {
     if (const std::size_t left = choices.size() - i; left > 1) {
-      std::swap(choices[i], choices[i + random() % left]);
+      std::swap(choices[i], choices[i + random_below(left)]);
     }
     if (choices[i].option->attempt()) return &choices[i];
   }

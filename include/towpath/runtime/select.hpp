@@ -17,7 +17,7 @@ namespace towpath {
 /// this thread, and returns its position. Each case that is ready is equally likely. The others
 /// take and send nothing. A case refers to its arguments: write it in the call, or keep it in a
 /// `SelectCase`.
-template <std::derived_from<detail::Case>... Cases>
+template <std::derived_from<detail::Alternative>... Cases>
   requires(sizeof...(Cases) > 0)
 std::size_t select(Cases&&... cases) {
   std::size_t index = 0;
@@ -29,14 +29,14 @@ std::size_t select(Cases&&... cases) {
 /// thread at a time. A send case takes over its value, and once that is sent is never ready again.
 class SelectCase {
  public:
-  template <std::derived_from<detail::Case> C>
+  template <std::derived_from<detail::Alternative> C>
   SelectCase(C option) : core_{std::make_unique<C>(std::move(option))} {
     core_->own_arguments();
   }
 
  private:
   friend struct detail::Access;
-  std::unique_ptr<detail::Case> core_;
+  std::unique_ptr<detail::Alternative> core_;
 };
 
 /// Throws if the list is empty.

@@ -18,13 +18,13 @@ namespace towpath::detail {
 extern std::atomic<std::uint32_t> slice_tick;
 
 /// One unit of a drain's concurrency. It is on a thread, queued for one, waiting, or spare.
-struct Lane {
+struct DrainLane {
   enum class Phase {
     free,       ///< It holds no ticket.
     due,        ///< Its tickets are to be started.
     attempted,  ///< Its tickets are to be settled with `status`.
   };
-  virtual ~Lane() = default;
+  virtual ~DrainLane() = default;
 
   Phase phase = Phase::free;
   Status status;
@@ -55,14 +55,14 @@ class DrainCore : public std::enable_shared_from_this<DrainCore>, private Waiter
 
  protected:
   /// Whether a lane may go straight on to another item.
-  [[nodiscard]] bool may_continue(const Lane& lane) const noexcept {
+  [[nodiscard]] bool may_continue(const DrainLane& lane) const noexcept {
     return slice_tick.load(std::memory_order_relaxed) == lane.tick &&
            !stopping_.load(std::memory_order_relaxed);
   }
   /// The same, at more cost, when `may_continue` said no.
-  [[nodiscard]] bool renew_slice(Lane& lane);
+  [[nodiscard]] bool renew_slice(DrainLane& lane);
   /// A scout calls this on finding work, before it starts on it.
-  void pass_watch(Lane& lane);
+  void pass_watch(DrainLane& lane);
   void stop(Error why, bool interrupt_handlers) noexcept;
 
   AnyExecutor executor_;
@@ -76,27 +76,27 @@ class DrainCore : public std::enable_shared_from_this<DrainCore>, private Waiter
     void operator()() const noexcept;
   };
 
-  virtual std::unique_ptr<Lane> make_lane() = 0;
+  virtual std::unique_ptr<DrainLane> make_lane() = 0;
   /// Handles items, or takes tickets and sets the phase. `ready` if there may be more.
-  virtual Poll advance(Lane& lane) = 0;
+  virtual Poll advance(DrainLane& lane) = 0;
   virtual bool has_more() = 0;
   [[nodiscard]] virtual bool is_sealed() const noexcept = 0;
   /// Starts the lane's tickets and calls the handler, which sets `status` or `awaited`.
-  virtual void attempt(Lane& lane) = 0;
+  virtual void attempt(DrainLane& lane) = 0;
   /// Reports `status`. Keeps the tickets that are to be retried, if any, and says when.
-  virtual std::optional<Duration> settle(Lane& lane) = 0;
-  virtual void give_back(Lane& lane) = 0;
+  virtual std::optional<Duration> settle(DrainLane& lane) = 0;
+  virtual void give_back(DrainLane& lane) = 0;
   /// Destroys the handler and the source, and returns the source's outcome if it `ended`.
   virtual Status dismantle(bool ended) = 0;
 
   void wake() noexcept override;
-  void run(Lane& lane);
-  void work_on_tickets(Lane& lane);
-  void suspend(Lane& lane);
-  void post(Lane& lane) noexcept;
-  bool retire(Lane& lane, Poll poll, std::optional<Signal::Key> key);
+  void run(DrainLane& lane);
+  void work_on_tickets(DrainLane& lane);
+  void suspend(DrainLane& lane);
+  void post(DrainLane& lane) noexcept;
+  bool retire(DrainLane& lane, Poll poll, std::optional<Signal::Key> key);
   void finish_if_done(std::unique_lock<std::mutex>& lock) noexcept;
-  Lane& add_scout();
+  DrainLane& add_scout();
   bool listen(Signal::Key key) noexcept;
 
   const std::size_t concurrency_;
@@ -105,8 +105,8 @@ class DrainCore : public std::enable_shared_from_this<DrainCore>, private Waiter
   std::atomic<bool> stopping_{false};
 
   std::mutex mutex_;  // guards the rest
-  std::vector<std::unique_ptr<Lane>> lanes_;
-  std::vector<Lane*> spare_;
+  std::vector<std::unique_ptr<DrainLane>> lanes_;
+  std::vector<DrainLane*> spare_;
   Watch watch_ = Watch::none;
   Entry entry_;
   Status failure_;

@@ -13,7 +13,7 @@ namespace towpath::detail {
 template <Source S, typename Handler, bool batched>
 class Drain final : public DrainCore {
   using Ticket = typename S::Ticket;
-  struct LoadedLane : Lane, Load<Ticket> {};
+  struct LoadedLane : DrainLane, Load<Ticket> {};
 
  public:
   Drain(AnyExecutor executor, std::size_t concurrency, S source, Handler handler,
@@ -34,7 +34,7 @@ class Drain final : public DrainCore {
       return source.invoke(tickets.front(), handler);
     }
   }
-  static LoadedLane& loaded(Lane& lane) noexcept { return static_cast<LoadedLane&>(lane); }
+  static LoadedLane& loaded(DrainLane& lane) noexcept { return static_cast<LoadedLane&>(lane); }
   template <typename F>
   static Status status_of(F function) noexcept {
     if constexpr (std::is_void_v<Unwrapped<std::invoke_result_t<F&>>>) {
@@ -44,9 +44,9 @@ class Drain final : public DrainCore {
     }
   }
 
-  std::unique_ptr<Lane> make_lane() override { return std::make_unique<LoadedLane>(); }
+  std::unique_ptr<DrainLane> make_lane() override { return std::make_unique<LoadedLane>(); }
 
-  Poll advance(Lane& base) override {
+  Poll advance(DrainLane& base) override {
     LoadedLane& lane = loaded(base);
     // A handler that finishes later may refer to its item until then, so it needs a ticket.
     if constexpr (!batched &&
@@ -57,7 +57,7 @@ class Drain final : public DrainCore {
     const Poll poll =
         feed_ ? feed_->take(*source_, lane, most_) : source_->reserve(lane.tickets, most_);
     if (poll != Poll::ready) return poll;
-    lane.phase = Lane::Phase::due;
+    lane.phase = DrainLane::Phase::due;
     if (lane.is_scout) pass_watch(lane);
     return poll;
   }
@@ -72,7 +72,7 @@ class Drain final : public DrainCore {
       if (!status) [[unlikely]] {
         lane.tickets.push_back(cursor.keep());
         lane.status = std::move(status);
-        lane.phase = Lane::Phase::attempted;
+        lane.phase = DrainLane::Phase::attempted;
         break;
       }
       cursor.succeed();
@@ -100,7 +100,7 @@ class Drain final : public DrainCore {
     }
   }
 
-  void attempt(Lane& base) override {
+  void attempt(DrainLane& base) override {
     LoadedLane& lane = loaded(base);
     keep_if(lane.tickets, [&](Ticket& ticket) { return source_->start(ticket); });
     lane.status = lane.key_status;
@@ -115,7 +115,7 @@ class Drain final : public DrainCore {
     });
   }
 
-  std::optional<Duration> settle(Lane& lane) override {
+  std::optional<Duration> settle(DrainLane& lane) override {
     std::optional<Duration> delay;
     keep_if(loaded(lane).tickets, [&](Ticket& ticket) {
       if (lane.status) {
@@ -131,7 +131,7 @@ class Drain final : public DrainCore {
     return delay;
   }
 
-  void give_back(Lane& lane) override {
+  void give_back(DrainLane& lane) override {
     for (Ticket& ticket : loaded(lane).tickets) source_->give_back(ticket);
     loaded(lane).tickets.clear();
   }

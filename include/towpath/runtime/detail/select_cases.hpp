@@ -13,11 +13,11 @@ namespace towpath::detail {
 
 /// One way for a select to end. No attempt is made while any case is enrolled, and only one party
 /// can claim the select's waiter while they are, so exactly one case takes effect.
-class Case {
+class Alternative {
  public:
-  Case() = default;
-  Case(Case&&) = default;
-  virtual ~Case() = default;
+  Alternative() = default;
+  Alternative(Alternative&&) = default;
+  virtual ~Alternative() = default;
 
   /// Takes effect now, if it can without waiting.
   virtual bool attempt() { return false; }
@@ -34,14 +34,14 @@ class Case {
 };
 
 struct Choice {
-  Case* option;
+  Alternative* option;
   std::size_t index;
 };
 
 /// Shuffles `choices`, finishes one, and returns its index.
 std::size_t choose(std::span<Choice> choices);
 
-class ChannelCase : public Case {
+class ChannelCase : public Alternative {
  public:
   ChannelCase(ChannelCore& channel, Side side) noexcept : channel_{&channel}, side_{side} {}
   bool attempt() override;
@@ -114,7 +114,7 @@ class SendCase final : public ChannelCase {
 
 /// Receives from anything with `receive` and a signal. `S` is a handle, or a reference to one.
 template <typename S, typename F>
-class SourceCase final : public Case {
+class SourceCase final : public Alternative {
  public:
   SourceCase(S source, F function)
       : source_{std::forward<S>(source)}, function_{std::move(function)} {}
@@ -142,7 +142,7 @@ class SourceCase final : public Case {
 };
 
 template <typename T, typename F>
-class FutureCase final : public Case {
+class FutureCase final : public Alternative {
  public:
   FutureCase(Future<T> future, F function)
       : future_{std::move(future)}, function_{std::move(function)} {}
@@ -164,7 +164,7 @@ class FutureCase final : public Case {
 };
 
 template <typename F>
-class StopCase final : public Case {
+class StopCase final : public Alternative {
  public:
   StopCase(std::stop_token stop, F function)
       : stop_{std::move(stop)}, function_{std::move(function)} {}
@@ -193,7 +193,7 @@ class StopCase final : public Case {
 };
 
 template <typename F>
-class TimeCase final : public Case {
+class TimeCase final : public Alternative {
  public:
   TimeCase(Wait limit, bool is_absolute, F function)
       : limit_{std::move(limit)}, is_absolute_{is_absolute}, function_{std::move(function)} {}
