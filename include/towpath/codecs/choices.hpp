@@ -50,7 +50,7 @@ struct EmptyCodec {
 };
 
 template <Codec Payload>
-struct Case {
+struct TagCase {
   std::uint8_t tag;
   [[no_unique_address]] Payload payload;
 };
@@ -81,7 +81,7 @@ class TaggedCodec {
   using value_type = std::variant<ValueOf<Payloads>...>;
   static constexpr std::size_t min_size = 1;
 
-  constexpr explicit TaggedCodec(Case<Payloads>... each)
+  constexpr explicit TaggedCodec(TagCase<Payloads>... each)
       : tags_{each.tag...}, payloads_{std::move(each.payload)...} {
     for (std::size_t index = 0; index < cases; ++index) {
       if (index_of(tags_[index]) != index) tag_repeated(tags_[index]);
@@ -161,14 +161,14 @@ template <Codec Base>
 
 /// A case of `tagged` with a payload. A tag outside 0 to 255 throws.
 template <detail::Tag Tag, Codec Payload>
-[[nodiscard]] constexpr detail::Case<Payload> tag(Tag number, Payload payload) {
+[[nodiscard]] constexpr detail::TagCase<Payload> tag(Tag number, Payload payload) {
   return {detail::tag_byte(number), std::move(payload)};
 }
 
 /// A case with no payload, which decodes as `Signal{}`.
 template <std::default_initializable Signal, detail::Tag Tag>
   requires std::is_empty_v<Signal>
-[[nodiscard]] constexpr detail::Case<detail::EmptyCodec<Signal>> tag(Tag number) {
+[[nodiscard]] constexpr detail::TagCase<detail::EmptyCodec<Signal>> tag(Tag number) {
   return {detail::tag_byte(number), {}};
 }
 
@@ -178,7 +178,7 @@ template <std::default_initializable Signal, detail::Tag Tag>
 ///   tagged(tag(0, f64), tag<Pause>(2), tag(7, string))   // std::variant<double, Pause,
 ///   std::string>
 template <Codec... Payloads>
-[[nodiscard]] constexpr detail::TaggedCodec<Payloads...> tagged(detail::Case<Payloads>... cases) {
+[[nodiscard]] constexpr detail::TaggedCodec<Payloads...> tagged(detail::TagCase<Payloads>... cases) {
   return detail::TaggedCodec<Payloads...>{std::move(cases)...};
 }
 
