@@ -153,8 +153,10 @@ class DescriptorOutput final : public OutputDevice {
         return ::send(number, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
       }
       // A pipe that is ready promises only this much room, and more could block past the wait.
-      const std::size_t most = can_end_early(wait) ? PIPE_BUF : bytes.size();
-      return write_without_sigpipe(number, bytes.first(std::min(most, bytes.size())));
+      const bool must_ration = bytes.size() > PIPE_BUF && can_end_early(wait) &&
+                               (::fcntl(number, F_GETFL) & O_NONBLOCK) == 0;
+      const std::size_t most = must_ration ? PIPE_BUF : bytes.size();
+      return write_without_sigpipe(number, bytes.first(most));
     });
   }
 

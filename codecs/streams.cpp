@@ -95,13 +95,16 @@ Result<bool> Input::start(Reader& in, const Wait& wait) {
   recycle();
   wait_ = &wait;
   started_.reset();
-  if (pending().empty()) {
-    failure_ = {};
-    receive(1);
+  failure_ = {};
+  // Decoding again is futile until what the last attempt lacked has come, or has passed the limit.
+  const std::uint64_t lacked = wanted_ > offset_ ? wanted_ - offset_ : 1;
+  const auto needed =
+      static_cast<std::size_t>(std::min<std::uint64_t>(lacked - 1, limits_.max_bytes) + 1);
+  if (pending().size() < needed) {
+    receive(needed);
     if (!failure_) return failure_.error();
-    if (pending().empty()) return false;
+    if (pending().empty() || !device_) return false;
   }
-  if (offset_ + pending().size() < wanted_ && pending().size() <= limits_.max_bytes) return false;
   aim(in);
   return true;
 }
@@ -114,12 +117,11 @@ Result<bool> Input::finish(Reader& in, Status status) {
     offset_ += size;
     return true;
   }
+  const bool ran_out = ReaderAccess::wanted(in) != 0 && failure_.code() != Errc::limit_exceeded;
+  wanted_ = ran_out ? ReaderAccess::wanted(in) : 0;
   // What stopped the device matters, not where in the value that happened.
   if (!failure_) return failure_.error();
-  if (const std::uint64_t wanted = ReaderAccess::wanted(in); !device_ && wanted != 0) {
-    wanted_ = wanted;
-    return false;
-  }
+  if (ran_out && !device_) return false;
   return located(std::move(status), in).error();
 }
 
@@ -135,7 +137,6 @@ Output& Output::operator=(Output&& other) noexcept {
     device_ = std::move(other.device_);
     writer_ = std::move(other.writer_);
     sent_ = other.sent_;
-    written_ = other.written_;
     has_given_up_ = other.has_given_up_;
   }
   return *this;
@@ -148,7 +149,6 @@ Status Output::drain(const Wait& wait) {
     has_given_up_ = !count;
     if (!count) return count.status();
     sent_ += *count;
-    written_ += *count;
   }
   if (sent_ > most_kept) writer_ = Writer{};
   writer_.clear();

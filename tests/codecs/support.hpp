@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <towpath/codecs.hpp>
+#include <towpath/codecs/testing.hpp>
 
 namespace tc = towpath::codecs;
 using towpath::Bytes;
@@ -47,4 +48,15 @@ testing::AssertionResult fails(const Result<T>& result, Errc code, std::string_v
     return testing::AssertionSuccess();
   }
   return testing::AssertionFailure() << to_string(result.code()) << ": " << outcome(result);
+}
+
+/// Pins the bytes of `value`, and checks that they decode to it, however they are split or cut.
+template <towpath::Codec C>
+testing::AssertionResult pinned(const C& codec, const typename C::value_type& value,
+                                std::string_view expected) {
+  const Result<Bytes> bytes = towpath::encode(codec, value);
+  if (!bytes) return testing::AssertionFailure() << outcome(bytes);
+  if (hex(*bytes) != expected) return testing::AssertionFailure() << "it is " << hex(*bytes);
+  const Status checked = towpath::check_codec(codec, {value});
+  return checked ? testing::AssertionSuccess() : testing::AssertionFailure() << outcome(checked);
 }

@@ -178,7 +178,8 @@ template <std::default_initializable Signal, detail::Tag Tag>
 ///   tagged(tag(0, f64), tag<Pause>(2), tag(7, string))   // std::variant<double, Pause,
 ///   std::string>
 template <Codec... Payloads>
-[[nodiscard]] constexpr detail::TaggedCodec<Payloads...> tagged(detail::TagCase<Payloads>... cases) {
+[[nodiscard]] constexpr detail::TaggedCodec<Payloads...> tagged(
+    detail::TagCase<Payloads>... cases) {
   return detail::TaggedCodec<Payloads...>{std::move(cases)...};
 }
 

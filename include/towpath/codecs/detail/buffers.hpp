@@ -49,6 +49,8 @@ class Input final : private ByteSource {
   void append(ByteView bytes);
   void forbid_views() noexcept { is_transient_ = true; }
   [[nodiscard]] std::uint64_t offset() const noexcept { return offset_; }
+  /// Whether the last attempt ended because the device had nothing more in time.
+  [[nodiscard]] bool is_starved() const noexcept { return failure_.code() == Errc::timed_out; }
 
   /// Decodes the next value. False if there is none: at the device's end or, without a device,
   /// until more is appended.
@@ -121,8 +123,6 @@ class Output {
 
   [[nodiscard]] Writer& writer() noexcept { return writer_; }
   [[nodiscard]] bool is_full() const noexcept { return writer_.size() >= block_bytes; }
-  /// How many bytes the device has taken.
-  [[nodiscard]] std::uint64_t written() const noexcept { return written_; }
   /// Writes what is buffered. After a failure the rest is still there.
   Status drain(const Wait& wait);
   Status flush(const Wait& wait);
@@ -135,7 +135,6 @@ class Output {
   std::unique_ptr<OutputDevice> device_;
   Writer writer_;
   std::size_t sent_ = 0;  // of the bytes in `writer_`
-  std::uint64_t written_ = 0;
   bool has_given_up_ = false;
 };
 
