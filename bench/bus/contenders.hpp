@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <string>
+
+#include "bus/trial.hpp"
+
+namespace bench {
+
+/// One way to move messages: a role for the producer's process, and one for each consumer's.
+struct Contender {
+  std::string name;
+  std::function<void(Board&)> produce;
+  std::function<void(Board&)> consume;
+  /// Starts whatever else it needs, such as a broker, in the same trial.
+  std::function<void(Board&)> serve = {};
+};
+
+Contender towpath_stream(std::size_t size, int subscribers = 1);
+Contender towpath_flights();
+Contender towpath_steady();
+
+Contender zeromq_stream(std::size_t size);
+Contender zeromq_zero_copy(std::size_t size);
+Contender zeromq_with_workers(std::size_t size);
+Contender zeromq_fan_out(std::size_t size, int subscribers);
+Contender zeromq_flights();
+Contender zeromq_steady();
+
+Contender tcp_stream(std::size_t size);
+
+}  // namespace bench

@@ -1,0 +1,101 @@
+// Topics against their peers: separate processes over loopback TCP.
+#include <fmt/core.h>
+
+#include <cstdlib>
+#include <list>
+
+#include "bus/contenders.hpp"
+#include "support/compare.hpp"
+
+namespace bench {
+namespace {
+
+/// A contender's runs, and what each cost beside its main figure.
+struct Record {
+  Contender contender;
+  std::vector<double> first = {};
+  std::vector<double> second = {};
+};
+
+std::vector<Usage> run_trial(Trial& trial, const Contender& contender, int consumers) {
+  if (contender.serve) trial.start(contender.serve);
+  trial.start(contender.produce);
+  for (int i = 0; i < consumers; ++i) trial.start(contender.consume);
+  return trial.join();
+}
+
+/// Millions of messages sent in a second, until the last was read.
+double run_rate(Record& record, int consumers) {
+  Trial trial;
+  Usage total;
+  for (const Usage& process : run_trial(trial, record.contender, consumers)) {
+    total = {total.cpu_seconds + process.cpu_seconds, total.peak_mib + process.peak_mib};
+  }
+  const Board& board = trial.board();
+  const auto copies = static_cast<std::uint64_t>(consumers);
+  require(board.received == copies * board.sent, "every message arrives");
+  require(board.received_sum == copies * board.sent_sum, "the checksums agree");
+  const auto sent = static_cast<double>(board.sent);
+  record.first.push_back(total.cpu_seconds / sent * 1e9);
+  record.second.push_back(total.peak_mib);
+  return sent / board.seconds() / 1e6;
+}
+
+double run_latency(Record& record) {
+  Trial trial;
+  run_trial(trial, record.contender, 1);
+  record.first.push_back(trial.board().figures[1]);
+  return trial.board().figures[0];
+}
+
+/// The first contender is ours. With BENCH_PEERS, only peers whose names hold it run.
+std::list<Record> compare(const Suite& suite, const std::string& name, std::string_view unit,
+                          const std::vector<Contender>& contenders,
+                          const std::function<double(Record&)>& run) {
+  if (!suite.wants(name)) return {};
+  const char* chosen = std::getenv("BENCH_PEERS");
+  std::list<Record> records;
+  std::vector<Side> sides;
+  for (const Contender& contender : contenders) {
+    if (!sides.empty() && chosen != nullptr && contender.name.find(chosen) == std::string::npos)
+      continue;
+    sides.push_back({contender.name, [&run, &record = records.emplace_back(Record{contender})] {
+                       return run(record);
+                     }});
+  }
+  suite.compare(name, unit, sides[0], {sides.begin() + 1, sides.end()});
+  return records;
+}
+
+void compare_rates(const Suite& suite, const std::string& name,
+                   const std::vector<Contender>& contenders, int consumers = 1) {
+  const auto run = [&](Record& record) { return run_rate(record, consumers); };
+  for (const Record& record : compare(suite, name, "M/s", contenders, run)) {
+    fmt::print("  {:<28}{:>10.0f} ns of CPU a message, {:.0f} MiB at the peak\n",
+               record.contender.name, quantile(record.first, 0.5), quantile(record.second, 0.5));
+  }
+}
+
+std::vector<Contender> stream_contenders(std::size_t size) {
+  return {towpath_stream(size), zeromq_stream(size),
+          size > 1024 ? zeromq_zero_copy(size) : zeromq_with_workers(size), tcp_stream(size)};
+}
+
+}  // namespace
+}  // namespace bench
+
+int main(int argc, char** argv) {
+  using namespace bench;
+  const Suite suite{argc, argv};
+  compare_rates(suite, "stream of 64 B", stream_contenders(64));
+  compare_rates(suite, "stream of 1 KiB", stream_contenders(1 << 10));
+  compare_rates(suite, "stream of 64 KiB", stream_contenders(64 << 10));
+  compare_rates(suite, "stream of 1 MiB", stream_contenders(1 << 20));
+  compare_rates(suite, "flights, built, verified and read", {towpath_flights(), zeromq_flights()});
+  compare_rates(suite, "fan-out to four, 64 B", {towpath_stream(64, 4), zeromq_fan_out(64, 4)}, 4);
+  for (const Record& record : compare(suite, "latency one way at 10,000 a second, median", "us",
+                                      {towpath_steady(), zeromq_steady()}, run_latency)) {
+    fmt::print("  {:<28}{:>10.0f} us at the 99th percentile\n", record.contender.name,
+               quantile(record.first, 0.5));
+  }
+}

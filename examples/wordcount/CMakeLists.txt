@@ -1,0 +1,5 @@
+towpath_program(wordcount SOURCES producer.cpp LINK towpath::towpath)
+towpath_program(wordcount_worker SOURCES worker.cpp LINK towpath::towpath)
+towpath_add_schemas(wordcount words.fbs)
+towpath_add_schemas(wordcount_worker words.fbs)
+add_dependencies(wordcount wordcount_worker)
