@@ -148,13 +148,19 @@ void Engine::apply(transport::LinkEvent& event, const Result<protocol::Frame>* f
   }
 }
 
+// A handle that outlives its bus still takes steps, in which a last timer may run.
+
 void Engine::send(protocol::LinkId link, const protocol::Packet& packet) {
-  transport_->send(link, packet);
+  if (transport_) transport_->send(link, packet);
 }
 
-void Engine::drop(protocol::LinkId link) { transport_->drop(link); }
+void Engine::drop(protocol::LinkId link) {
+  if (transport_) transport_->drop(link);
+}
 
-void Engine::confirm(protocol::LinkId link) { transport_->confirm(link); }
+void Engine::confirm(protocol::LinkId link) {
+  if (transport_) transport_->confirm(link);
+}
 
 void Engine::raise(Event event) {
   if (is_news(event)) callbacks_.raise(std::move(event), node_.now());
@@ -246,8 +252,9 @@ Status Engine::wait_for_peers(std::size_t count, const Wait& wait) {
   return last_trouble_.value_or(Errc::timed_out);
 }
 
-Stats Engine::stats() const {
+Stats Engine::stats() {
   require_own_process();
+  tell_each([](Participant& one) { one.catch_up(); });
   const auto held = lock();
   return gather_stats();
 }

@@ -83,7 +83,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   void connect(std::string_view address, const ConnectOptions& options, bool all);
   Status disconnect(std::string_view address, const Wait& wait);
   Status wait_for_peers(std::size_t count, const Wait& wait);
-  [[nodiscard]] Stats stats() const;
+  [[nodiscard]] Stats stats();
   Result<std::vector<Stats>> peer_stats(const Wait& wait);
   Status close(const Wait& wait);
   /// Closes as a destructor does.
@@ -134,6 +134,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   /// Waits until `holds()`, which runs under the lock.
   Status await_that(const Wait& wait, Function<bool()> holds);
   Status shut_down(const Wait& wait, bool is_destructor);
+  Status await_outcomes(const Wait& wait, std::thread::id closer);
   Status await_each(const Wait& wait, Function<bool(const Participant&)> is_done);
   void tell_each(Function<void(Participant&)> action);
   [[nodiscard]] std::vector<std::shared_ptr<Participant>> participants() const;

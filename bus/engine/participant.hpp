@@ -19,6 +19,8 @@ class Participant {
   /// Whether work that was taken in has yet to get its outcome, leaving aside a handler's on
   /// `closer`.
   [[nodiscard]] virtual bool holds_work(std::thread::id /*closer*/) const { return false; }
+  /// Whether `closer` may itself hold some of that work, which no wait of its would then end.
+  [[nodiscard]] virtual bool has_lent_to(std::thread::id /*closer*/) const { return false; }
 
   /// A destructor has waited a whole linger for handlers: fail whatever they are blocked in.
   virtual void unblock() {}
@@ -32,6 +34,8 @@ class Participant {
   /// Give up all that is left, and cancel every timer. No step is due afterwards.
   virtual void withdraw() = 0;
 
+  /// Statistics are about to be read: show the protocol what has yet to reach it.
+  virtual void catch_up() {}
   /// For what the topic services do not know of.
   virtual void add_stats(Stats& /*stats*/) const {}
 };

@@ -48,6 +48,16 @@ Status Engine::await_each(const Wait& wait, Function<bool(const Participant&)> i
   return {};
 }
 
+Status Engine::await_outcomes(const Wait& wait, std::thread::id closer) {
+  Status others = await_each(wait, [&](const Participant& one) {
+    return !one.holds_work(closer) || (one.has_lent_to(closer) && !one.is_running(closer));
+  });
+  if (!others) return others;
+  // The closer has either passed its deliveries on or still has them, and we cannot tell which.
+  const Wait brief{std::min(wait.deadline(), later(Clock::now(), linger_)), wait.stop_token()};
+  return await_each(brief, [&](const Participant& one) { return !one.holds_work(closer); });
+}
+
 Status Engine::close(const Wait& wait) {
   return is_inherited() ? Status{inherited_error()} : shut_down(wait.started(), false);
 }
@@ -59,7 +69,7 @@ void Engine::close_lingering() noexcept {
 
 Status Engine::shut_down(const Wait& wait, bool is_destructor) {
   const std::thread::id closer = std::this_thread::get_id();
-  if (closer == io_id_) {  // an inline handler: the thread that closing waits for is this one
+  if (look([&] { return closer == io_id_; })) {  // an inline handler, which closing waits for
     start_thread("towpath-close", [self = shared_from_this()] {
       self->close_lingering();
     }).detach();
@@ -85,7 +95,7 @@ Status Engine::shut_down(const Wait& wait, bool is_destructor) {
     }
   }
   const Wait limit = is_destructor ? Wait{linger_}.started() : wait;
-  note(await_each(limit, [&](const Participant& one) { return !one.holds_work(closer); }));
+  note(await_outcomes(limit, closer));
 
   tell_each([](Participant& one) { one.stop_output(); });
   note(await_each(limit, [](const Participant& one) { return one.is_flushed(); }));
@@ -114,6 +124,7 @@ void Engine::stop_threads() {
   in_step([&] {
     hooks = callbacks_.finish();
     discharged.swap(participants_);
+    io_id_ = {};  // a later thread may be given the same
     state_ = State::closed;
   });
 }

@@ -42,9 +42,12 @@ class PublisherCore::Sending final : public Attempt {
 /// A wait on the outlet. Its answer is given once the hook has seen all that was reported by then.
 class PublisherCore::Watching final : public Attempt {
  public:
-  Watching(std::shared_ptr<PublisherCore> core, bool waits_for_settlement,
+  Watching(std::shared_ptr<PublisherCore> core, Purpose purpose,
            Function<std::optional<Status>()> answer)
-      : core_{std::move(core)}, flushes_{waits_for_settlement}, answer_{std::move(answer)} {
+      : core_{std::move(core)},
+        flushes_{purpose != Purpose::subscribers},
+        tells_{purpose == Purpose::tells},
+        answer_{std::move(answer)} {
     const Engine::Step step{*core_->engine_};
     ++core_->watchers_;
     if (!flushes_) return;
@@ -56,6 +59,8 @@ class PublisherCore::Watching final : public Attempt {
     --core_->watchers_;
     if (!flushes_) return;
     --core_->flushers_;
+    // A wait that ran out while the hook was busy has told nobody, and leaves that to the next.
+    if (tells_ && has_answered_) core_->told_ = std::max(core_->told_, reported_);
     core_->collect(Staging::Sealing::never);
   }
   Watching(const Watching&) = delete;
@@ -66,18 +71,23 @@ class PublisherCore::Watching final : public Attempt {
     if (!outcome_) {
       const auto held = core_->engine_->lock();
       outcome_ = answer_();
+      reported_ = core_->outlet_.reported();
       hooks_due_ = flushes_ && !is_in_hook_ ? core_->hooks_posted_ : 0;
     }
-    return core_->hooks_run_ >= hooks_due_ ? outcome_ : std::nullopt;
+    has_answered_ = outcome_ && core_->hooks_run_ >= hooks_due_;
+    return has_answered_ ? outcome_ : std::nullopt;
   }
 
  private:
   std::shared_ptr<PublisherCore> core_;
   bool flushes_;
+  bool tells_;
   bool is_in_hook_ = Callbacks::is_inside();
   Function<std::optional<Status>()> answer_;
   std::optional<Status> outcome_;
+  std::uint64_t reported_ = 0;
   std::uint64_t hooks_due_ = 0;
+  bool has_answered_ = false;
 };
 
 Status complete(std::unique_ptr<PublisherCore::Attempt> attempt, const Wait& wait) {
@@ -219,8 +229,8 @@ void PublisherCore::raise_tallies() {
 // Waiting
 
 std::unique_ptr<PublisherCore::Attempt> PublisherCore::watch(
-    bool waits_for_settlement, Function<std::optional<Status>()> answer) {
-  return std::make_unique<Watching>(shared_from_this(), waits_for_settlement, std::move(answer));
+    Purpose purpose, Function<std::optional<Status>()> answer) {
+  return std::make_unique<Watching>(shared_from_this(), purpose, std::move(answer));
 }
 
 Status PublisherCore::undelivered(std::uint64_t count) const {
@@ -233,7 +243,7 @@ Status PublisherCore::undelivered(std::uint64_t count) const {
 }
 
 std::unique_ptr<PublisherCore::Attempt> PublisherCore::awaiting_subscribers(std::size_t count) {
-  return watch(false, [this, count]() -> std::optional<Status> {
+  return watch(Purpose::subscribers, [this, count]() -> std::optional<Status> {
     if (outlet_.is_closed()) return Errc::closed;
     return outlet_.subscribers() >= count ? std::optional{Status{}} : std::nullopt;
   });
@@ -242,10 +252,9 @@ std::unique_ptr<PublisherCore::Attempt> PublisherCore::awaiting_subscribers(std:
 std::unique_ptr<PublisherCore::Attempt> PublisherCore::flushing() {
   const std::uint64_t end = staging_.next_sequence();
   const std::uint64_t told = engine_->look([&] { return told_; });
-  return watch(true, [this, end, told]() -> std::optional<Status> {
+  return watch(Purpose::tells, [this, end, told]() -> std::optional<Status> {
     if (outlet_.settled_below() < end) return std::nullopt;
-    told_ = outlet_.reported();
-    return undelivered(told_ - told);
+    return undelivered(outlet_.reported() - told);
   });
 }
 
@@ -255,20 +264,21 @@ std::unique_ptr<PublisherCore::Attempt> PublisherCore::finishing() {
     is_finishing_ = true;
     outlet_.finish();
   });
-  return watch(true, [this]() -> std::optional<Status> {
+  return watch(Purpose::tells, [this]() -> std::optional<Status> {
     // With messages lost and nobody left for Stop, the news should not wait for a new subscriber.
     const bool has_failed =
         outlet_.reported() > 0 && outlet_.unsettled_batches() == 0 && !outlet_.is_flowing();
     if (!outlet_.has_finished() && !outlet_.is_closed() && !has_failed) return std::nullopt;
-    told_ = outlet_.reported();
-    return told_ == 0 && !outlet_.has_finished() ? Status{Errc::closed} : undelivered(told_);
+    const std::uint64_t reported = outlet_.reported();
+    return reported == 0 && !outlet_.has_finished() ? Status{Errc::closed} : undelivered(reported);
   });
 }
 
 // Closing
 
 void PublisherCore::unblock() {
-  if (staging_.is_blocked() || flushers_ > 0) give_up_output();
+  // The outlet is waiting also for a tracked message, whose future a handler may be blocked on.
+  if (staging_.is_blocked() || watchers_ > 0 || outlet_.is_waiting()) give_up_output();
 }
 
 void PublisherCore::stop_output() {
@@ -296,17 +306,18 @@ std::uint64_t PublisherCore::give_up_output() {
 Status PublisherCore::close(const Wait& wait) {
   engine_->in_step([&] { stop_output(); });
   const auto flushed = [this] { return is_flushed() ? std::optional{Status{}} : std::nullopt; };
-  const Status waited = complete(watch(true, flushed), wait);
+  const Status waited = complete(watch(Purpose::settlement, flushed), wait);
   const Status left = engine_->in_step([&] { return undelivered(give_up_output()); });
   // The hook has a claim on what was left, however late that is.
-  const Status told = complete(watch(true, flushed), {});
+  const Status told = complete(watch(Purpose::settlement, flushed), {});
   return !left ? left : !waited ? waited : told;
 }
 
 void PublisherCore::close_lingering() {
   const Time deadline = engine_->in_step([&] {
-    return outlet_.is_flowing() ? later(engine_->node().now(), engine_->linger())
-                                : engine_->absence_deadline();
+    const bool has_peers = outlet_.is_flowing() && outlet_.subscribers() > 0;
+    return has_peers ? later(engine_->node().now(), engine_->linger())
+                     : engine_->absence_deadline();
   });
   // The hook or an event has been told of what was left.
   if (!close(deadline) && Clock::now() >= deadline) {

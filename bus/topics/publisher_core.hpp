@@ -42,6 +42,7 @@ class PublisherCore final : public Participant,
   void close_lingering();
   [[nodiscard]] PublisherStats stats();
 
+  void catch_up() override { collect(Staging::Sealing::always); }
   void unblock() override;
   void stop_output() override;
   [[nodiscard]] bool is_flushed() const override;
@@ -67,7 +68,9 @@ class PublisherCore final : public Participant,
   /// Returns the last thing that the hook threw.
   std::exception_ptr run_hook(const Slice& slice, const std::string& destination, const Error& why);
   void raise_tallies();
-  [[nodiscard]] std::unique_ptr<Attempt> watch(bool waits_for_settlement,
+  /// What a wait is for. One that `tells` has the count of reports in its answer.
+  enum class Purpose { subscribers, settlement, tells };
+  [[nodiscard]] std::unique_ptr<Attempt> watch(Purpose purpose,
                                                Function<std::optional<Status>()> answer);
   [[nodiscard]] Status undelivered(std::uint64_t count) const;
 

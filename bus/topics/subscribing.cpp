@@ -63,8 +63,8 @@ void Lease::give_back() {
   }
 }
 
-bool Lease::start() {
-  if (is_usable(core_) && core_->start(*this)) return true;
+bool Lease::start(bool ends_with_call) {
+  if (is_usable(core_) && core_->start(*this, ends_with_call)) return true;
   core_.reset();
   return false;
 }

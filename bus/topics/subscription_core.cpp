@@ -75,6 +75,7 @@ Poll SubscriptionCore::take(Lease& lease) {
     return nothing();
   }
   lease = lend(std::move(*run));
+  last_receiver_ = std::this_thread::get_id();
   return Poll::ready;
 }
 
@@ -92,6 +93,7 @@ Poll SubscriptionCore::lend_many(std::vector<Lease>& leases, std::size_t most) {
 Poll SubscriptionCore::take_batch(std::vector<Lease>& leases, std::size_t most, bool partial) {
   const Engine::Step step{*engine_};
   inbox_.want(most);
+  last_receiver_ = std::this_thread::get_id();
   return inbox_.has_batch(most, partial) ? lend_many(leases, most) : nothing();
 }
 
@@ -108,17 +110,22 @@ Poll SubscriptionCore::reserve(std::vector<Lease>& leases, std::size_t most) {
 bool SubscriptionCore::call_in(Lease& lease) {
   if (const std::thread::id thread = std::exchange(lease.drained_by_, {});
       thread != std::thread::id{}) {
-    if (--drained_[thread] == 0) drained_.erase(thread);
+    const auto drained = drained_.find(thread);
+    drained->second.running -= lease.ends_with_call_ ? 1 : 0;
+    if (--drained->second.leases == 0) drained_.erase(drained);
   }
   return lease.reservation_ == 0 || reserved_.erase(std::exchange(lease.reservation_, 0)) == 1;
 }
 
-void SubscriptionCore::mark_drained(Lease& lease) {
+void SubscriptionCore::mark_drained(Lease& lease, bool ends_with_call) {
   lease.drained_by_ = std::this_thread::get_id();
-  ++drained_[lease.drained_by_];
+  lease.ends_with_call_ = ends_with_call;
+  Drained& drained = drained_[lease.drained_by_];
+  ++drained.leases;
+  drained.running += ends_with_call ? 1 : 0;
 }
 
-bool SubscriptionCore::start(Lease& lease) {
+bool SubscriptionCore::start(Lease& lease, bool ends_with_call) {
   const Engine::Step step{*engine_};
   if (!call_in(lease)) return false;
   if (!inbox_.may_start(lease.run_)) {
@@ -126,7 +133,7 @@ bool SubscriptionCore::start(Lease& lease) {
     return false;
   }
   lease.started_at_ = engine_->node().now();
-  mark_drained(lease);
+  mark_drained(lease, ends_with_call);
   return true;
 }
 
@@ -197,7 +204,7 @@ Lease SubscriptionCore::keep(Claim& claim) {
   settle_done(claim);
   Lease lease = lend(part_of(claim.run_, claim.current_, claim.current_ + 1));
   lease.started_at_ = std::exchange(claim.accounted_at_, engine_->node().now());
-  mark_drained(lease);
+  mark_drained(lease, false);
   claim.accounted_ = claim.current_ + 1;
   return lease;
 }
@@ -261,12 +268,14 @@ SubscriptionStats SubscriptionCore::stats() const {
 }
 
 bool SubscriptionCore::is_running(std::thread::id closer) const {
-  return std::ranges::any_of(claims_, [&](const Claim* claim) { return claim->thread_ != closer; });
+  const auto is_others = [&](const Claim* claim) { return claim->thread_ != closer; };
+  const auto runs = [&](const auto& one) { return one.first != closer && one.second.running > 0; };
+  return std::ranges::any_of(claims_, is_others) || std::ranges::any_of(drained_, runs);
 }
 
 bool SubscriptionCore::holds_work(std::thread::id closer) const {
   const auto own_leases = drained_.find(closer);
-  std::uint64_t own = own_leases != drained_.end() ? own_leases->second : 0;
+  std::uint64_t own = own_leases != drained_.end() ? own_leases->second.leases : 0;
   for (const Claim* claim : claims_) {
     if (claim->thread_ == closer) own += claim->claimed_end_ - claim->accounted_;
   }

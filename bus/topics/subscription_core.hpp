@@ -29,7 +29,7 @@ class SubscriptionCore final : public Participant,
   Poll take(Lease& lease);
   Poll take_batch(std::vector<Lease>& leases, std::size_t most, bool partial);
   Poll reserve(std::vector<Lease>& leases, std::size_t most);
-  bool start(Lease& lease);
+  bool start(Lease& lease, bool ends_with_call);
   Verdict fail(Lease& lease, const Error& error);
   void conclude(Lease& lease, Outcome outcome, const Error& why);
 
@@ -45,9 +45,19 @@ class SubscriptionCore final : public Participant,
   void stop_intake() override { inbox_.leave(); }
   [[nodiscard]] bool is_running(std::thread::id closer) const override;
   [[nodiscard]] bool holds_work(std::thread::id closer) const override;
+  [[nodiscard]] bool has_lent_to(std::thread::id closer) const override {
+    return closer == last_receiver_;
+  }
   void withdraw() override { inbox_.abandon(); }
 
  private:
+  /// The leases that one thread's handlers were given.
+  struct Drained {
+    std::uint64_t leases = 0;
+    /// Of these, the ones whose handler has yet to return and will not return a future.
+    std::uint64_t running = 0;
+  };
+
   void on_change() override;
   void reclaim(const protocol::Inflow* flow) override;
 
@@ -56,7 +66,7 @@ class SubscriptionCore final : public Participant,
   Poll lend_many(std::vector<Lease>& leases, std::size_t most);
   /// False if the message was taken back, and is no longer the lease's.
   bool call_in(Lease& lease);
-  void mark_drained(Lease& lease);
+  void mark_drained(Lease& lease, bool ends_with_call);
 
   [[nodiscard]] std::size_t slice_size() const noexcept;
   void settle_done(Claim& claim);
@@ -74,7 +84,8 @@ class SubscriptionCore final : public Participant,
   std::vector<Claim*> claims_;  // those that hold a slice
   std::map<std::uint64_t, Run> reserved_;
   std::uint64_t last_reservation_ = 0;
-  std::map<std::thread::id, std::uint64_t> drained_;  // leases that handlers have, by thread
+  std::map<std::thread::id, Drained> drained_;
+  std::thread::id last_receiver_;
   std::vector<Promise<void>> leavers_;
 };
 

@@ -91,7 +91,11 @@ class Bus {
   /// Leaves subscriptions, lets running handlers return, flushes publishers, says goodbye and waits
   /// for the peers to confirm it. The bus is closed when this returns, whatever the result:
   /// `undelivered` with the detail "count" if messages were left, or else `timed_out` or
-  /// `cancelled` if `wait` cut it short. Closing again does nothing.
+  /// `cancelled` if `wait` cut it short. A later call does nothing, and does not wait for the
+  /// first.
+  ///
+  /// A handler or a hook may call it. Settle the deliveries that the calling thread holds first:
+  /// they are waited for at most `linger`, and then count as lost.
   Status close(const Wait& wait = {});
 
  private:

@@ -63,8 +63,9 @@ Future<void> start_drain(AnyExecutor executor, Handle& handle, Handler handler, 
   using S = SourceOf<Handle>;
   const std::size_t lanes = options.concurrency != 0 ? options.concurrency : executor.concurrency();
   auto feed = lanes > 1 ? options.key.make_feed(std::max(options.look_ahead, most)) : nullptr;
+  const std::size_t in_hand = lanes * std::min<std::size_t>(most, 1U << 20);
   return std::make_shared<Drain<S, Handler, batched>>(std::move(executor), lanes,
-                                                      Access::drain_source(handle, lanes),
+                                                      Access::drain_source(handle, in_hand),
                                                       std::move(handler), std::move(feed), most)
       ->start();
 }

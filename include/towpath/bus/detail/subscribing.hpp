@@ -41,7 +41,7 @@ class Lease {
   }
 
   // For drains: see `Source`.
-  [[nodiscard]] bool start();
+  [[nodiscard]] bool start(bool ends_with_call);
   [[nodiscard]] Verdict fail(const Error& error);
   void give_back();
 
@@ -56,6 +56,7 @@ class Lease {
   Time started_at_;
   std::uint64_t reservation_ = 0;  // while not 0 the subscription may take the message back
   std::thread::id drained_by_;     // set while a drain's handler has it
+  bool ends_with_call_ = false;    // that handler returns no future
   mutable bool is_unread_ = false;
   int exceptions_ = std::uncaught_exceptions();
 };

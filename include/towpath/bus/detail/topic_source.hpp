@@ -136,7 +136,8 @@ class TopicSource {
   decltype(auto) peek(Ticket& ticket, F& function) {
     return invoke(ticket, function);
   }
-  bool start(Ticket& ticket) { return ticket.lease_.start(); }
+  bool start(Ticket& ticket) { return ticket.lease_.start(true); }
+  bool start_async(Ticket& ticket) { return ticket.lease_.start(false); }
   void succeed(Ticket& ticket) { ticket.settle(); }
   Verdict fail(Ticket& ticket, const Error& error) { return ticket.lease_.fail(error); }
   void give_back(Ticket& ticket) { ticket.lease_.give_back(); }

@@ -100,9 +100,18 @@ class Drain final : public DrainCore {
     }
   }
 
+  bool start(Ticket& ticket) {
+    using Returned = decltype(call(*source_, std::declval<std::vector<Ticket>&>(), *handler_));
+    if constexpr (Unwrap<Returned>::is_later && requires { source_->start_async(ticket); }) {
+      return source_->start_async(ticket);
+    } else {
+      return source_->start(ticket);
+    }
+  }
+
   void attempt(DrainLane& base) override {
     LoadedLane& lane = loaded(base);
-    keep_if(lane.tickets, [&](Ticket& ticket) { return source_->start(ticket); });
+    keep_if(lane.tickets, [&](Ticket& ticket) { return start(ticket); });
     lane.status = lane.key_status;
     if (lane.tickets.empty() || !lane.status) return;
     lane.status = status_of([&] {

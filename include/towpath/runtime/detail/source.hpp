@@ -8,7 +8,7 @@
 #include <vector>
 
 // All that `drain` knows about what it drains. A channel or a subscription gives one `Source` to
-// each drain, from `drain_source(lanes)`, where `lanes` is the drain's concurrency.
+// each drain, from `drain_source(lanes)`, where `lanes` is how many items it can have in hand.
 //
 // A lane reads through a `Cursor`, which may hold a slice of many items so that the source is
 // locked once for them all, and lends the current one. An item that must outlive the cursor's
@@ -55,6 +55,7 @@ concept Cursor = requires(C& cursor) {
 ///                                  finds an item always wakes another to look.
 ///   source.is_sealed()             whether what it holds now is all there will be, so that a pool
 ///                                  that is finishing its work may finish this too. Takes no lock.
+///   source.start_async(ticket)     in place of `start`, where the handler returns a future
 /// A batch handler is given a `std::span<Ticket>`.
 template <typename S>
 concept Source = std::movable<typename S::Ticket> &&
