@@ -27,6 +27,10 @@ class Attempt {
   virtual void send(const Packet& packet) = 0;
 };
 
+/// Brings `state` up to date with the monitor of a socket that has dialled `target`.
+void read_monitor(Socket& socket, const Endpoint& owner, const Target& target,
+                  Attempt::Progress& state);
+
 /// These call `owner` whenever the attempt may advance. They throw `Exception` if it cannot start.
 [[nodiscard]] std::unique_ptr<Attempt> dial_socket(Endpoint& owner, const Target& target);
 [[nodiscard]] std::unique_ptr<Attempt> dial_inproc(Endpoint& owner, const Target& target);

@@ -13,14 +13,15 @@ class DealerAttempt final : public Attempt {
     owner_.watch(socket_);
   }
   ~DealerAttempt() override {
-    owner_.retire(socket_, is_up_ && !end_ ? parting_time : std::chrono::milliseconds{});
+    owner_.retire(socket_,
+                  state_.is_up && !state_.end ? parting_time : std::chrono::milliseconds{});
   }
 
   Progress advance(bool has_news, std::vector<Packet>& packets) override {
     // No packet comes before the monitor's word, but the socket's signal must be used up.
-    if (!is_up_) static_cast<void>(socket_.has_input());
-    if (has_news || !is_up_) read_monitor();
-    if (!is_up_) return {.end = end_};
+    if (!state_.is_up) static_cast<void>(socket_.has_input());
+    if (has_news || !state_.is_up) read_monitor(socket_, owner_, target_, state_);
+    if (!state_.is_up) return state_;
 
     zmq::message_t part;
     while (socket_.receive(part)) {
@@ -29,39 +30,39 @@ class DealerAttempt final : public Attempt {
       packets.push_back(std::move(*packet));
       if (packets.size() == packets_per_turn) return {.is_up = true, .has_more = true};
     }
-    return {.is_up = true, .end = end_};
+    return state_;
   }
 
   void send(const Packet& packet) override {
-    if (end_) return;
-    if (!send_packet(socket_, packet)) end_ = connection_broke();
-    if (end_ || socket_.has_input()) owner_.call();
+    if (state_.end) return;
+    if (!send_packet(socket_, packet)) state_.end = connection_broke();
+    if (state_.end || socket_.has_input()) owner_.call();
   }
 
  private:
-  void read_monitor() {
-    while (const std::optional<MonitorEvent> event = socket_.monitor().next()) {
-      if (end_) continue;
-      if (event->kind == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
-        is_up_ = true;
-      } else if (event->kind == ZMQ_EVENT_CONNECT_RETRIED) {
-        end_ = nothing_listens(target_.address);
-      } else if (event->kind == ZMQ_EVENT_DISCONNECTED || event->rebuff()) {
-        end_ = is_up_ ? connection_broke()
-                      : dialler_rebuffed(event->rebuff().value_or(Rebuff::unknown),
-                                         owner_.loop().security(), target_);
-      }
-    }
-  }
-
   Endpoint& owner_;
   const Target target_;
   Socket socket_{zmq::socket_type::dealer, protocol::max_part_bytes};
-  bool is_up_ = false;
-  std::optional<Error> end_;
+  Progress state_;
 };
 
 }  // namespace
+
+void read_monitor(Socket& socket, const Endpoint& owner, const Target& target,
+                  Attempt::Progress& state) {
+  while (const std::optional<MonitorEvent> event = socket.monitor().next()) {
+    if (state.end) continue;
+    if (event->kind == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
+      state.is_up = true;
+    } else if (event->kind == ZMQ_EVENT_CONNECT_RETRIED) {
+      state.end = nothing_listens(target.address);
+    } else if (event->kind == ZMQ_EVENT_DISCONNECTED || event->rebuff()) {
+      state.end = state.is_up ? connection_broke()
+                              : dialler_rebuffed(event->rebuff().value_or(Rebuff::unknown),
+                                                 owner.loop().security(), target);
+    }
+  }
+}
 
 std::unique_ptr<Attempt> dial_socket(Endpoint& owner, const Target& target) {
   return std::make_unique<DealerAttempt>(owner, target);

@@ -141,6 +141,12 @@ void Loop::poll(Time deadline, std::vector<LinkEvent>& events) {
   events_.clear();
 }
 
+void Loop::await_lingering() {
+  std::unique_lock lock{mutex_};
+  const auto monitors = std::exchange(lingering_, {});
+  lock.unlock();
+}
+
 void Loop::enqueue(EndpointId id, bool has_news) {
   const auto found = endpoints_.find(id);
   if (found == endpoints_.end()) return;

@@ -79,6 +79,8 @@ class Loop {
   void drop(LinkId link);
 
   void poll(Time deadline, std::vector<LinkEvent>& events);
+  /// Waits until closed sockets have sent what they can. Not while another thread polls.
+  void await_lingering();
   void wake() noexcept { doorbell_->wake(); }
 
  private:

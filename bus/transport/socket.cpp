@@ -136,6 +136,10 @@ std::unique_ptr<Monitor> Socket::close(std::chrono::milliseconds linger) {
 
 zmq::message_t to_part(const SharedBytes& bytes) {
   if (bytes.size() <= zmq_batch_bytes) return {bytes.data(), bytes.size()};
+  return lend_part(bytes);
+}
+
+zmq::message_t lend_part(const SharedBytes& bytes) {
   auto loan = std::make_unique<Loan>();
   loan->bytes = bytes;
   zmq::message_t part{const_cast<std::byte*>(bytes.data()), bytes.size(), Loan::end, loan.get()};

@@ -54,7 +54,9 @@ class Socket {
   std::string gate_;
 };
 
-/// A large part shares `bytes` until libzmq has sent it.
+/// A part that shares `bytes` until libzmq has sent or discarded it.
+[[nodiscard]] zmq::message_t lend_part(const SharedBytes& bytes);
+/// The same for a large part, and a copy of a small one.
 [[nodiscard]] zmq::message_t to_part(const SharedBytes& bytes);
 /// Aligned to 8. A large part is taken over and not copied.
 [[nodiscard]] SharedBytes from_part(zmq::message_t& part);

@@ -1,0 +1,180 @@
+#include "transport/plain_socket.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "transport/dialler.hpp"
+#include "transport/plain_wire.hpp"
+
+namespace towpath::transport {
+namespace {
+
+class PlainListener final : public Endpoint {
+ public:
+  PlainListener(Loop& owner, PlainState& state, Binding binding)
+      : Endpoint{owner},
+        address_{binding.address.text()},
+        wire_{*this, state, std::move(binding)} {}
+
+  bool serve(bool has_news) override {
+    if (has_news) report_refusals();
+    return wire_.read() == PlainWire::Turn::has_more;
+  }
+
+ private:
+  void report_refusals() {
+    Socket& socket = wire_.socket();
+    while (const std::optional<MonitorEvent> event = socket.monitor().next()) {
+      const std::optional<Rebuff> rebuff = event->rebuff();
+      if (!rebuff) continue;
+      report(address_, listener_rebuffed(*rebuff, loop().security(), address_,
+                                         rebuff == Rebuff::unlisted ? socket.take_refusal() : ""));
+    }
+  }
+
+  const std::string address_;
+  PlainWire wire_;
+};
+
+/// Its messages go straight to the shared inbox, and not through its dialler.
+class PlainAttempt final : public Attempt {
+ public:
+  PlainAttempt(Endpoint& owner, PlainState& state, Target target)
+      : owner_{owner}, target_{std::move(target)}, wire_{owner, state, target_} {}
+
+  Progress advance(bool has_news, std::vector<Packet>& /*packets*/) override {
+    if (has_news) read_monitor(wire_.socket(), owner_, target_, state_);
+    wire_.set_usable(state_.is_up && !state_.end);
+    const PlainWire::Turn turn = wire_.read();
+    if (turn == PlainWire::Turn::emptied) return state_;
+    return {.is_up = state_.is_up, .has_more = turn == PlainWire::Turn::has_more};
+  }
+  void send(const Packet& /*packet*/) override {}
+
+ private:
+  Endpoint& owner_;
+  const Target target_;
+  PlainWire wire_;
+  Progress state_;
+};
+
+const Address& reachable_by_plain_peers(const Address& address) {
+  if (address.scheme != Address::Scheme::inproc) return address;
+  throw Exception{Errc::invalid_argument,
+                  fmt::format("no plain ZeroMQ socket can reach {}, since Towpath has a context of "
+                              "its own; use ipc or tcp",
+                              address.text())};
+}
+
+}  // namespace
+
+struct PlainSocket::Impl {
+  explicit Impl(PlainSettings settings)
+      : loop{settings.security, resolve_host}, state{std::move(settings)} {}
+
+  Loop loop;
+  std::vector<std::string> addresses;
+  // The rest is under the loop's mutex.
+  PlainState state;
+  std::vector<std::unique_ptr<Endpoint>> endpoints;
+  std::size_t next_wire = 0;
+};
+
+PlainSocket::PlainSocket(PlainSettings settings)
+    : impl_{std::make_unique<Impl>(std::move(settings))} {
+  Loop& loop = impl_->loop;
+  PlainState& state = impl_->state;
+  for (const std::string& text : state.settings.listen) {
+    const Address address = Address::parse(text);
+    check_listener(loop.security(), reachable_by_plain_peers(address));
+    Binding binding = bind_address(address, loop.security(), loop.resolve());
+    impl_->addresses.push_back(binding.address.text());
+    impl_->endpoints.push_back(std::make_unique<PlainListener>(loop, state, std::move(binding)));
+  }
+  const Dialler::Dial dial = [&state](Endpoint& owner, const Target& target) {
+    return std::make_unique<PlainAttempt>(owner, state, target);
+  };
+  for (const std::string& text : state.settings.connect) {
+    const Target target{reachable_by_plain_peers(Address::parse_target(text)),
+                        state.settings.server_key};
+    check_target(loop.security(), target);
+    impl_->endpoints.push_back(std::make_unique<Dialler>(loop, target, dial));
+  }
+}
+
+PlainSocket::~PlainSocket() = default;
+
+const std::vector<std::string>& PlainSocket::addresses() const { return impl_->addresses; }
+
+bool PlainSocket::send(const PlainMessage& message) {
+  const std::lock_guard lock{impl_->loop.mutex()};
+  const std::vector<PlainWire*>& wires = impl_->state.wires;
+  if (impl_->state.settings.type == PlainSettings::Type::pub) {
+    for (PlainWire* const wire : wires) static_cast<void>(wire->send(message));
+    return true;
+  }
+  for (std::size_t tried = 0; tried < wires.size(); ++tried) {
+    if (wires[impl_->next_wire++ % wires.size()]->send(message)) return true;
+  }
+  return false;
+}
+
+std::size_t PlainSocket::subscriptions() const {
+  const std::lock_guard lock{impl_->loop.mutex()};
+  std::size_t count = 0;
+  for (const PlainWire* const wire : impl_->state.wires) count += wire->subscriptions();
+  return count;
+}
+
+std::optional<PlainMessage> PlainSocket::take() {
+  const std::lock_guard lock{impl_->loop.mutex()};
+  PlainState& state = impl_->state;
+  if (state.inbox.empty()) return std::nullopt;
+  PlainMessage message = std::move(state.inbox.front());
+  state.inbox.pop_front();
+  state.inbox_bytes -= weight_of(message);
+  if (state.is_paused && state.inbox_bytes <= state.settings.budget_bytes / 2) {
+    state.is_paused = false;
+    // Each in turn is the first to be served, since the first may fill the inbox again.
+    auto& endpoints = impl_->endpoints;
+    if (!endpoints.empty()) std::ranges::rotate(endpoints, endpoints.begin() + 1);
+    for (const std::unique_ptr<Endpoint>& endpoint : endpoints) endpoint->call();
+  }
+  return message;
+}
+
+void PlainSocket::put_back(std::deque<PlainMessage> messages) {
+  const std::lock_guard lock{impl_->loop.mutex()};
+  for (; !messages.empty(); messages.pop_back()) {
+    impl_->state.inbox_bytes += weight_of(messages.back());
+    impl_->state.inbox.push_front(std::move(messages.back()));
+  }
+}
+
+std::vector<Error> PlainSocket::poll() {
+  std::vector<LinkEvent> events;
+  impl_->loop.poll(Time::max(), events);
+  std::vector<Error> troubles;
+  for (LinkEvent& event : events) {
+    if (event.kind == LinkEvent::Kind::trouble) troubles.push_back(std::move(*event.error));
+    if (event.kind != LinkEvent::Kind::dialled) continue;
+    // A plain peer has no hello, so its handshake is all the proof there is.
+    const std::lock_guard lock{impl_->loop.mutex()};
+    if (Endpoint* const owner = impl_->loop.owner_of(event.link)) owner->confirm();
+  }
+  return troubles;
+}
+
+void PlainSocket::wake() noexcept { impl_->loop.wake(); }
+
+void PlainSocket::close(std::chrono::milliseconds linger) {
+  {
+    const std::lock_guard lock{impl_->loop.mutex()};
+    impl_->state.linger = linger;
+    impl_->endpoints.clear();
+  }
+  impl_->loop.await_lingering();
+}
+
+}  // namespace towpath::transport
