@@ -32,11 +32,21 @@ function(towpath_library name)
   endif()
 endfunction()
 
+# Programs built for ThreadSanitizer find their suppressions however they are started.
+if(PROJECT_IS_TOP_LEVEL AND CMAKE_CXX_FLAGS MATCHES "sanitize=thread")
+  file(CONFIGURE OUTPUT generated/tsan_options.cpp CONTENT [[
+extern "C" const char* __tsan_default_options() {
+  return "suppressions='@PROJECT_SOURCE_DIR@/tests/tsan.supp'";
+}
+]] @ONLY)
+  add_library(towpath_tsan_options OBJECT ${PROJECT_BINARY_DIR}/generated/tsan_options.cpp)
+endif()
+
 # towpath_program(<name> SOURCES <files>... LINK <targets>...)
 function(towpath_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")
   add_executable(${name} ${arg_SOURCES})
-  target_link_libraries(${name} PRIVATE ${arg_LINK})
+  target_link_libraries(${name} PRIVATE ${arg_LINK} $<TARGET_NAME_IF_EXISTS:towpath_tsan_options>)
   towpath_warnings(${name})
 endfunction()
 
