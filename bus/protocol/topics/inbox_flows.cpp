@@ -41,7 +41,7 @@ Status Inbox::on_data(const std::shared_ptr<Inflow>& flow, Data data) {
   if (is_reliable() && !flow->has_credit()) return violation("it sent more than its credit");
 
   const std::uint32_t count = data.batch->count();
-  Run run{{std::move(data.batch), 0, count, data.redelivered}, flow, ++arrivals_};
+  Run run{{std::move(data.batch), 0, count, data.redelivered}, flow, ++arrivals_, timers_.now()};
   flow->note_received(run);
   counts_.received += count;
   set_waiting(*flow, false);

@@ -37,6 +37,8 @@ class MessageInfo {
   [[nodiscard]] bool redelivered() const noexcept { return run_->redelivered; }
   /// Which try this is in this subscription, from 1.
   [[nodiscard]] std::uint32_t attempt() const noexcept { return run_->failures + 1; }
+  /// When it reached this subscription's queue.
+  [[nodiscard]] Time received_at() const noexcept { return run_->received_at; }
 
   /// Empty if it has none.
   [[nodiscard]] std::string_view key() const noexcept;

@@ -7,6 +7,7 @@
 #include <towpath/codecs/compression.hpp>
 #include <towpath/codecs/wire_type.hpp>
 #include <towpath/core/bytes.hpp>
+#include <towpath/core/wait.hpp>
 #include <vector>
 
 // Messages move through the bus in batches and slices of batches, never singly. These types are
@@ -77,6 +78,7 @@ struct Run : Slice {
   std::shared_ptr<Origin> origin;
   /// The batch's place in the subscription's queue, which a run regains when it is put back.
   std::uint64_t arrival = 0;
+  Time received_at = {};
   std::uint32_t failures = 0;
 };
 
