@@ -4,4 +4,6 @@
 
 #include <towpath/bus/bus.hpp>
 #include <towpath/codecs.hpp>
+#include <towpath/interop/metrics.hpp>
+#include <towpath/interop/recording.hpp>
 #include <towpath/runtime.hpp>

@@ -1,8 +1,9 @@
-towpath_test(mcap SOURCES file_test.cpp LINK towpath::recording towpath_test_process)
+towpath_test(mcap SOURCES file_test.cpp recording_test.cpp
+             LINK towpath::towpath towpath::mcap towpath_test_process ${towpath_flatbuffers})
 target_include_directories(mcap_test PRIVATE ${PROJECT_SOURCE_DIR}/bus/interop)
 target_compile_definitions(mcap_test PRIVATE MCAP_TEST_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 
 if(TOWPATH_BUILD_FUZZERS)
-  towpath_program(mcap_fuzz SOURCES mcap_fuzz.cpp LINK towpath::recording -fsanitize=fuzzer)
+  towpath_program(mcap_fuzz SOURCES mcap_fuzz.cpp LINK towpath::mcap -fsanitize=fuzzer)
   target_include_directories(mcap_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/bus/interop)
 endif()

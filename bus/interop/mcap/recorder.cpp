@@ -1,0 +1,137 @@
+#include <atomic>
+#include <towpath/bus/bus.hpp>
+#include <towpath/interop/recording.hpp>
+
+#include "channel_type.hpp"
+#include "writer.hpp"
+
+namespace towpath {
+namespace {
+
+constexpr std::size_t most_chunk_messages = 16'384;
+constexpr std::size_t most_chunk_bytes = std::size_t{4} << 20;
+
+SubscribeOptions subscribe_options(const RecordOptions& options) {
+  return {.group = options.group,
+          .producers = options.producers,
+          .prefetch = options.group.empty() ? 0 : most_chunk_messages,
+          .manual_settle = true};
+}
+
+}  // namespace
+
+class Recorder::Impl {
+ public:
+  Impl(Bus& bus, std::string_view pattern, const std::filesystem::path& file,
+       const RecordOptions& options)
+      : writer_{file, options.overwrite},
+        flush_interval_{options.flush_interval},
+        subscription_{
+            bus.subscribe<SharedBytes>(pattern, codecs::raw(), subscribe_options(options))} {}
+  ~Impl() { static_cast<void>(end()); }
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+
+  Status run(const std::stop_token& stop) {
+    if (has_ended_) return Errc::closed;
+    Status recorded;
+    for (bool is_last = false; !is_last && recorded;) {
+      // Once asked to stop, it still takes what has arrived.
+      is_last = stop.stop_requested();
+      auto batch = subscription_.receive_batch(
+          most_chunk_messages, is_last ? Wait{Duration::zero()} : Wait{flush_interval_, stop});
+      if (batch.code() == Errc::closed) break;
+      if (batch) recorded = store(*batch);
+    }
+    const Status ended = end();
+    if (!recorded) return recorded;
+    return ended ? subscription_.outcome() : ended;
+  }
+
+  [[nodiscard]] std::uint64_t messages() const noexcept { return messages_; }
+
+ private:
+  Status store(std::vector<Delivery<SharedBytes>>& batch) {
+    std::size_t settled = 0;
+    try {
+      for (std::size_t i = 0; i < batch.size(); ++i) {
+        const MessageInfo info = batch[i].info();
+        const bool is_as_before = i > 0 && &info.type() == &batch[i - 1].info().type() &&
+                                  info.topic() == batch[i - 1].info().topic();
+        if (!is_as_before) channel_ = channel_of(info);
+        writer_.add({channel_, static_cast<std::uint32_t>(info.id().sequence),
+                     wall_time(info.received_at()), as_text(info.payload()), info.headers()});
+        if (writer_.chunk_bytes() < most_chunk_bytes && i + 1 < batch.size()) continue;
+        writer_.commit();
+        messages_ += i + 1 - settled;
+        for (; settled <= i; ++settled) batch[settled].settle();
+      }
+      return {};
+    } catch (const Exception& failure) {
+      // Leaving first sends the unsettled messages back, rather than round for another attempt.
+      static_cast<void>(subscription_.leave());
+      return failure.error();
+    }
+  }
+
+  std::uint16_t channel_of(const MessageInfo& info) {
+    const auto [first, last] = channels_.equal_range(info.topic());
+    for (auto known = first; known != last; ++known) {
+      if (known->second.first == info.type()) return known->second.second;
+    }
+    mcap::Channel channel = mcap::channel_for(info.topic(), info.type());
+    if (const auto schema = mcap::schema_for(info.type())) channel.schema = writer_.add(*schema);
+    const std::uint16_t id = writer_.add(channel);
+    channels_.emplace(info.topic(), std::pair{info.type(), id});
+    return id;
+  }
+
+  /// Counted from one reading of the wall clock, so that setting that clock cannot bend the pace.
+  [[nodiscard]] std::uint64_t wall_time(Time time) const {
+    const std::chrono::nanoseconds since_1970 = wall_start_.time_since_epoch() + (time - start_);
+    return static_cast<std::uint64_t>(since_1970.count());
+  }
+
+  Status end() {
+    if (std::exchange(has_ended_, true)) return {};
+    static_cast<void>(subscription_.leave());
+    try {
+      writer_.close();
+      return {};
+    } catch (const Exception& failure) {
+      return failure.error();
+    }
+  }
+
+  mcap::Writer writer_;
+  Duration flush_interval_;
+  std::chrono::system_clock::time_point wall_start_ = std::chrono::system_clock::now();
+  Time start_ = Clock::now();
+  Subscription<SharedBytes, detail::RawCodec> subscription_;
+  std::multimap<std::string, std::pair<WireType, std::uint16_t>> channels_;
+  std::uint16_t channel_ = 0;
+  std::atomic<std::uint64_t> messages_{0};
+  bool has_ended_ = false;
+};
+
+Recorder::Recorder(Bus& bus, std::string_view pattern, const std::filesystem::path& file,
+                   const RecordOptions& options) {
+  if (options.flush_interval <= Duration::zero()) {
+    throw Exception{Errc::invalid_argument, "RecordOptions::flush_interval must be above zero"};
+  }
+  // A bad name must not cost a file, and a refused file must not cost a publisher its messages.
+  // So the names are tried first, on a bus that is linked to nobody.
+  static_cast<void>(
+      Bus{}.subscribe<SharedBytes>(pattern, codecs::raw(), subscribe_options(options)));
+  impl_ = std::make_unique<Impl>(bus, pattern, file, options);
+}
+
+Recorder::~Recorder() = default;
+Recorder::Recorder(Recorder&& other) noexcept = default;
+Recorder& Recorder::operator=(Recorder&& other) noexcept = default;
+
+Status Recorder::run(const std::stop_token& stop) { return impl_->run(stop); }
+
+std::uint64_t Recorder::messages() const noexcept { return impl_->messages(); }
+
+}  // namespace towpath

@@ -1,0 +1,163 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <condition_variable>
+#include <fstream>
+#include <mutex>
+#include <system_error>
+#include <towpath/bus/bus.hpp>
+#include <towpath/interop/recording.hpp>
+
+#include "channel_type.hpp"
+#include "reader.hpp"
+
+namespace towpath {
+namespace {
+
+/// False if `stop` came first.
+bool pause_until(Time due, const std::stop_token& stop) {
+  if (Clock::now() < due) {
+    std::mutex mutex;
+    std::unique_lock lock{mutex};
+    std::condition_variable_any{}.wait_until(lock, stop, due, [] { return false; });
+  }
+  return !stop.stop_requested();
+}
+
+}  // namespace
+
+class Replayer::Impl {
+  using Outlet = Publisher<SharedBytes, detail::RawCodec>;
+
+ public:
+  Impl(Bus& bus, const std::filesystem::path& file, ReplayOptions options)
+      : bus_{bus},
+        name_{file.string()},
+        options_{std::move(options)},
+        input_{file, std::ios::binary} {
+    if (!input_) {
+      throw Exception{Errc::io_error, fmt::format("cannot read {}: {}", name_,
+                                                  std::generic_category().message(errno))};
+    }
+    if (!(options_.rate > 0)) {
+      throw Exception{Errc::invalid_argument, "the rate of a replay must be above zero"};
+    }
+    try {
+      reader_.emplace(input_, options_.max_record_bytes);
+    } catch (const Exception& failure) {
+      throw Exception{in_file(failure.error())};
+    }
+  }
+
+  Status run(const std::stop_token& stop) {
+    if (std::exchange(has_run_, true)) return Errc::closed;
+    Status outcome;
+    try {
+      outcome = send_all(stop);
+    } catch (const Exception& failure) {
+      outcome = in_file(failure.error());
+    }
+    // Every topic is flushed before any ends, so that no Stop overtakes another topic's messages.
+    for (auto& [topic, entry] : outlets_) keep_first(outcome, entry.second.flush(stop));
+    if (outcome && options_.finish) {
+      for (auto& [topic, entry] : outlets_) keep_first(outcome, entry.second.finish(stop));
+    }
+    for (const std::string& topic : options_.topics) {
+      if (outlets_.contains(topic)) continue;
+      keep_first(outcome,
+                 in_file({Errc::not_found, fmt::format("it has no message on {}", topic)}));
+    }
+    return outcome;
+  }
+
+  [[nodiscard]] std::uint64_t messages() const noexcept { return messages_; }
+  [[nodiscard]] bool was_cut_short() const noexcept { return reader_->was_cut_short(); }
+
+ private:
+  static void keep_first(Status& outcome, Status next) {
+    if (outcome) outcome = std::move(next);
+  }
+
+  [[nodiscard]] Error in_file(const Error& error) const {
+    return {error.code(), fmt::format("cannot replay {}: {}", name_, error.message())};
+  }
+
+  Status send_all(const std::stop_token& stop) {
+    const Outlet* previous = nullptr;
+    std::optional<std::uint64_t> first_time;
+    Time start;
+    while (const std::optional<mcap::Message> message = reader_->next()) {
+      if (stop.stop_requested()) return Errc::cancelled;
+      const auto [route, is_new] = routes_.try_emplace(message->channel);
+      if (is_new) route->second = outlet_for(reader_->channel(*message));
+      const Outlet* outlet = route->second;
+      if (outlet == nullptr) continue;
+      if (!first_time) std::tie(first_time, start) = std::pair{message->time, Clock::now()};
+      if (is_new && options_.subscribers > 0) {
+        const Time before = Clock::now();
+        if (Status ready = outlet->wait_for_subscribers(options_.subscribers, stop); !ready)
+          return ready;
+        start += Clock::now() - before;
+      }
+      if (options_.lockstep && previous != nullptr && previous != outlet) {
+        if (Status handled = previous->flush(stop); !handled) return handled;
+      }
+      previous = outlet;
+
+      const std::chrono::duration<double, std::nano> offset{
+          static_cast<double>(message->time - std::min(message->time, *first_time)) /
+          options_.rate};
+      if (!pause_until(detail::later(start, detail::clamped(offset)), stop)) return Errc::cancelled;
+      const ByteView payload = as_bytes(message->data);
+      Status sent = message->headers == Headers{} ? outlet->send(payload, stop)
+                                                  : outlet->send(payload, message->headers, stop);
+      if (!sent) return sent;
+      ++messages_;
+    }
+    return {};
+  }
+
+  /// Null for a topic that is left out. Channels of one topic and type share a publisher, which
+  /// keeps their order.
+  const Outlet* outlet_for(const mcap::Channel& channel) {
+    if (!options_.topics.empty() && std::ranges::count(options_.topics, channel.topic) == 0) {
+      return nullptr;
+    }
+    const WireType type = mcap::type_of(channel, reader_->schema(channel));
+    const auto [first, last] = outlets_.equal_range(channel.topic);
+    for (auto known = first; known != last; ++known) {
+      if (known->second.first == type) return &known->second.second;
+    }
+    Outlet outlet =
+        bus_.publisher<SharedBytes>(channel.topic, codecs::raw(type),
+                                    {.min_destinations = options_.subscribers == 0 ? 0U : 1U});
+    return &outlets_.emplace(channel.topic, std::pair{type, std::move(outlet)})->second.second;
+  }
+
+  Bus& bus_;
+  std::string name_;
+  ReplayOptions options_;
+  std::ifstream input_;
+  std::optional<mcap::Reader> reader_;
+  std::multimap<std::string, std::pair<WireType, Outlet>> outlets_;
+  std::map<std::uint16_t, const Outlet*> routes_;
+  std::atomic<std::uint64_t> messages_{0};
+  bool has_run_ = false;
+};
+
+Replayer::Replayer(Bus& bus, const std::filesystem::path& file, ReplayOptions options)
+    : impl_{std::make_unique<Impl>(bus, file, std::move(options))} {}
+
+Replayer::~Replayer() = default;
+Replayer::Replayer(Replayer&& other) noexcept = default;
+Replayer& Replayer::operator=(Replayer&& other) noexcept = default;
+
+Status Replayer::run(const std::stop_token& stop) { return impl_->run(stop); }
+
+std::uint64_t Replayer::messages() const noexcept { return impl_->messages(); }
+
+bool Replayer::was_cut_short() const noexcept { return impl_->was_cut_short(); }
+
+}  // namespace towpath

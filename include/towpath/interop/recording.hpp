@@ -1,0 +1,107 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <towpath/core/result.hpp>
+#include <towpath/core/wait.hpp>
+#include <vector>
+
+namespace towpath {
+
+class Bus;
+
+struct RecordOptions {
+  /// As in `SubscribeOptions`. In a group, what one recorder left unwritten waits for the next.
+  std::string group = {};
+  /// As in `SubscribeOptions`: recording ends once this many publishers have finished.
+  std::size_t producers = 1;
+  /// Otherwise an existing file is refused with `already_exists`.
+  bool overwrite = false;
+  /// The longest that a message waits for others to share its chunk. Above zero.
+  Duration flush_interval = std::chrono::seconds{1};
+};
+
+/// Writes the messages of matching topics, of any type, to a standard MCAP file: chunked, zstd,
+/// indexed, with the schemas embedded. A message is settled only once it is on disk.
+///
+/// One thread at a time may use it.
+class Recorder {
+ public:
+  /// Creates the file and subscribes. Throws `Exception` if either fails.
+  Recorder(Bus& bus, std::string_view pattern, const std::filesystem::path& file,
+           const RecordOptions& options = {});
+  /// Leaves the subscription and completes the file, if `run` has not.
+  ~Recorder();
+  /// A moved-from recorder can only be destroyed or assigned to.
+  Recorder(Recorder&& other) noexcept;
+  Recorder& operator=(Recorder&& other) noexcept;
+
+  /// Records until the stream ends or `stop` is requested, and completes the file.
+  ///
+  /// After `io_error`, such as a full disk, the file is whole and holds every settled message; the
+  /// others went back to their publishers. `peer_lost` means that the file is whole but a publisher
+  /// was lost on the way. A second call gives `closed`.
+  Status run(const std::stop_token& stop = {});
+
+  /// How many are on disk. Any thread may ask, also during `run`.
+  [[nodiscard]] std::uint64_t messages() const noexcept;
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+struct ReplayOptions {
+  /// 2 is twice the recorded pace; infinity is as fast as the subscribers take it. Above zero.
+  double rate = 1;
+  /// Only these topics; all if empty.
+  std::vector<std::string> topics = {};
+  /// A topic's first message waits for this many subscribers, and the clock waits with it. With 0,
+  /// messages that nobody subscribes to are skipped.
+  std::size_t subscribers = 1;
+  /// Keeps the order between topics too, by waiting until one topic's messages are handled before
+  /// sending on another. That costs a round trip each time.
+  bool lockstep = false;
+  /// Sends Stop on every topic at the end.
+  bool finish = false;
+  /// The largest chunk or message, uncompressed, that the file may hold.
+  std::size_t max_record_bytes = std::size_t{256} << 20;
+};
+
+/// Publishes the messages of an MCAP file, each topic in the file's order, holding one chunk in
+/// memory at a time. The file may be from any writer: chunked or not, plain, lz4 or zstd, with or
+/// without an index.
+///
+/// One thread at a time may use it, and the bus must outlive it.
+class Replayer {
+ public:
+  /// Throws `Exception` for a bad option, or a file that cannot be read or is not MCAP.
+  Replayer(Bus& bus, const std::filesystem::path& file, ReplayOptions options = {});
+  ~Replayer();
+  /// A moved-from replayer can only be destroyed or assigned to.
+  Replayer(Replayer&& other) noexcept;
+  Replayer& operator=(Replayer&& other) noexcept;
+
+  /// Sends every message and waits until all are handled; otherwise `undelivered` or `cancelled`.
+  /// At damage in the file it delivers what came before, sends no Stop, and gives `corrupt`.
+  /// `not_found` names one of `topics` that the file lacks. A second call gives `closed`.
+  Status run(const std::stop_token& stop = {});
+
+  /// How many were sent. Any thread may ask, also during `run`.
+  [[nodiscard]] std::uint64_t messages() const noexcept;
+  /// After `run`: the file had no end, as when its recorder was killed. That is no error, and
+  /// everything up to its last whole chunk was replayed.
+  [[nodiscard]] bool was_cut_short() const noexcept;
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace towpath
