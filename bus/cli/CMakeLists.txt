@@ -1,6 +1,7 @@
 if(NOT TOWPATH_BUILD_CLI)
   return()
 endif()
+find_package(CLI11 CONFIG REQUIRED)
 find_package(RapidJSON CONFIG REQUIRED QUIET)
 
 # Turning messages into text and back needs no bus, and is tested without one.
@@ -9,6 +10,7 @@ add_library(
   format/flat_schema.cpp
   format/from_json.cpp
   format/json_value.cpp
+  format/message_text.cpp
   format/number.cpp
   format/scalar.cpp
   format/schema_file.cpp
@@ -18,3 +20,11 @@ target_include_directories(towpath_cli_format PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}
 target_include_directories(towpath_cli_format SYSTEM PUBLIC ${RAPIDJSON_INCLUDE_DIRS})
 target_link_libraries(towpath_cli_format PUBLIC towpath::codecs fmt::fmt ${towpath_flatbuffers})
 towpath_warnings(towpath_cli_format)
+
+file(GLOB sources CONFIGURE_DEPENDS shell/*.cpp verbs/*.cpp)
+towpath_program(towpath_cli SOURCES main.cpp ${sources}
+                LINK towpath::towpath towpath_cli_format CLI11::CLI11)
+set_target_properties(towpath_cli PROPERTIES OUTPUT_NAME towpath)
+target_compile_definitions(towpath_cli PRIVATE TOWPATH_VERSION="${PROJECT_VERSION}")
+# CLI11 is slow to optimise, and runs once.
+set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_UNITY_BUILD_INCLUSION ON)

@@ -7,7 +7,10 @@ if(NOT TOWPATH_BUILD_CLI)
   return()
 endif()
 
-towpath_test(cli SOURCES json_test.cpp LINK towpath_cli_format towpath_test_process)
+towpath_test(cli SOURCES json_test.cpp topics_test.cpp verbs_test.cpp
+             LINK towpath::towpath towpath_cli_format towpath_test_process util)
+target_compile_definitions(cli_test PRIVATE TOWPATH_COMMAND="$<TARGET_FILE:towpath_cli>")
+add_dependencies(cli_test towpath_cli)
 
 if(TOWPATH_BUILD_FUZZERS)
   towpath_program(cli_fuzz SOURCES cli_fuzz.cpp LINK towpath_cli_format -fsanitize=fuzzer)

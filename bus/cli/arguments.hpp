@@ -1,0 +1,107 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+// What the command line says, and the verbs that act on it. A verb throws `Exception` to fail.
+
+namespace towpath::cli {
+
+/// The command line is at fault, rather than the files or the peers that it names.
+struct UsageError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+struct NetworkArguments {
+  std::vector<std::string> listen;
+  std::vector<std::string> connect;
+  std::string name;
+  std::string secret_key;
+  std::vector<std::string> allowed_keys;
+  std::string server_key;
+  bool allow_plaintext = false;
+};
+
+struct SchemaArguments {
+  std::string type;
+  std::vector<std::string> include_folders;
+};
+
+struct PubArguments {
+  std::string topic;
+  std::string file = "-";
+  std::string schema_file;
+  SchemaArguments schema;
+  std::size_t wait_for = 1;
+  std::optional<double> timeout;
+  bool finish = false;
+};
+
+struct SubArguments {
+  std::string pattern;
+  std::string group;
+  std::uint64_t count = UINT64_MAX;
+  std::size_t producers = 1;
+  bool json = false;
+  bool is_tap = false;
+};
+
+struct CallArguments {
+  std::string method;
+  std::optional<std::string> value;
+  double timeout = 30;
+};
+
+struct InfoArguments {
+  bool json = false;
+  bool prometheus = false;
+  bool watch = false;
+  double interval = 1;
+  double timeout = 10;
+};
+
+struct RecordArguments {
+  std::string pattern;
+  std::string file;
+  std::string group;
+  std::size_t producers = 1;
+  bool force = false;
+};
+
+struct ReplayArguments {
+  std::string file;
+  std::vector<std::string> topics;
+  double rate = 1;
+  std::size_t wait_for = 1;
+  std::size_t max_record_bytes = std::size_t{256} << 20;
+  bool fast = false;
+  bool lockstep = false;
+  bool finish = false;
+};
+
+struct SchemaCheckArguments {
+  std::string old_file;
+  std::string new_file;
+  SchemaArguments schema;
+};
+
+// `stop` is requested at Ctrl-C, or when nobody reads the output any more.
+void pub(const NetworkArguments& network, const PubArguments& arguments,
+         const std::stop_token& stop);
+void sub(const NetworkArguments& network, const SubArguments& arguments,
+         const std::stop_token& stop);
+void info(const NetworkArguments& network, const InfoArguments& arguments,
+          const std::stop_token& stop);
+void record(const NetworkArguments& network, const RecordArguments& arguments,
+            const std::stop_token& stop);
+void replay(const NetworkArguments& network, const ReplayArguments& arguments,
+            const std::stop_token& stop);
+void schema_check(const SchemaCheckArguments& arguments);
+void keygen(const std::string& name);
+
+}  // namespace towpath::cli

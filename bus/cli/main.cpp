@@ -1,0 +1,240 @@
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <cstdlib>
+#include <exception>
+#include <functional>
+#include <towpath/core/error.hpp>
+
+#include "arguments.hpp"
+#include "shell/console.hpp"
+#include "shell/interrupt.hpp"
+
+namespace towpath::cli {
+namespace {
+
+constexpr int wrong_usage = 2;
+
+/// CLI11's own conversions take "-1" for a huge count, "010" for 8, and "nan" for a rate.
+template <typename Number>
+CLI::Validator between(Number lowest, Number highest, const std::string& wanted) {
+  const auto check = [=](std::string& text) {
+    Number value{};
+    const char* end = text.data() + text.size();
+    const auto parsed = std::from_chars(text.data(), end, value);
+    if (parsed.ec != std::errc{} || parsed.ptr != end || !(value >= lowest && value <= highest)) {
+      return "expected " + wanted + ", found " + text;
+    }
+    if (std::is_integral_v<Number>) text = std::to_string(value);
+    return std::string{};
+  };
+  return {check, ""};
+}
+
+template <typename Number>
+CLI::Option* add_count(CLI::App& verb, const char* name, Number& count, const char* help) {
+  return verb.add_option(name, count, help)
+      ->type_name("N")
+      ->transform(between<std::uint64_t>(0, UINT64_MAX, "a whole number"));
+}
+
+template <typename Real>
+CLI::Option* add_real(CLI::App& verb, const char* name, Real& value, const char* help) {
+  return verb.add_option(name, value, help)
+      ->type_name("SECONDS")
+      ->check(between(1e-6, 1e9, "a number above zero"));
+}
+
+/// Each use takes one value, so that a positional argument may follow it.
+CLI::Option* add_repeated(CLI::App& verb, const char* name, std::vector<std::string>& values,
+                          const char* what, const char* help) {
+  return verb.add_option(name, values, help)->type_name(what)->allow_extra_args(false);
+}
+
+void add_schema_options(CLI::App& verb, SchemaArguments& schema) {
+  verb.add_option("--type", schema.type, "The table, if it is not the root_type")
+      ->type_name("NAME");
+  add_repeated(verb, "-I,--include", schema.include_folders, "FOLDER",
+               "Where to look for included schemas");
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "towpath " TOWPATH_VERSION);
+    app_.require_subcommand(0, 1);
+    add_pub();
+    add_sub(false);
+    add_sub(true);
+    add_info();
+    add_record();
+    add_replay();
+    add_schema_check();
+    add_keygen();
+  }
+
+  int run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& outcome) {
+      return app_.exit(outcome) == 0 ? EXIT_SUCCESS : wrong_usage;
+    }
+    if (!action_) {
+      std::cerr << app_.help();
+      return wrong_usage;
+    }
+    action_();
+    return EXIT_SUCCESS;
+  }
+
+ private:
+  template <typename Arguments>
+  using Verb = void (*)(const NetworkArguments&, const Arguments&, const std::stop_token&);
+
+  template <typename Arguments>
+  CLI::App& add_networked(const char* name, const char* help, Verb<Arguments> act,
+                          const Arguments& arguments, bool prints_data) {
+    CLI::App& verb = *app_.add_subcommand(name, help);
+    add_network_options(verb);
+    verb.callback([this, act, &arguments, prints_data] {
+      if (network_.listen.empty() && network_.connect.empty()) {
+        throw CLI::RequiredError{"--listen ADDR or --connect ADDR"};
+      }
+      action_ = [this, act, &arguments, prints_data] {
+        const Interrupt interrupt{prints_data};
+        act(network_, arguments, interrupt.token());
+      };
+    });
+    return verb;
+  }
+
+  void add_network_options(CLI::App& verb) {
+    const std::vector<CLI::Option*> options{
+        add_repeated(verb, "-l,--listen", network_.listen, "ADDR",
+                     "Listen on tcp://HOST:PORT or ipc://PATH; port 0 picks one"),
+        add_repeated(verb, "-c,--connect", network_.connect, "ADDR", "Connect to a listener"),
+        verb.add_option("--name", network_.name, "What peers call this process"),
+        verb.add_option("--key", network_.secret_key, "This process's secret key")
+            ->type_name("FILE"),
+        add_repeated(verb, "--allow", network_.allowed_keys, "FILE",
+                     "A public key that may connect")
+            ->needs("--key"),
+        verb.add_option("--server-key", network_.server_key, "The listener's public key")
+            ->type_name("FILE")
+            ->needs("--key"),
+        verb.add_flag("--allow-plaintext", network_.allow_plaintext,
+                      "Listen beyond this machine without keys")};
+    for (CLI::Option* option : options) option->group("Network");
+  }
+
+  void add_pub() {
+    CLI::App& verb = add_networked("pub", "Send each line of a file or of stdin", pub, pub_, false);
+    verb.add_option("TOPIC", pub_.topic, "A dotted name")->required();
+    verb.add_option("FILE", pub_.file, "By default stdin");
+    verb.add_option("--schema", pub_.schema_file, "Send JSON Lines as FlatBuffers of this schema")
+        ->type_name("X.fbs");
+    add_schema_options(verb, pub_.schema);
+    verb.get_option("--type")->needs("--schema");
+    add_count(verb, "--wait-for", pub_.wait_for, "Subscribers to wait for (1)");
+    add_real(verb, "--timeout", pub_.timeout, "Give up waiting for them");
+    verb.add_flag("--finish", pub_.finish, "Send Stop at the end");
+  }
+
+  void add_sub(bool is_tap) {
+    SubArguments& arguments = is_tap ? tap_ : sub_;
+    arguments.is_tap = is_tap;
+    CLI::App& verb = is_tap
+                         ? add_networked("tap", "Watch messages without affecting their publishers",
+                                         sub, tap_, true)
+                         : add_networked("sub", "Print one line a message", sub, sub_, true);
+    add_subscription_options(verb, arguments.pattern, is_tap ? nullptr : &arguments.group,
+                             arguments.producers);
+    add_count(verb, "--count", arguments.count, "End after this many messages");
+    verb.add_flag("--json", arguments.json, "Print every line as JSON, strings too");
+  }
+
+  static void add_subscription_options(CLI::App& verb, std::string& pattern, std::string* group,
+                                       std::size_t& producers) {
+    verb.add_option("PATTERN", pattern, "A topic; * is one segment, a final > the rest")
+        ->required();
+    if (group != nullptr) {
+      verb.add_option("--group", *group, "Share the messages with this group")->type_name("NAME");
+    }
+    add_count(verb, "--producers", producers, "End when this many have sent Stop (1); 0 for never");
+  }
+
+  void add_info() {
+    CLI::App& verb =
+        add_networked("info", "Show a peer's topics, methods and peers", info, info_, true);
+    verb.add_flag("--json", info_.json, "One JSON object a peer");
+    verb.add_flag("--watch", info_.watch, "Repeat until Ctrl-C");
+    verb.add_flag("--prometheus", info_.prometheus, "Prometheus text")
+        ->excludes("--json", "--watch");
+    add_real(verb, "--interval", info_.interval, "The time over which rates are taken (1)");
+    add_real(verb, "--timeout", info_.timeout, "Give up waiting for a peer (10)");
+  }
+
+  void add_record() {
+    CLI::App& verb =
+        add_networked("record", "Write messages to an MCAP file", record, record_, false);
+    add_subscription_options(verb, record_.pattern, &record_.group, record_.producers);
+    verb.add_option("-o,--output", record_.file, "The file")->type_name("FILE.mcap")->required();
+    verb.add_flag("--force", record_.force, "Overwrite the file if it exists");
+  }
+
+  void add_replay() {
+    CLI::App& verb =
+        add_networked("replay", "Publish the messages of an MCAP file", replay, replay_, false);
+    verb.add_option("FILE", replay_.file, "A recording, from any MCAP writer")->required();
+    add_real(verb, "--rate", replay_.rate, "A multiple of the recorded pace (1)")->type_name("X");
+    verb.add_flag("--fast", replay_.fast, "As fast as the subscribers take it")->excludes("--rate");
+    add_repeated(verb, "--topic", replay_.topics, "TOPIC", "Only this topic");
+    add_count(verb, "--wait-for", replay_.wait_for, "Subscribers that each topic waits for (1)");
+    verb.add_flag("--lockstep", replay_.lockstep, "Keep the order between topics too");
+    verb.add_flag("--finish", replay_.finish, "Send Stop at the end");
+    add_count(verb, "--max-record-bytes", replay_.max_record_bytes, "The largest chunk (256 MiB)");
+  }
+
+  void add_schema_check() {
+    CLI::App& verb =
+        *app_.add_subcommand("schema", "Work with FlatBuffers schemas")
+             ->require_subcommand(1)
+             ->add_subcommand("check", "Check that each of two versions reads the other");
+    verb.add_option("OLD", check_.old_file, "The deployed .fbs file")->required();
+    verb.add_option("NEW", check_.new_file, "The changed one")->required();
+    add_schema_options(verb, check_.schema);
+    verb.callback([this] { action_ = [this] { schema_check(check_); }; });
+  }
+
+  void add_keygen() {
+    CLI::App& verb = *app_.add_subcommand("keygen", "Write a key pair");
+    verb.add_option("NAME", key_name_, "The files' name, without an ending")->required();
+    verb.callback([this] { action_ = [this] { keygen(key_name_); }; });
+  }
+
+  CLI::App app_{"See and drive a live Towpath bus.", "towpath"};
+  std::function<void()> action_;
+  NetworkArguments network_;
+  PubArguments pub_;
+  SubArguments sub_;
+  SubArguments tap_;
+  InfoArguments info_;
+  RecordArguments record_;
+  ReplayArguments replay_;
+  SchemaCheckArguments check_;
+  std::string key_name_;
+};
+
+}  // namespace
+}  // namespace towpath::cli
+
+int main(int argc, char** argv) {
+  try {
+    return towpath::cli::CommandLine{}.run(argc, argv);
+  } catch (const towpath::cli::UsageError& mistake) {
+    towpath::cli::note(std::string{"towpath: "} + mistake.what());
+    return towpath::cli::wrong_usage;
+  } catch (const std::exception& failure) {
+    towpath::cli::note(std::string{"towpath: "} + failure.what());
+    return EXIT_FAILURE;
+  }
+}

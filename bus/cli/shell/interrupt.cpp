@@ -1,0 +1,81 @@
+#include "interrupt.hpp"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <system_error>
+#include <utility>
+
+namespace towpath::cli {
+namespace {
+
+int opened(int descriptor) {
+  if (descriptor < 0) throw std::system_error{errno, std::generic_category()};
+  return descriptor;
+}
+
+void watch(const std::stop_token& done, std::stop_source source, int signals, bool watch_output) {
+  const StopEvent ended{done};
+  std::array<pollfd, 3> watched{{{ended.descriptor(), POLLIN, 0},
+                                 {signals, POLLIN, 0},
+                                 {watch_output ? STDOUT_FILENO : -1, 0, 0}}};
+  bool was_signalled = false;
+  while (TEMP_FAILURE_RETRY(::poll(watched.data(), watched.size(), -1)) > 0 &&
+         !ended.is_requested()) {
+    if (watched[1].revents != 0) {
+      signalfd_siginfo signal{};
+      if (::read(signals, &signal, sizeof signal) < 0 || std::exchange(was_signalled, true)) {
+        std::_Exit(EXIT_FAILURE);
+      }
+    }
+    watched[2].fd = -1;
+    source.request_stop();
+  }
+  ::close(signals);
+}
+
+}  // namespace
+
+StopEvent::StopEvent(std::stop_token stop)
+    : stop_{std::move(stop)}, descriptor_{opened(::eventfd(0, EFD_CLOEXEC))} {
+  callback_.emplace(stop_, Wake{descriptor_});
+}
+
+StopEvent::~StopEvent() {
+  callback_.reset();
+  ::close(descriptor_);
+}
+
+void StopEvent::Wake::operator()() const { ::eventfd_write(descriptor, 1); }
+
+bool StopEvent::await(int descriptor, short events) const {
+  std::array<pollfd, 2> watched{{{descriptor, events, 0}, {descriptor_, POLLIN, 0}}};
+  TEMP_FAILURE_RETRY(::poll(watched.data(), watched.size(), -1));
+  return watched[0].revents != 0 || !is_requested();
+}
+
+Interrupt::Interrupt(bool watch_output) {
+  // Both show as the error of the write that causes them.
+  static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
+  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  // Under nohup it is ignored, and blocking it would undo that.
+  if (struct sigaction hangup{};
+      ::sigaction(SIGHUP, nullptr, &hangup) == 0 && hangup.sa_handler != SIG_IGN) {
+    sigaddset(&signals, SIGHUP);
+  }
+  ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  watcher_ =
+      std::jthread{watch, source_, opened(::signalfd(-1, &signals, SFD_CLOEXEC)), watch_output};
+}
+
+}  // namespace towpath::cli

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <towpath/core/result.hpp>
+
+#include "interrupt.hpp"
+
+namespace towpath::cli {
+
+/// The lines of a file or of stdin, each as soon as it is whole, holding little more than one.
+class Lines {
+ public:
+  /// "-" is stdin. Throws `Exception` if the file cannot be opened.
+  Lines(const std::string& file, const std::stop_token& stop);
+  ~Lines();
+  Lines(const Lines&) = delete;
+  Lines& operator=(const Lines&) = delete;
+
+  /// The next line, valid until the next call, without its LF or CRLF and without a byte-order mark
+  /// at the start of the file. `closed` at the end, `cancelled` after a stop.
+  Result<std::string_view> next();
+
+  /// "FILE:LINE" of the line last asked for.
+  [[nodiscard]] std::string place() const;
+
+ private:
+  Status read_more();
+
+  std::string name_;
+  StopEvent stop_;
+  int descriptor_ = 0;
+  std::string buffer_;
+  std::size_t start_ = 0;
+  std::uint64_t number_ = 0;
+  bool has_ended_ = false;
+};
+
+inline constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+
+}  // namespace towpath::cli

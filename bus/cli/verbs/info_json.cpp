@@ -1,0 +1,83 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "format/text.hpp"
+#include "info_report.hpp"
+
+namespace towpath::cli {
+namespace {
+
+class JsonObject {
+ public:
+  JsonObject& text(std::string_view key, std::string_view value) {
+    append_json_string(raw(key, "").members_, value);
+    return *this;
+  }
+  /// `value` prints as JSON: a number, a boolean, or text that is JSON already.
+  template <typename T>
+  JsonObject& raw(std::string_view key, const T& value) {
+    members_ += fmt::format("{}\"{}\":{}", members_.empty() ? "" : ",", key, value);
+    return *this;
+  }
+  /// `describe(object, item)` fills the object of each item.
+  template <typename Item, typename Describe>
+  JsonObject& list(std::string_view key, const std::vector<Item>& items, Describe describe) {
+    std::vector<std::string> objects;
+    for (const Item& item : items) {
+      JsonObject object;
+      describe(object, item);
+      objects.push_back(object.json());
+    }
+    return raw(key, fmt::format("[{}]", fmt::join(objects, ",")));
+  }
+
+  [[nodiscard]] std::string json() const { return "{" + members_ + "}"; }
+
+ private:
+  std::string members_;
+};
+
+void describe_destination(JsonObject& out, const DestinationStats& each) {
+  out.text("name", each.name).raw("is_group", each.is_group).raw("members", each.members);
+  out.raw("handled", each.ledger.handled).raw("backlog", each.ledger.pending);
+  out.raw("dropped", each.ledger.dropped).raw("undelivered", each.ledger.reported);
+}
+
+void describe_peer(JsonObject& out, const PeerStats& each) {
+  out.text("name", each.name).text("address", each.address).text("key", each.key);
+  out.raw("connected", each.connected).raw("reconnects", each.reconnects);
+  out.raw("bytes_sent", each.bytes_sent).raw("bytes_received", each.bytes_received);
+}
+
+}  // namespace
+
+std::string info_json(const Observation& peer) {
+  JsonObject bus;
+  bus.text("name", peer.now.name).text("id", fmt::format("{:016x}", peer.now.id));
+  bus.list("publishers", peer.now.publishers, [&](JsonObject& out, const PublisherStats& each) {
+    out.text("topic", each.topic).text("type", each.type).raw("sent", each.sent);
+    out.raw("sent_bytes", each.sent_bytes).raw("rate", peer.rate(each));
+    out.raw("backlog", each.held + each.total.pending);
+    out.raw("dropped", each.total.dropped + each.unrouted).raw("undelivered", each.total.reported);
+    const DestinationStats* behind = slowest(each);
+    behind == nullptr ? out.raw("slowest", "null") : out.text("slowest", behind->name);
+    out.list("destinations", each.destinations, describe_destination);
+  });
+  bus.list(
+      "subscriptions", peer.now.subscriptions, [&](JsonObject& out, const SubscriptionStats& each) {
+        out.text("pattern", each.pattern).text("group", each.group).text("type", each.type);
+        out.raw("publishers", each.publishers)
+            .raw("handled", each.handled)
+            .raw("rate", peer.rate(each));
+        out.raw("backlog", each.pending).raw("dropped", each.dropped).raw("failed", each.failed);
+      });
+  bus.list("methods", peer.now.methods, [&](JsonObject& out, const MethodStats& each) {
+    out.text("name", each.name).text("request_type", each.request_type);
+    out.text("reply_type", each.reply_type).raw("answered", each.answered);
+    out.raw("rate", peer.rate(each)).raw("backlog", each.pending).raw("failed", each.failed);
+  });
+  bus.list("peers", peer.now.peers, describe_peer);
+  return bus.json() + '\n';
+}
+
+}  // namespace towpath::cli

@@ -1,0 +1,83 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "format/text.hpp"
+#include "info_report.hpp"
+
+namespace towpath::cli {
+namespace {
+
+/// Columns as wide as their widest cells. With only its heading it prints nothing.
+class TextTable {
+ public:
+  template <typename... Cells>
+  explicit TextTable(const Cells&... heading) : widths_(sizeof...(Cells)) {
+    add(heading...);
+  }
+
+  template <typename... Cells>
+  void add(const Cells&... cells) {
+    std::vector<std::string>& row =
+        rows_.emplace_back(std::vector{printable(fmt::to_string(cells))...});
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      if (row[i].empty()) row[i] = "-";
+      widths_[i] = std::max(widths_[i], row[i].size());
+    }
+  }
+
+  [[nodiscard]] std::string text() const {
+    if (rows_.size() == 1) return {};
+    std::string out = "\n";
+    for (const std::vector<std::string>& row : rows_) {
+      for (std::size_t i = 0; i < row.size(); ++i) {
+        out += fmt::format("  {:{}}", row[i], i + 1 < row.size() ? widths_[i] : 0);
+      }
+      out += '\n';
+    }
+    return out;
+  }
+
+ private:
+  std::vector<std::size_t> widths_;
+  std::vector<std::vector<std::string>> rows_;
+};
+
+std::string rounded(double rate) {
+  return fmt::format("{:.{}f}", rate, rate > 0 && rate < 10 ? 1 : 0);
+}
+
+}  // namespace
+
+std::string info_text(const Observation& peer) {
+  TextTable topics{"PUBLISHES", "TYPE",    "SENT",        "RATE/S",
+                   "BACKLOG",   "DROPPED", "UNDELIVERED", "SLOWEST"};
+  for (const PublisherStats& each : peer.now.publishers) {
+    const DestinationStats* behind = slowest(each);
+    topics.add(
+        each.topic, each.type, each.sent, rounded(peer.rate(each)), each.held + each.total.pending,
+        each.total.dropped + each.unrouted, each.total.reported,
+        behind == nullptr ? ""
+                          : fmt::format("{} ({} behind)", behind->name, behind->ledger.pending));
+  }
+  TextTable subscriptions{"SUBSCRIBES", "GROUP",   "TYPE",    "HANDLED",
+                          "RATE/S",     "BACKLOG", "DROPPED", "FAILED"};
+  for (const SubscriptionStats& each : peer.now.subscriptions) {
+    subscriptions.add(each.pattern, each.group, each.type, each.handled, rounded(peer.rate(each)),
+                      each.pending, each.dropped, each.failed);
+  }
+  TextTable methods{"SERVES", "REQUEST", "REPLY", "ANSWERED", "RATE/S", "BACKLOG", "FAILED"};
+  for (const MethodStats& each : peer.now.methods) {
+    methods.add(each.name, each.request_type, each.reply_type, each.answered,
+                rounded(peer.rate(each)), each.pending, each.failed);
+  }
+  TextTable peers{"PEER", "ADDRESS", "LINK", "RECONNECTS", "BYTES OUT", "BYTES IN"};
+  for (const PeerStats& each : peer.now.peers) {
+    peers.add(each.name, each.address, each.connected ? "up" : "down", each.reconnects,
+              each.bytes_sent, each.bytes_received);
+  }
+  return fmt::format("{}\n{}{}{}{}", printable(peer.now.name), topics.text(), subscriptions.text(),
+                     methods.text(), peers.text());
+}
+
+}  // namespace towpath::cli

@@ -1,0 +1,55 @@
+#include "network.hpp"
+
+#include <fmt/format.h>
+
+#include "shell/console.hpp"
+
+namespace towpath::cli {
+namespace {
+
+void note_event(const Event& event) {
+  using Kind = Event::Kind;
+  if (event.kind == Kind::peer_up || event.kind == Kind::peer_left) return;
+  note("towpath: " + event.message);
+}
+
+Security security_for(const NetworkArguments& network) {
+  Security security{.allow_plaintext = network.allow_plaintext};
+  if (!network.secret_key.empty()) security.keys = KeyPair::load(network.secret_key);
+  for (const std::string& file : network.allowed_keys)
+    security.allowed.push_back(PublicKey::load(file));
+  return security;
+}
+
+}  // namespace
+
+Bus open_bus(const NetworkArguments& network) {
+  ConnectOptions connecting;
+  if (!network.server_key.empty()) connecting.server_key = PublicKey::load(network.server_key);
+  BusOptions options{
+      .name = network.name, .security = security_for(network), .on_event = note_event};
+  return from_arguments([&] {
+    Bus bus{std::move(options)};
+    for (const std::string& address : network.listen) note("listening on " + bus.listen(address));
+    for (const std::string& address : network.connect) bus.connect(address, connecting);
+    return bus;
+  });
+}
+
+void await_peers(const Bus& bus, const NetworkArguments& network, const Wait& wait) {
+  constexpr std::chrono::milliseconds moment{300};
+  const Wait whole = wait.started();
+  const Wait briefly{std::min(whole.deadline(), Clock::now() + moment), wait.stop_token()};
+  const std::size_t expected = std::max<std::size_t>(network.connect.size(), 1);
+  if (bus.wait_for_peers(expected, briefly)) return;
+  note(expected == 1 ? "waiting for a peer" : fmt::format("waiting for {} peers", expected));
+  const Status met = bus.wait_for_peers(1, whole);
+  if (met.code() == Errc::cancelled) throw Exception{met.code(), "interrupted"};
+  if (met.code() == Errc::timed_out) throw Exception{met.code(), "no peer came in time"};
+  met.or_throw();
+  static_cast<void>(bus.wait_for_peers(expected, {moment, wait.stop_token()}));
+}
+
+void abandon(Bus& bus) { static_cast<void>(bus.close(std::chrono::milliseconds{200})); }
+
+}  // namespace towpath::cli

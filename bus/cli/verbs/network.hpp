@@ -1,0 +1,33 @@
+#pragma once
+
+#include <chrono>
+#include <towpath/bus/bus.hpp>
+
+#include "arguments.hpp"
+
+namespace towpath::cli {
+
+using Seconds = std::chrono::duration<double>;
+
+/// Calls `make`, for which a bad name or address is wrong usage.
+template <typename Make>
+auto from_arguments(Make make) {
+  try {
+    return make();
+  } catch (const Exception& failure) {
+    if (failure.code() != Errc::invalid_argument) throw;
+    throw UsageError{failure.what()};
+  }
+}
+
+/// A bus that listens and connects as asked, and tells stderr of what goes wrong.
+[[nodiscard]] Bus open_bus(const NetworkArguments& network);
+
+/// Waits for a first peer, saying so if that takes a while, and briefly for the other addresses.
+/// Throws `Exception` if none comes.
+void await_peers(const Bus& bus, const NetworkArguments& network, const Wait& wait);
+
+/// Closes with hardly a wait. For when messages are left that nobody is going to wait for.
+void abandon(Bus& bus);
+
+}  // namespace towpath::cli

@@ -1,0 +1,148 @@
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "format/message_text.hpp"
+#include "format/text.hpp"
+#include "network.hpp"
+#include "shell/activity.hpp"
+#include "shell/console.hpp"
+#include "shell/output.hpp"
+
+namespace towpath::cli {
+namespace {
+
+using RawDelivery = Delivery<SharedBytes>;
+
+/// RFC 3339 in UTC, to the microsecond.
+std::string timestamp(Time time) {
+  using std::chrono::floor;
+  const auto wall = std::chrono::system_clock::now() - (Clock::now() - time);
+  const auto whole = floor<std::chrono::seconds>(wall);
+  return fmt::format("{:%Y-%m-%dT%H:%M:%S}.{:06}Z",
+                     fmt::gmtime(std::chrono::system_clock::to_time_t(whole)),
+                     floor<std::chrono::microseconds>(wall - whole).count());
+}
+
+/// Prints messages, and settles each once its line has been written.
+class LinePrinter {
+ public:
+  LinePrinter(const SubArguments& arguments, const Output& output)
+      : arguments_{arguments}, output_{output} {
+    // A tap's line has other fields, which a newline in the text would cut off from it.
+    if (output.is_terminal() || arguments.is_tap) style_ = TextStyle::printable;
+    if (arguments.json) style_ = TextStyle::json;
+  }
+
+  /// After a failure, the deliveries whose lines were not written are still unsettled.
+  Status print(std::vector<RawDelivery>& deliveries) {
+    constexpr std::size_t enough_text = std::size_t{256} << 10;
+    for (RawDelivery& delivery : deliveries) {
+      add(delivery);
+      if (text_.size() < enough_text) continue;
+      if (Status written = write(); !written) return written;
+    }
+    return write();
+  }
+
+  [[nodiscard]] std::uint64_t printed() const { return printed_; }
+  [[nodiscard]] std::uint64_t rejected() const { return rejected_; }
+
+ private:
+  void add(RawDelivery& delivery) {
+    const MessageInfo info = delivery.info();
+    const std::size_t start = text_.size();
+    if (arguments_.is_tap && arguments_.json) {
+      text_ += fmt::format(R"({{"time":"{}","topic":)", timestamp(info.received_at()));
+      append_json_string(text_, info.topic());
+      text_ += R"(,"value":)";
+    } else if (arguments_.is_tap) {
+      text_ += fmt::format("{} {} ", timestamp(info.received_at()), printable(info.topic()));
+    }
+    if (const Status shown = text_for(info).append(text_, info.payload()); !shown) {
+      text_.resize(start);
+      ++rejected_;
+      note(fmt::format("cannot print message {} of {}: {}", info.id().sequence, info.topic(),
+                       shown.error().message()));
+      return delivery.reject(shown.error().message());
+    }
+    text_ += arguments_.is_tap && arguments_.json ? "}\n" : "\n";
+    line_ends_.emplace_back(&delivery, text_.size());
+  }
+
+  MessageText& text_for(const MessageInfo& info) {
+    // Publishers come and go without end, so this forgets them now and then.
+    constexpr std::size_t most_remembered = 1024;
+    if (texts_.size() > most_remembered) texts_.clear();
+    return texts_.try_emplace(info.id().publisher, info.type(), style_).first->second;
+  }
+
+  Status write() {
+    std::string_view rest = text_;
+    Status written = output_.write(rest);
+    for (const auto& [delivery, end] : line_ends_) {
+      if (end > text_.size() - rest.size()) break;
+      delivery->settle();
+      ++printed_;
+    }
+    text_.clear();
+    line_ends_.clear();
+    return written;
+  }
+
+  const SubArguments& arguments_;
+  const Output& output_;
+  TextStyle style_ = TextStyle::verbatim;
+  std::map<std::uint64_t, MessageText> texts_;
+  std::string text_;
+  std::vector<std::pair<RawDelivery*, std::size_t>> line_ends_;
+  std::uint64_t printed_ = 0;
+  std::uint64_t rejected_ = 0;
+};
+
+}  // namespace
+
+void sub(const NetworkArguments& network, const SubArguments& arguments,
+         const std::stop_token& stop) {
+  constexpr std::uint64_t most_at_once = 1024;
+  const Output output{stop};
+  Bus bus = open_bus(network);
+  const SubscribeOptions options{
+      .group = arguments.group, .producers = arguments.producers, .manual_settle = true};
+  const auto subscription = from_arguments([&] {
+    return arguments.is_tap ? bus.tap<SharedBytes>(arguments.pattern, codecs::raw(), options)
+                            : bus.subscribe<SharedBytes>(arguments.pattern, codecs::raw(), options);
+  });
+  LinePrinter printer{arguments, output};
+  Status status;
+  {
+    const Activity activity{bus, 0, !output.is_terminal()};
+    std::vector<RawDelivery> deliveries;
+    while (status && printer.printed() < arguments.count && !stop.stop_requested()) {
+      // Whatever is there goes out at once, rather than waiting to fill a batch.
+      const std::uint64_t most = std::min(most_at_once, arguments.count - printer.printed());
+      deliveries = subscription.receive_batch(most, Duration::zero()).value_or({});
+      if (deliveries.empty()) {
+        Result<RawDelivery> first = subscription.receive(stop);
+        if (!first) break;
+        deliveries.push_back(*std::move(first));
+      }
+      status = printer.print(deliveries);
+    }
+    // Leaving first sends the unwritten messages back, rather than round for another attempt.
+    static_cast<void>(subscription.leave());
+  }
+  if (const std::uint64_t dropped = subscription.stats().dropped; dropped > 0) {
+    note(fmt::format("fell behind and missed {}", counted(dropped, "message")));
+  }
+  if (status.code() == Errc::io_error) status.or_throw();
+  if (printer.rejected() > 0) {
+    throw Exception{Errc::rejected,
+                    fmt::format("could not print {}", counted(printer.rejected(), "message"))};
+  }
+  if (!arguments.is_tap) subscription.outcome().or_throw();
+}
+
+}  // namespace towpath::cli
