@@ -68,6 +68,7 @@ Engine::Step::Step(Engine& engine) : engine_{engine} {
 
 Engine::Step::~Step() {
   engine_.node_.poll();
+  engine_.send_outgoing();
   if (const Time due = engine_.node_.wake_at(); std::this_thread::get_id() == engine_.io_id_) {
     engine_.sleeps_until_ = due;
   } else if (due < engine_.sleeps_until_ && engine_.transport_) {
@@ -151,10 +152,19 @@ void Engine::apply(transport::LinkEvent& event, const Result<protocol::Frame>* f
 // A handle that outlives its bus still takes steps, in which a last timer may run.
 
 void Engine::send(protocol::LinkId link, const protocol::Packet& packet) {
-  if (transport_) transport_->send(link, packet);
+  if (link != outgoing_link_) send_outgoing();
+  outgoing_link_ = link;
+  outgoing_.push_back(packet);
+}
+
+void Engine::send_outgoing() {
+  if (outgoing_.empty()) return;
+  if (transport_) transport_->send(outgoing_link_, outgoing_);
+  outgoing_.clear();
 }
 
 void Engine::drop(protocol::LinkId link) {
+  send_outgoing();
   if (transport_) transport_->drop(link);
 }
 

@@ -125,6 +125,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   void confirm(protocol::LinkId link) override;
   void raise(Event event) override;
 
+  void send_outgoing();
   void run_io();
   void apply(transport::LinkEvent& event, const Result<protocol::Frame>* frame);
   bool is_news(const Event& event);
@@ -155,6 +156,8 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   protocol::Inspection inspection_{node_, [this] { return gather_stats(); }};
   Callbacks callbacks_;
   Deferred deferred_;
+  std::vector<protocol::Packet> outgoing_;  // of this step, all for `outgoing_link_`
+  protocol::LinkId outgoing_link_ = 0;
   std::map<const Participant*, std::shared_ptr<Participant>> participants_;
   std::map<std::string, Outage> outages_;
   std::optional<Error> last_trouble_;

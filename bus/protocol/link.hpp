@@ -17,7 +17,7 @@ inline constexpr LinkId self_link = 0;
 /// No part of a packet is longer.
 inline constexpr std::size_t max_part_bytes = (std::size_t{1} << 20) + (std::size_t{256} << 10);
 
-/// One ZeroMQ message: `head` alone, or two parts if there is a `body`. Received parts are aligned
+/// One frame: `head` alone, or two ZeroMQ parts if there is a `body`. Received parts are aligned
 /// to 8.
 struct Packet {
   SharedBytes head = {};

@@ -3,7 +3,7 @@ towpath_library(
   transport
   address.cpp binding.cpp certificate.cpp context.cpp dealer.cpp dialler.cpp doorbell.cpp
   gatekeeper.cpp inproc.cpp keys.cpp listener.cpp lookup.cpp loop.cpp monitor.cpp
-  plain_socket.cpp plain_wire.cpp policy.cpp
+  packets.cpp plain_socket.cpp plain_wire.cpp policy.cpp
   poller.cpp replicas.cpp resolve.cpp socket.cpp transport.cpp)
 target_include_directories(towpath_transport PRIVATE ${PROJECT_SOURCE_DIR}/bus)
 # cppzmq is headers alone, so the installed package does not need it.

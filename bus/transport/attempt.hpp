@@ -24,7 +24,7 @@ class Attempt {
 
   /// Appends a turn's worth of packets.
   virtual Progress advance(bool has_news, std::vector<Packet>& packets) = 0;
-  virtual void send(const Packet& packet) = 0;
+  virtual void send(std::span<const Packet> burst) = 0;
 };
 
 /// Brings `state` up to date with the monitor of a socket that has dialled `target`.

@@ -25,17 +25,15 @@ class DealerAttempt final : public Attempt {
 
     zmq::message_t part;
     while (socket_.receive(part)) {
-      std::optional<Packet> packet = receive_packet(socket_, part);
-      if (!packet) return {.is_up = true, .end = too_many_parts()};
-      packets.push_back(std::move(*packet));
-      if (packets.size() == packets_per_turn) return {.is_up = true, .has_more = true};
+      if (!receive_burst(socket_, part, packets)) return {.is_up = true, .end = too_many_parts()};
+      if (packets.size() >= packets_per_turn) return {.is_up = true, .has_more = true};
     }
     return state_;
   }
 
-  void send(const Packet& packet) override {
+  void send(std::span<const Packet> burst) override {
     if (state_.end) return;
-    if (!send_packet(socket_, packet)) state_.end = connection_broke();
+    if (!send_burst(socket_, burst)) state_.end = connection_broke();
     if (state_.end || socket_.has_input()) owner_.call();
   }
 

@@ -23,7 +23,7 @@ bool Dialler::serve(bool has_news) {
   return has_more;
 }
 
-void Dialler::send(LinkId /*link*/, const Packet& packet) { attempt_->send(packet); }
+void Dialler::send(LinkId /*link*/, std::span<const Packet> burst) { attempt_->send(burst); }
 
 void Dialler::drop(LinkId /*link*/) {
   pause();

@@ -21,7 +21,7 @@ class Dialler final : public Endpoint {
   Dialler(Loop& loop, Target target, Dial dial);
 
   bool serve(bool has_news) override;
-  void send(LinkId link, const Packet& packet) override;
+  void send(LinkId link, std::span<const Packet> burst) override;
   void drop(LinkId link) override;
   void confirm() override { backoff_.reset(); }
 

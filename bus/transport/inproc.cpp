@@ -134,8 +134,8 @@ class InprocListener final : public Endpoint {
     return has_more;
   }
 
-  void send(LinkId link, const Packet& packet) override {
-    inboxes_.at(link)->post(letter_of(packet, nullptr));
+  void send(LinkId link, std::span<const Packet> burst) override {
+    for (const Packet& packet : burst) inboxes_.at(link)->post(letter_of(packet, nullptr));
   }
 
   void drop(LinkId link) override {
@@ -194,7 +194,9 @@ class InprocAttempt final : public Attempt {
     return {.is_up = true, .has_more = has_more};
   }
 
-  void send(const Packet& packet) override { listener_->post(letter_of(packet, inbox_)); }
+  void send(std::span<const Packet> burst) override {
+    for (const Packet& packet : burst) listener_->post(letter_of(packet, inbox_));
+  }
 
  private:
   const std::shared_ptr<Inbox> inbox_;

@@ -43,11 +43,11 @@ bool Listener::serve(bool has_news) {
   return !is_empty || is_monitor_behind_;
 }
 
-void Listener::send(LinkId link, const Packet& packet) {
+void Listener::send(LinkId link, std::span<const Packet> burst) {
   Route& route = routes_.at(link);
   if (route.is_broken) return;
   zmq::message_t id{route.id.data(), route.id.size()};
-  if (!socket_.send(id, true) || !send_packet(socket_, packet)) {
+  if (!socket_.send(id, true) || !send_burst(socket_, burst)) {
     route.is_broken = true;
     ended_.push_back({.links = {link}, .is_explained = true, .last_heard = received_});
   }
@@ -116,8 +116,8 @@ bool Listener::read_packet() {
     return true;
   }
   route.last_heard = received_;
-  if (std::optional<Packet> packet = receive_packet(socket_, part)) {
-    deliver(link, std::move(*packet));
+  if (receive_burst(socket_, part, burst_)) {
+    deliver_burst(link);
   } else {
     end(link, too_many_parts());
   }
@@ -130,13 +130,13 @@ void Listener::accept(std::string id, zmq::message_t& part) {
   std::string from = address_.scheme == Address::Scheme::tcp
                          ? "tcp://" + property_of(part, "Peer-Address")
                          : address_.text();
-  std::optional<Packet> packet = receive_packet(socket_, part);
+  const bool is_burst = receive_burst(socket_, part, burst_);
 
   is_monitor_behind_ = !read_monitor();  // it has this connection's arrival by now
   Connection& connection = connection_of(descriptor);
   connection.last_heard = received_;
   const bool was_explained = std::exchange(connection.is_explained, true);
-  if (!packet) {
+  if (!is_burst) {
     if (!was_explained) report(std::move(from), too_many_parts());
     return;
   }
@@ -144,7 +144,12 @@ void Listener::accept(std::string id, zmq::message_t& part) {
   connection.links.push_back(link);
   links_by_id_.emplace(id, link);
   routes_.emplace(link, Route{std::move(id), std::move(key), descriptor, received_});
-  deliver(link, std::move(*packet));
+  deliver_burst(link);
+}
+
+void Listener::deliver_burst(LinkId link) {
+  for (Packet& packet : burst_) deliver(link, std::move(packet));
+  burst_.clear();
 }
 
 Listener::Connection& Listener::connection_of(int descriptor) {

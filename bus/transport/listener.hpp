@@ -21,7 +21,7 @@ class Listener final : public Endpoint {
   ~Listener() override;
 
   bool serve(bool has_news) override;
-  void send(LinkId link, const Packet& packet) override;
+  void send(LinkId link, std::span<const Packet> burst) override;
   void drop(LinkId link) override;
 
  private:
@@ -44,6 +44,7 @@ class Listener final : public Endpoint {
   bool read_monitor();
   void on_disconnected(int descriptor);
   bool read_packet();
+  void deliver_burst(LinkId link);
   void accept(std::string id, zmq::message_t& part);
   Connection& connection_of(int descriptor);
   [[nodiscard]] std::string key_of(zmq::message_t& part) const;
@@ -63,6 +64,7 @@ class Listener final : public Endpoint {
   std::size_t refused_but_open_ = 0;
   bool is_monitor_behind_ = false;
   bool is_accept_failing_ = false;
+  std::vector<Packet> burst_;  // scratch
 };
 
 }  // namespace towpath::transport

@@ -30,7 +30,7 @@ class Endpoint {
   /// Takes one turn, whenever there may be something to do. `has_news` says that the monitor of
   /// its socket needs reading. Returns whether it wants another turn at once.
   virtual bool serve(bool has_news) = 0;
-  virtual void send(LinkId /*link*/, const Packet& /*packet*/) {}
+  virtual void send(LinkId /*link*/, std::span<const Packet> /*burst*/) {}
   /// The link has been forgotten already.
   virtual void drop(LinkId /*link*/) {}
   virtual void confirm() {}

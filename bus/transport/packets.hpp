@@ -1,43 +1,33 @@
 #pragma once
 
-#include <optional>
+#include <span>
+#include <towpath/core/error.hpp>
+#include <vector>
 
 #include "protocol/link.hpp"
 #include "transport/socket.hpp"
 
+// A ZeroMQ message is a burst of packets: a head and a body for each, where only the last may lack
+// its body. A burst wakes each thread on its way once, which is most of what a packet costs.
+
 namespace towpath::transport {
 
+using Burst = std::span<const protocol::Packet>;
+
+inline constexpr std::size_t packets_per_burst = 16;
+
+/// As many of the first of `packets` as go in one message.
+[[nodiscard]] Burst first_burst(std::span<const protocol::Packet> packets) noexcept;
+
 /// False if the connection is gone.
-[[nodiscard]] inline bool send_packet(Socket& socket, const protocol::Packet& packet) {
-  // Both are made first, so that running out of memory cannot leave half a message.
-  zmq::message_t head = to_part(packet.head);
-  if (packet.body.empty()) return socket.send(head, false);
-  zmq::message_t body = to_part(packet.body);
-  return socket.send(head, true) && socket.send(body, false);
-}
+[[nodiscard]] bool send_burst(Socket& socket, Burst burst);
 
-/// Reads the rest of the message that `part` begins. Nothing if it has more than two parts.
-[[nodiscard]] inline std::optional<protocol::Packet> receive_packet(Socket& socket,
-                                                                    zmq::message_t& part) {
-  protocol::Packet packet;
-  for (SharedBytes* bytes : {&packet.head, &packet.body}) {
-    const bool is_last = !part.more();
-    *bytes = from_part(part);
-    if (is_last) return packet;
-    if (!socket.receive(part)) return std::nullopt;
-  }
-  while (part.more() && socket.receive(part)) {
-  }
-  return std::nullopt;
-}
+/// Reads the rest of the message that `part` begins, and appends its packets. False, with nothing
+/// appended, if it has too many parts.
+[[nodiscard]] bool receive_burst(Socket& socket, zmq::message_t& part,
+                                 std::vector<protocol::Packet>& packets);
 
-[[nodiscard]] inline Error too_many_parts() {
-  return {Errc::protocol_error,
-          "the peer sent a message of more than two parts, so it is not a Towpath bus"};
-}
-
-[[nodiscard]] inline Error connection_broke() {
-  return {Errc::unreachable, "the connection was closed or broke"};
-}
+[[nodiscard]] Error too_many_parts();
+[[nodiscard]] Error connection_broke();
 
 }  // namespace towpath::transport

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <cstdlib>
 
 namespace towpath::transport {
 namespace {
@@ -38,6 +39,17 @@ struct Loan {
     static_cast<void>(loan->is_lent.load(std::memory_order_acquire));
   }
 };
+
+/// libzmq allocates each large part afresh. glibc gives freed memory back to the system as soon as
+/// 128 KiB lie together, so every part would pay a fault for each page: a fifth of a stream's CPU.
+/// Freeing one large block makes glibc raise that limit to twice its size, as it would in any
+/// program that had used one. Limits that the user has set stay as they are.
+void let_allocator_keep_pages() {
+  static std::atomic<bool> is_done{false};
+  if (is_done.load(std::memory_order_relaxed) || is_done.exchange(true)) return;
+  void* volatile block = std::malloc(std::size_t{8} << 20);
+  std::free(block);
+}
 
 }  // namespace
 
@@ -152,6 +164,7 @@ SharedBytes from_part(zmq::message_t& part) {
   if (bytes.size() <= zmq_batch_bytes || reinterpret_cast<std::uintptr_t>(bytes.data()) % 8 != 0) {
     return SharedBytes::copy_of(bytes);
   }
+  let_allocator_keep_pages();
   return {std::make_shared<const zmq::message_t>(std::move(part)), bytes};
 }
 

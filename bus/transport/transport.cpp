@@ -7,6 +7,7 @@
 #include "transport/dialler.hpp"
 #include "transport/inproc.hpp"
 #include "transport/listener.hpp"
+#include "transport/packets.hpp"
 #include "transport/replicas.hpp"
 
 namespace towpath::transport {
@@ -103,9 +104,14 @@ std::vector<LinkId> Transport::links_of(std::string_view address) const {
   return links;
 }
 
-void Transport::send(LinkId link, const Packet& packet) {
+void Transport::send(LinkId link, std::span<const Packet> packets) {
   const std::lock_guard lock{impl_->loop.mutex()};
-  if (Endpoint* const owner = impl_->loop.owner_of(link)) owner->send(link, packet);
+  Endpoint* const owner = impl_->loop.owner_of(link);
+  while (owner != nullptr && !packets.empty()) {
+    const Burst burst = first_burst(packets);
+    owner->send(link, burst);
+    packets = packets.subspan(burst.size());
+  }
 }
 
 void Transport::drop(LinkId link) {

@@ -60,7 +60,9 @@ class Transport {
 
   /// Queues `packet`, without limit: sessions bound what is in flight. Large parts are not copied.
   /// If the link has broken the packet is dropped, and `poll` reports `down` once.
-  void send(LinkId link, const Packet& packet);
+  void send(LinkId link, const Packet& packet) { send(link, std::span{&packet, 1}); }
+  /// The same for several, which is cheaper than one by one.
+  void send(LinkId link, std::span<const Packet> packets);
   /// Ends a link, with no `down` event. A dialled one is dialled again after the back-off. An
   /// accepted one is forgotten, since a ROUTER cannot hang up: if that connection speaks again it
   /// is `accepted` as a new link.

@@ -40,6 +40,18 @@ TEST_P(Links, CarryPartsOfEverySizeWholeAndAligned) {
   }
 }
 
+TEST_P(Links, CarryManyPacketsSentTogetherInOrder) {
+  std::vector<Packet> sent;
+  for (std::size_t number = 1; number <= 50; ++number) {
+    sent.push_back({patterned(number), patterned(number % 20 == 0 ? 0 : 2000 * number)});
+  }
+  client->send(ends.dialled, sent);
+  for (const Packet& expected : sent) {
+    const Packet packet = server->expect(Kind::packet).packet;
+    EXPECT_TRUE(packet.head == expected.head && packet.body == expected.body);
+  }
+}
+
 TEST_P(Links, ReleaseALargePartOnceItHasGone) {
   const Bytes memory(100'000);
   const auto is_released = std::make_shared<std::atomic<bool>>(false);

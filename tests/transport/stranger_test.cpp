@@ -80,17 +80,17 @@ TEST_F(Strangers, SendingAPartOverTheLimitLoseTheirLink) {
   EXPECT_EQ(server.expect(Kind::down).link, link);
 }
 
-TEST_F(Strangers, SendingThreePartsLoseTheirLink) {
-  const std::array three{zmq::str_buffer("a"), zmq::str_buffer("b"), zmq::str_buffer("c")};
+TEST_F(Strangers, SendingTooManyPartsLoseTheirLink) {
+  const std::vector too_many(33, zmq::str_buffer("a"));
   zmq::socket_t socket = plain_socket(zmq::socket_type::dealer);
-  zmq::send_multipart(socket, three);
-  zmq::send_multipart(socket, three);
+  zmq::send_multipart(socket, too_many);
+  zmq::send_multipart(socket, too_many);
   socket.send(zmq::str_buffer("one"));
-  zmq::send_multipart(socket, three);
-  EXPECT_TRUE(says(server.expect(Kind::trouble).error, Errc::protocol_error, "two parts"));
+  zmq::send_multipart(socket, too_many);
+  EXPECT_TRUE(says(server.expect(Kind::trouble).error, Errc::protocol_error, "32 parts"));
   server.expect(Kind::accepted);
   EXPECT_EQ(server.hear(), "one");
-  EXPECT_TRUE(says(server.expect(Kind::down).error, Errc::protocol_error, "two parts"));
+  EXPECT_TRUE(says(server.expect(Kind::down).error, Errc::protocol_error, "32 parts"));
 }
 
 TEST_F(Strangers, ThatListenAreRefusedByTheDialler) {
