@@ -7,10 +7,14 @@
 namespace towpath::detail {
 namespace {
 
-/// With fewer batches unsettled than this the link counts as idle, and a message leaves at once.
+/// A message leaves at once if fewer batches than this are unsettled, or if messages come further
+/// apart than it takes to send one.
 constexpr std::size_t eager_batches = 4;
-/// Otherwise the open batch waits for a settlement, or to fill, but never longer than this.
-constexpr Duration longest_hold = std::chrono::microseconds{500};
+constexpr Duration leisurely_gap = std::chrono::microseconds{40};
+/// Otherwise its batch waits for a settlement, or to fill, but never longer than this.
+constexpr Duration hold = std::chrono::microseconds{100};
+/// After a full batch the next will fill too, and the I/O thread need not wake so often.
+constexpr Duration hold_in_a_flood = std::chrono::milliseconds{1};
 
 /// The publisher whose hook this thread is running. The hook may send on it past the budget, which
 /// only the hook's return would free.
@@ -120,7 +124,7 @@ std::optional<Status> PublisherCore::try_send(Outgoing& message, const Staging::
     case Staging::Admission::closed:
       return Errc::closed;
     case Staging::Admission::added_at_edge:
-      engine_->in_step([&] { collect_unless_behind(); });
+      engine_->in_step([&] { on_batch_edge(); });
       break;
     case Staging::Admission::added:
       break;
@@ -130,6 +134,15 @@ std::optional<Status> PublisherCore::try_send(Outgoing& message, const Staging::
 
 std::unique_ptr<PublisherCore::Attempt> PublisherCore::sending(Outgoing message) {
   return std::make_unique<Sending>(shared_from_this(), std::move(message));
+}
+
+void PublisherCore::on_batch_edge() {
+  const Time now = engine_->node().now();
+  if (now - std::exchange(last_edge_, now) >= last_batch_count_ * leisurely_gap) {
+    collect(Staging::Sealing::if_alone);
+  } else {
+    collect_unless_behind();
+  }
 }
 
 void PublisherCore::collect_unless_behind() {
@@ -147,11 +160,16 @@ void PublisherCore::collect(Staging::Sealing sealing) {
       });
     });
   }
-  if (!collected_.batches.empty()) linger_.cancel();
+  if (!collected_.batches.empty()) {
+    const Batch& last = *collected_.batches.back().batch;
+    last_batch_count_ = last.count();
+    is_flooded_ = last.records.size() >= protocol::BatchBuilder::block_bytes / 2;
+    linger_.cancel();
+  }
   for (protocol::Sealed& batch : collected_.batches) outlet_.add(std::move(batch));
   collected_.trackers.clear();
   collected_.batches.clear();
-  if (collected_.has_open_batch) linger_.after(longest_hold);
+  if (collected_.has_open_batch) linger_.after(is_flooded_ ? hold_in_a_flood : hold);
   outlet_.set_waiting(is_closing_ || flushers_ > 0 || staging_.is_blocked());
 }
 

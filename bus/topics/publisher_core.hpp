@@ -65,6 +65,7 @@ class PublisherCore final : public Participant,
 
   void collect(Staging::Sealing sealing);
   void collect_unless_behind();
+  void on_batch_edge();
   /// Returns the last thing that the hook threw.
   std::exception_ptr run_hook(const Slice& slice, const std::string& destination, const Error& why);
   void raise_tallies();
@@ -83,6 +84,9 @@ class PublisherCore final : public Participant,
   protocol::Outlet outlet_;
   protocol::Timer linger_;
   Staging::Collected collected_;
+  Time last_edge_;
+  std::uint32_t last_batch_count_ = 0;
+  bool is_flooded_ = false;
   std::size_t watchers_ = 0;
   std::size_t flushers_ = 0;
   bool is_finishing_ = false;

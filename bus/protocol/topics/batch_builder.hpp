@@ -36,7 +36,7 @@ class BatchBuilder {
   bool grow(std::size_t record);
 
   /// Needs room for `record_size(payload.size(), 0)`.
-  void append(ByteView payload) {
+  [[gnu::always_inline]] void append(ByteView payload) {
     std::byte* at = open_record(record_size(payload.size(), 0));
     write_record_header(at, payload.size(), tag_data, 0);
     write_padded(at + detail::record_header_bytes, payload);

@@ -11,8 +11,9 @@
 namespace towpath::protocol {
 namespace {
 
-/// Outcomes that no publisher is short of wait this long for company.
-constexpr Duration report_delay = std::chrono::milliseconds{1};
+/// Outcomes that no publisher waits for are told no more often than this. Telling each at once
+/// would double the frames on the link.
+constexpr Duration report_interval = std::chrono::milliseconds{1};
 constexpr std::size_t most_workers = std::size_t{1} << 20;
 
 }  // namespace
@@ -66,8 +67,9 @@ void Inbox::on_hunger() {
   for (Inflow* flow : std::exchange(paused_, {})) {
     flow->is_paused = false;
     list(*flow);
+    is_report_awaited_ = true;
   }
-  if (!listed_.empty()) report_.soon();
+  if (is_report_awaited_ && !listed_.empty()) report_.soon();
 }
 
 void Inbox::want(std::size_t count) {
@@ -104,7 +106,8 @@ void Inbox::account(const Run& run) {
   if (flow.session() != nullptr) {
     set_waiting(flow, false);
     list(flow);
-    report_.after(flow.is_report_urgent() ? Duration{} : report_delay);
+    report_.at(flow.is_report_urgent() ? timers_.now() : reported_at_ + report_interval);
+    is_report_awaited_ = is_report_awaited_ || flow.is_pressed;
   }
   if (taken_ == 0 && (!is_active() || is_complete())) review_.soon();
 }

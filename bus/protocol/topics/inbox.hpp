@@ -124,6 +124,8 @@ class Inbox {
 
   std::map<std::pair<std::uint32_t, std::uint32_t>, std::shared_ptr<Inflow>> flows_;  // epoch, id
   std::vector<Inflow*> listed_;
+  bool is_report_awaited_ = false;
+  Time reported_at_;
   std::vector<Inflow*> paused_;
   std::size_t open_flows_ = 0;
   std::size_t waiting_flows_ = 0;

@@ -44,6 +44,7 @@ Status Inbox::on_data(const std::shared_ptr<Inflow>& flow, Data data) {
   Run run{{std::move(data.batch), 0, count, data.redelivered}, flow, ++arrivals_, timers_.now()};
   flow->note_received(run);
   counts_.received += count;
+  flow->is_pressed = false;
   set_waiting(*flow, false);
   if (!is_active()) {
     hand_back(run);
@@ -93,6 +94,8 @@ void Inbox::on_recall(Inflow& flow) {
 }
 
 void Inbox::on_waiting(Inflow& flow, std::uint64_t settled) {
+  flow.is_pressed = true;
+  if (flow.is_listed) report_.soon();
   if (settled != flow.settled()) return;  // what it waits for is on its way
   set_waiting(flow, true);
   review_.soon();
@@ -161,6 +164,8 @@ void Inbox::send_reports() {
     flow->report(current);
   }
   listed_.clear();
+  is_report_awaited_ = false;
+  reported_at_ = timers_.now();
 }
 
 }  // namespace towpath::protocol

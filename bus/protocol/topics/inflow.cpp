@@ -60,7 +60,8 @@ bool Inflow::is_report_urgent() const noexcept {
   const bool a_quarter_of_the_credit =
       credit_ > released_when_told_ &&
       4 * (released_ - released_when_told_) >= credit_ - released_when_told_;
-  return half_the_messages || a_quarter_of_the_credit || failed_.size() >= most_failures_untold;
+  return (is_pressed && half_the_messages) || a_quarter_of_the_credit ||
+         failed_.size() >= most_failures_untold;
 }
 
 void Inflow::report(const Terms& terms) {

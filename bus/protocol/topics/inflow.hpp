@@ -57,6 +57,7 @@ class Inflow : public detail::Origin {
   // The inbox's notes.
   bool is_listed = false;   // for a report
   bool is_paused = false;   // work was taken back, and no worker has been free since
+  bool is_pressed = false;  // the publisher has said that it waits, since its last data
   bool is_waiting = false;  // the publisher sends no more until something is settled
 
  private:

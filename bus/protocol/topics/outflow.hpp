@@ -45,7 +45,8 @@ class Outflow {
   /// When its unstarted messages should be taken back, if another member is idle by then.
   [[nodiscard]] Time recall_due() const noexcept;
   void recall(Time now);
-  /// Tells a subscription that gathers batches that no more comes until it settles.
+  /// Tells the subscription that it is waited for, so that it reports promptly and takes a short
+  /// batch.
   void say_waiting();
   void say_dropped(std::uint64_t count);
   void send_stop(std::uint64_t sequence);
