@@ -54,7 +54,11 @@ class BatchBuilder {
                                      std::size_t header_bytes);
 
  private:
-  std::byte* open_record(std::size_t record) {
+  [[gnu::always_inline]] std::byte* open_record(std::size_t record) {
+    // A recycled block has left the cache, and the sender's unlock waits for each store to land.
+    std::byte* ahead = memory_.get() + std::min(size_ + 1024, capacity_ - 128);
+    __builtin_prefetch(ahead, 1);
+    __builtin_prefetch(ahead + 64, 1);
     offsets_.push_back(static_cast<std::uint32_t>(size_));
     return memory_.get() + std::exchange(size_, size_ + record);
   }
