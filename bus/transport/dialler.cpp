@@ -16,6 +16,10 @@ bool Dialler::serve(bool has_news) {
   bool has_more = false;
   if (attempt_) {
     has_more = advance_attempt(has_news);
+  } else if (!lookup_ && Clock::now() >= deadline_ && is_still_closing()) {
+    // One thread of libzmq's closes every socket in the process. Hundreds of diallers that ran
+    // ahead of it would use up all descriptors.
+    pause();
   } else if (lookup_ || Clock::now() >= deadline_) {
     await_addresses();
   }

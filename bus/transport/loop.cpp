@@ -69,7 +69,10 @@ void Endpoint::retire(Socket& socket, std::chrono::milliseconds linger) {
   const EndpointId id = ++loop_.last_endpoint_;
   loop_.poller_.add(monitor->descriptor(), token_of(id, true));
   loop_.lingering_.emplace(id, std::move(monitor));
+  last_retired_ = id;
 }
+
+bool Endpoint::is_still_closing() const { return loop_.lingering_.contains(last_retired_); }
 
 LinkId Endpoint::open_link(LinkEvent::Kind kind, std::string address, std::string key) {
   const LinkId link = ++loop_.last_link_;

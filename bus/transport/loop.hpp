@@ -48,6 +48,8 @@ class Endpoint {
   void retire(Socket& socket, std::chrono::milliseconds linger);
 
  protected:
+  /// Whether the socket that it last retired still holds its descriptors.
+  [[nodiscard]] bool is_still_closing() const;
   LinkId open_link(LinkEvent::Kind kind, std::string address, std::string key);
   void deliver(LinkId link, Packet packet);
   void end_link(LinkId link, Error why);
@@ -58,6 +60,7 @@ class Endpoint {
 
   Loop& loop_;
   EndpointId id_;
+  EndpointId last_retired_ = 0;
   Time due_ = Time::max();
   bool is_queued_ = false;
   bool has_news_ = false;

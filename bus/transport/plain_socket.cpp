@@ -50,7 +50,7 @@ class PlainAttempt final : public Attempt {
     if (turn == PlainWire::Turn::emptied) return state_;
     return {.is_up = state_.is_up, .has_more = turn == PlainWire::Turn::has_more};
   }
-  void send(const Packet& /*packet*/) override {}
+  void send(std::span<const Packet> /*burst*/) override {}
 
  private:
   Endpoint& owner_;

@@ -97,15 +97,17 @@ PlainWire::Turn PlainWire::read() {
 
 void PlainWire::read_one(zmq::message_t& part) {
   const bool has_topic = part.more();
-  std::optional<Packet> packet = receive_packet(socket_, part);
+  std::vector<Packet> pairs;
+  const bool has_two_parts_at_most = receive_burst(socket_, part, pairs) && pairs.size() == 1;
+  Packet* const packet = has_two_parts_at_most ? pairs.data() : nullptr;
   if (state_.settings.type == PlainType::pub) {
-    if (!packet || packet->head.empty()) return;
+    if (packet == nullptr || packet->head.empty()) return;
     if (packet->head[0] == std::byte{1}) ++subscriptions_;
     if (packet->head[0] == std::byte{0} && subscriptions_ > 0) --subscriptions_;
     return;
   }
   PlainMessage& message = state_.inbox.emplace_back();
-  if (!packet) {
+  if (packet == nullptr) {
     message.is_overlong = true;
   } else if (has_topic) {
     message = {std::move(packet->head), std::move(packet->body)};
