@@ -10,3 +10,9 @@ towpath_test(
           task_test.cpp
   LINK towpath::runtime)
 target_include_directories(runtime_test PRIVATE ${PROJECT_SOURCE_DIR}/bus)
+
+if(TARGET asio_loop)
+  add_test(NAME Executor.AsioLoopPublishesAndSubscribesOnOneThread COMMAND asio_loop)
+  set_tests_properties(Executor.AsioLoopPublishesAndSubscribesOnOneThread
+                       PROPERTIES TIMEOUT 300 LABELS runtime)
+endif()

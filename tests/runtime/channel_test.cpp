@@ -138,7 +138,7 @@ TEST(Channel, BatchesKeepWhatWasNotSent) {
 
 TEST(Channel, ViewsShareIt) {
   const Channel<int> channel{1};
-  const Sender<int> sender = channel;
+  const Sender<int> sender = channel.sender();
   const Receiver<int> receiver = channel.receiver();
   ASSERT_TRUE(sender.send(4));
   sender.close();

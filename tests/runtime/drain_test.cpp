@@ -80,6 +80,7 @@ TEST(Drain, ThousandDrainsShareTwoWorkersWithEndlessOnes) {
   const Channel<int> out{1000};
   std::vector<Channel<int>> inputs;
   std::vector<Future<void>> drains;
+  drains.reserve(1000);
   for (int i = 0; i < 1000; ++i) drains.push_back(pool.drain(inputs.emplace_back(1), copy_to(out)));
   for (const Channel<int>& in : inputs) {
     ASSERT_TRUE(in.send(1));

@@ -159,7 +159,8 @@ TEST(Race, ValueErrorCancelAndDeadlineGiveOneOutcome) {
 
 Task<> count_then_wait(std::atomic<int>& ran, Future<void> future) {
   ++ran;
-  co_await std::move(future);
+  const Status status = co_await std::move(future);
+  EXPECT_NE(status.code(), Errc::abandoned);
 }
 
 TEST(Race, SubmitAndCancelAgainstShutdownResolveEveryFuture) {

@@ -28,7 +28,7 @@ Task<Status> forward_all(Receiver<int> in, Sender<int> out) {
 }
 
 Task<> throws() {
-  co_await sleep_async(0s);
+  (co_await sleep_async(0s)).or_throw();
   throw std::out_of_range{"in a task"};
 }
 
@@ -66,7 +66,7 @@ TEST(Task, LoopOfReadyTasksNeedsNoDeepStack) {
 
 TEST(Task, SubmittedLambdaKeepsItsCaptures) {
   const auto future = async([box = std::make_unique<int>(4)]() -> Task<int> {
-    co_await sleep_async(1ms);
+    (co_await sleep_async(1ms)).or_throw();
     co_return *box;
   });
   EXPECT_EQ(future.get(), 4);
