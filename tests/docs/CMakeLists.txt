@@ -1,0 +1,25 @@
+# Compiles each C++ snippet of these pages as the body of a function; context.hpp has what they
+# take for granted.
+set(pages README.md docs/guide.md)
+
+set(source "#include \"docs/context.hpp\"\n")
+set(count 0)
+foreach(page IN LISTS pages)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${page})
+  file(READ ${PROJECT_SOURCE_DIR}/${page} rest)
+  while(rest MATCHES "```cpp\n([^`]*)```(.*)")
+    math(EXPR count "${count} + 1")
+    string(APPEND source "\n// ${page}\nvoid snippet_${count}() {\n${CMAKE_MATCH_1}}\n")
+    set(rest "${CMAKE_MATCH_2}")
+  endwhile()
+endforeach()
+if(count EQUAL 0)
+  message(FATAL_ERROR "found no snippets in ${pages}")
+endif()
+file(CONFIGURE OUTPUT snippets.cpp CONTENT "${source}" @ONLY)
+
+add_library(doc_snippets OBJECT ${CMAKE_CURRENT_BINARY_DIR}/snippets.cpp)
+target_include_directories(doc_snippets PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(doc_snippets PRIVATE towpath::towpath)
+target_compile_options(doc_snippets PRIVATE -O0)
+towpath_add_schemas(doc_snippets order.fbs)
