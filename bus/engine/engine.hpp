@@ -14,6 +14,8 @@
 
 #include "engine/callbacks.hpp"
 #include "engine/participant.hpp"
+#include "protocol/calls/callees.hpp"
+#include "protocol/calls/callers.hpp"
 #include "protocol/inspection.hpp"
 #include "protocol/topics/publishers.hpp"
 #include "protocol/topics/subscribers.hpp"
@@ -94,6 +96,8 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   [[nodiscard]] protocol::Node& node() noexcept { return node_; }
   [[nodiscard]] protocol::Publishers& publishers() noexcept { return publishers_; }
   [[nodiscard]] protocol::Subscribers& subscribers() noexcept { return subscribers_; }
+  [[nodiscard]] protocol::Callers& callers() noexcept { return callers_; }
+  [[nodiscard]] protocol::Callees& callees() noexcept { return callees_; }
   [[nodiscard]] Callbacks& callbacks() noexcept { return callbacks_; }
   [[nodiscard]] std::uint64_t random_id() { return random_(); }
 
@@ -153,6 +157,8 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   protocol::Node node_;
   protocol::Publishers publishers_{node_};
   protocol::Subscribers subscribers_{node_};
+  protocol::Callers callers_{node_};
+  protocol::Callees callees_{node_};
   protocol::Inspection inspection_{node_, [this] { return gather_stats(); }};
   Callbacks callbacks_;
   Deferred deferred_;

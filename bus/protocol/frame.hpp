@@ -46,7 +46,14 @@ Result<Frame> parse_frame(const Packet& packet);
 [[nodiscard]] Packet make_frame(const FrameHeader& header, ByteView content = {});
 
 /// A receiver skips kinds that it does not know.
-enum class MessageKind : std::uint8_t { fragment = 1, control = 2, data = 3 };
+enum class MessageKind : std::uint8_t {
+  fragment = 1,
+  control = 2,
+  data = 3,
+  request = 4,
+  reply = 5,
+  call_note = 6,
+};
 
 /// What a session carries, whole and in order within its lane. Its head is `fixed_size` bytes of
 /// `fixed` and then `extra`, under 64 KiB together.

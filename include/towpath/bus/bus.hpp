@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 #include <towpath/bus/bus_options.hpp>
+#include <towpath/bus/calls/client.hpp>
+#include <towpath/bus/calls/server.hpp>
 #include <towpath/bus/publisher.hpp>
 #include <towpath/bus/stats.hpp>
 #include <towpath/bus/subscription.hpp>
@@ -82,6 +84,68 @@ class Bus {
   [[nodiscard]] Subscription<T, C> tap(std::string_view pattern, C codec,
                                        SubscribeOptions options = {}) {
     return subscription<T>(pattern, std::move(codec), std::move(options), true);
+  }
+
+  /// Calls `method` at any linked bus that offers it, or this one. Either type may be `Streamed`.
+  /// A server whose types do not fit is passed over, and both buses raise `type_mismatch`.
+  template <typename Request, typename Reply>
+  [[nodiscard]] Client<Request, Reply> client(std::string_view method,
+                                              const ClientOptions& options = {}) {
+    return client<Request, Reply>(method, codec_for<detail::Single<Request>>(),
+                                  codec_for<detail::Single<Reply>>(), options);
+  }
+  template <typename Request, typename Reply, Codec RequestCodec, Codec ReplyCodec>
+  [[nodiscard]] Client<Request, Reply, RequestCodec, ReplyCodec> client(
+      std::string_view method, RequestCodec request, ReplyCodec reply,
+      const ClientOptions& options = {}) {
+    return detail::Access::make<Client<Request, Reply, RequestCodec, ReplyCodec>>(
+        engine_, method, std::move(request), std::move(reply), options);
+  }
+
+  /// Offers `method` while the result lives, and runs `handler` on `executor` for each call, on
+  /// several threads at once. A call that was stopped while queued never starts.
+  ///
+  /// The handler takes the request, or a `StreamReceiver` if that is `Streamed`; then a
+  /// `StreamSender` if the reply is `Streamed`; then, if it likes, a `const CallContext&`. All stay
+  /// valid until the call is answered. It returns the reply, or nothing for a stream; or a
+  /// `Result`, `Future` or `Task` of that, which is cancelled if the call is stopped. What it
+  /// throws fails the call. The reply is encoded after it returns, so it must not refer to the
+  /// handler's locals.
+  template <typename Request, typename Reply, typename Handler>
+  [[nodiscard]] Server serve(std::string_view method, AnyExecutor executor, Handler handler,
+                             const ServerOptions& options = {}) {
+    return serve<Request, Reply>(method, codec_for<detail::Single<Request>>(),
+                                 codec_for<detail::Single<Reply>>(), std::move(executor),
+                                 std::move(handler), options);
+  }
+  template <typename Request, typename Reply, Codec RequestCodec, Codec ReplyCodec,
+            typename Handler>
+  [[nodiscard]] Server serve(std::string_view method, RequestCodec request, ReplyCodec reply,
+                             AnyExecutor executor, Handler handler,
+                             const ServerOptions& options = {}) {
+    MethodType type = detail::method_type<Request, Reply>(request, reply);
+    return detail::Access::make<Server>(std::make_shared<detail::Serving>(
+        engine_, method, std::move(type), options, std::move(executor),
+        detail::TypedHandler<Request, Reply, RequestCodec, ReplyCodec, Handler>{
+            std::move(request), std::move(reply), std::move(handler)}));
+  }
+
+  /// Offers `method` as a channel of open calls, to be answered later from any thread.
+  template <typename Request, typename Reply>
+  [[nodiscard]] Acceptor<Request, Reply> accept(std::string_view method,
+                                                const ServerOptions& options = {}) {
+    return accept<Request, Reply>(method, codec_for<detail::Single<Request>>(),
+                                  codec_for<detail::Single<Reply>>(), options);
+  }
+  template <typename Request, typename Reply, Codec RequestCodec, Codec ReplyCodec>
+  [[nodiscard]] Acceptor<Request, Reply, RequestCodec, ReplyCodec> accept(
+      std::string_view method, RequestCodec request, ReplyCodec reply,
+      const ServerOptions& options = {}) {
+    auto serving = std::make_shared<detail::Serving>(
+        engine_, method, detail::method_type<Request, Reply>(request, reply), options, std::nullopt,
+        nullptr);
+    return detail::Access::make<Acceptor<Request, Reply, RequestCodec, ReplyCodec>>(
+        std::move(serving), std::move(request), std::move(reply));
   }
 
   [[nodiscard]] Stats stats() const;

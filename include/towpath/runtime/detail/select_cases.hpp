@@ -120,8 +120,10 @@ class SourceCase final : public Alternative {
       : source_{std::forward<S>(source)}, function_{std::move(function)} {}
   bool attempt() override {
     key_ = Access::readable(source_).prepare();
+    bool had_ended = false;  // a call's stream can end in a `timed_out` of its own
+    if constexpr (requires { source_.ended(); }) had_ended = source_.ended();
     result_.emplace(source_.receive(Duration::zero()));
-    return result_->code() != Errc::timed_out;
+    return had_ended || result_->code() != Errc::timed_out;
   }
   bool enrol(Waiter& waiter) override {
     entry_ = {.waiter = &waiter};

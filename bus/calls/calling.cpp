@@ -1,0 +1,47 @@
+#include <towpath/bus/detail/calling.hpp>
+
+#include "calls/client_core.hpp"
+
+namespace towpath::detail {
+
+Calling::Calling(std::shared_ptr<Engine> engine, std::string_view method, MethodType type,
+                 const ClientOptions& options, std::shared_ptr<const void> reply_codec,
+                 bool decodes_anywhere) {
+  check_method(method, "ClientOptions", options.max_calls, options.budget_bytes,
+               options.stream_window_bytes);
+  if (options.attempts == 0 || options.retry_delay < Duration::zero() ||
+      options.retry_delay > std::chrono::hours{1}) {
+    throw Exception{Errc::invalid_argument,
+                    "ClientOptions needs at least 1 attempt, and a retry_delay from 0 to an hour"};
+  }
+  engine->require_own_process();
+  const Engine::Step step{*engine};
+  engine->require_room("clients", engine->callers().count());
+  protocol::Signature signature = intern(*engine, std::move(type));
+  core_ = std::make_shared<ClientCore>(engine, std::string{method}, std::move(signature), options,
+                                       std::move(reply_codec), decodes_anywhere);
+  core_->open();
+}
+
+Calling::~Calling() { core_->release(); }
+
+void Calling::call(const Result<Encoded>& request, const Headers* headers, const Wait& wait,
+                   ReplySlot reply) const {
+  core_->call(request, headers, wait, std::move(reply));
+}
+
+OpenedStreams Calling::open(const Result<Encoded>& request, const Headers* headers,
+                            const Wait& wait, ReplySlot reply) const {
+  return core_->open_streams(request, headers, wait, std::move(reply));
+}
+
+Result<MethodType> Calling::wait_for_server(const Wait& wait) const {
+  const std::shared_ptr<ClientCore> core = core_;
+  return await(*core->servers_changed(), wait, [&] { return core->server(); });
+}
+
+Future<MethodType> Calling::wait_for_server_async(const Wait& wait) const {
+  return await_async(core_->servers_changed(), wait, [core = core_] { return core->server(); });
+}
+
+}  // namespace towpath::detail

@@ -1,0 +1,79 @@
+#include "calls/stream_end.hpp"
+
+#include <towpath/bus/detail/calling.hpp>
+
+namespace towpath::detail {
+namespace {
+
+Result<SharedBytes> keep_item(const StreamEnd& end, const Encoded& item) {
+  if (end.engine->is_inherited()) return Engine::inherited_error();
+  return protocol::check_size("item", item.bytes.size(), end.engine->max_message_bytes())
+      .transform(
+          [&] { return item.shared != nullptr ? *item.shared : SharedBytes::copy_of(item.bytes); });
+}
+
+std::optional<Status> try_send_item(StreamEnd& end, const SharedBytes& item) {
+  SharedPipe& shared = *end.shared;
+  if (const auto held = end.engine->lock(); shared.pipe.is_holding()) {
+    return shared.pipe.send(item, true);
+  }
+  const Engine::Step step{*end.engine};
+  const Time now = end.engine->node().now();
+  const bool is_burst = now - shared.last_send < burst_gap;
+  std::optional<Status> sent = shared.pipe.send(item, is_burst);
+  shared.last_send = now;
+  return sent;
+}
+
+}  // namespace
+
+Status send_item(std::shared_ptr<StreamEnd> end, const Encoded& item, const Wait& wait) {
+  const Result<SharedBytes> kept = keep_item(*end, item);
+  if (!kept) return kept.error();
+  return await(*signal_of(*end), wait, [&] { return try_send_item(*end, *kept); });
+}
+
+Future<void> send_item_async(std::shared_ptr<StreamEnd> end, const Encoded& item,
+                             const Wait& wait) {
+  Result<SharedBytes> kept = keep_item(*end, item);
+  if (!kept) return ready_future(kept.status());
+  std::shared_ptr<Signal> signal = signal_of(*end);
+  return await_async(std::move(signal), wait, [end = std::move(end), bytes = std::move(*kept)] {
+    return try_send_item(*end, bytes);
+  });
+}
+
+void close_stream(StreamEnd& end) {
+  if (end.engine->is_inherited()) return;
+  end.engine->in_step([&] { end.shared->pipe.close_output(); });
+  if (end.on_close) end.on_close();
+}
+
+std::optional<Result<SharedBytes>> take_item(StreamEnd& end) {
+  if (end.engine->is_inherited()) return Engine::inherited_error();
+  protocol::Pipe& pipe = end.shared->pipe;
+  std::unique_lock held = end.engine->lock();
+  std::optional<Result<SharedBytes>> item = pipe.take();
+  const bool owes_credit = pipe.owes_credit();
+  held.unlock();
+  if (owes_credit) end.engine->in_step([&] { pipe.grant(); });
+  return item;
+}
+
+const std::shared_ptr<Signal>& signal_of(const StreamEnd& end) noexcept {
+  return end.shared->changed;
+}
+
+const DecodeLimits& limits_of(const StreamEnd& end) noexcept { return end.limits; }
+
+bool has_ended(const StreamEnd& end) {
+  return end.engine->is_inherited() ||
+         end.engine->look([&] { return end.shared->pipe.is_drained(); });
+}
+
+Headers reply_headers_of(const StreamEnd& end) {
+  if (end.engine->is_inherited()) return {};
+  return read_headers(end.engine->look([&] { return end.shared->pipe.reply_headers(); }));
+}
+
+}  // namespace towpath::detail

@@ -1,0 +1,160 @@
+#include "protocol/calls/callee.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "protocol/calls/callees.hpp"
+
+namespace towpath::protocol {
+namespace {
+
+/// Larger replies have a lane of their own, so that small ones pass them.
+constexpr std::size_t largest_quick_reply = std::size_t{64} << 10;
+/// A caller with this much in replies that have yet to leave gets no more work done.
+constexpr std::size_t most_unsent_reply_bytes = std::size_t{256} << 20;
+
+std::size_t request_cost(const Incall& call) {
+  return call.request.view().size() + call.headers.size();
+}
+
+}  // namespace
+
+Callee::Callee(Callees& service, Owner& owner, std::string method, Signature signature,
+               const ServerOptions& options, std::size_t workers)
+    : service_{service},
+      owner_{owner},
+      method_{std::move(method)},
+      signature_{std::move(signature)},
+      max_calls_{options.max_calls},
+      budget_bytes_{options.budget_bytes},
+      workers_{static_cast<std::uint32_t>(std::min<std::size_t>(workers, UINT32_MAX))},
+      deadlines_{service.node().timers(),
+                 [this](Timed& call) { drop(static_cast<Incall&>(call), Errc::timed_out); }} {}
+
+void Callee::open() {
+  number_ = service_.next_number();
+  service_.add(number_, *this);
+}
+
+void Callee::announce(Session& session) const {
+  const std::uint32_t request = session.announce(signature_.request);
+  const std::uint32_t reply = session.announce(signature_.reply);
+  ControlWriter& control = session.control();
+  const auto name = control.text(method_);
+  control.add(wire::CreateOffer(control.builder(), number_, name, request, reply,
+                                signature_.streams_requests, signature_.streams_replies, workers_));
+}
+
+std::uint32_t Callee::reported_load() const noexcept {
+  return static_cast<std::uint32_t>(std::min<std::size_t>(pending_, UINT32_MAX));
+}
+
+void Callee::on_request(Visitor& visitor, const RequestHead& head, ByteView headers,
+                        const Incoming& message) {
+  Session& session = *visitor.session;
+  const std::size_t cost = message.body.size() + headers.size();
+  const std::size_t unsent =
+      session.bytes_in(visitor.quick_lane) + session.bytes_in(visitor.bulk_lane);
+  if (pending_ >= max_calls_ || (pending_ > 0 && pending_bytes_ + cost > budget_bytes_) ||
+      unsent > most_unsent_reply_bytes) {
+    ++failed_;
+    const ReplyHead refusal{
+        .call = head.call, .load = reported_load(), .ending = Ending::overloaded};
+    return session.send(visitor.refusal_lane, reply_message(refusal, {}, {}));
+  }
+
+  std::shared_ptr<Incall> call = owner_.make_call();
+  call->request.assign(message);
+  call->headers = SharedBytes::copy_of(headers);
+  call->arrived = service_.node().now();
+  call->deadline = detail::later(call->arrived, head.remaining);
+  call->peer = visitor.peer;
+  call->id_ = head.call;
+  call->callee_ = this;
+  call->visitor_ = &visitor;
+  if (call->pipe) call->pipe->open_to_caller(session, head.call, head.credit);
+
+  ++pending_;
+  ++awaited_;
+  pending_bytes_ += cost;
+  deadlines_.set(*call, call->deadline);
+  visitor.calls.emplace(head.call, call);
+  owner_.on_call(std::move(call));
+}
+
+void Callee::finish(const std::shared_ptr<Incall>& call) {
+  --pending_;
+  pending_bytes_ -= request_cost(*call);
+  if (call->visitor_ == nullptr) {
+    ++failed_;
+    return;
+  }
+  ReplyHead head{call->id_, call->queue_time, call->run_time, reported_load(), call->ending};
+  SharedBytes body = call->reply.share(call);
+  if (head.ending == Ending::replied) {
+    if (Status fits = check_size("reply", body.size(), call->peer->max_message_bytes); !fits) {
+      head.ending = Ending::failed;
+      body = error_body(fits.error());
+    }
+  }
+  ++(head.ending == Ending::replied ? answered_ : failed_);
+  send_reply(*call, head, std::move(call->reply_headers), std::move(body));
+  if (call->pipe) call->pipe->end(Error{Errc::cancelled, "the call has been answered"});
+  release(*call);
+}
+
+void Callee::send_reply(Incall& call, const ReplyHead& head, SharedBytes headers,
+                        SharedBytes body) {
+  const Visitor& visitor = *call.visitor_;
+  LaneId lane = body.size() > largest_quick_reply ? visitor.bulk_lane : visitor.quick_lane;
+  if (call.pipe) lane = call.pipe->flush();
+  visitor.session->send(lane, reply_message(head, std::move(headers), std::move(body)));
+}
+
+std::shared_ptr<Incall> Callee::release(Incall& call) {
+  --awaited_;
+  deadlines_.remove(call);
+  auto& calls = std::exchange(call.visitor_, nullptr)->calls;
+  const auto entry = calls.find(call.id_);
+  std::shared_ptr<Incall> released = std::move(entry->second);
+  calls.erase(entry);
+  return released;
+}
+
+void Callee::drop(Incall& call, Errc why) {
+  call.dropped = why;
+  if (call.pipe) call.pipe->end(why);
+  owner_.on_dropped(release(call));
+}
+
+void Callee::withdraw() {
+  if (number_ != 0) service_.remove(std::exchange(number_, 0));
+}
+
+std::vector<std::shared_ptr<Incall>> Callee::awaited_calls() const {
+  return awaited_ == 0 ? std::vector<std::shared_ptr<Incall>>{} : service_.calls_of(*this);
+}
+
+void Callee::close() {
+  withdraw();
+  for (const std::shared_ptr<Incall>& call : awaited_calls()) {
+    const Error why{Errc::peer_lost,
+                    fmt::format("{} closed before it answered; the call of {} may have run",
+                                service_.node().config().name, method_)};
+    send_reply(*call, {.call = call->id_, .ending = Ending::failed}, {}, error_body(why));
+    drop(*call, Errc::cancelled);
+  }
+  deadlines_.stop();
+}
+
+MethodStats Callee::stats() const {
+  return {.name = method_,
+          .request_type = signature_.request->name,
+          .reply_type = signature_.reply->name,
+          .answered = answered_,
+          .failed = failed_,
+          .pending = pending_};
+}
+
+}  // namespace towpath::protocol

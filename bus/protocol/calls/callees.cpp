@@ -1,0 +1,116 @@
+#include "protocol/calls/callees.hpp"
+
+#include <fmt/core.h>
+
+namespace towpath::protocol {
+
+std::uint32_t Callees::next_number() {
+  do {
+    ++last_number_;
+  } while (last_number_ == 0 || callees_.contains(last_number_));
+  return last_number_;
+}
+
+void Callees::add(std::uint32_t number, Callee& callee) {
+  callees_.emplace(number, &callee);
+  for (const auto& [epoch, visitor] : visitors_) callee.announce(*visitor.session);
+}
+
+void Callees::remove(std::uint32_t number) {
+  callees_.erase(number);
+  for (auto& [epoch, visitor] : visitors_) {
+    const auto last = visitor.last_calls.extract(number);
+    ControlWriter& control = visitor.session->control();
+    control.add(wire::CreateWithdraw(control.builder(), number, last ? last.mapped() : 0));
+  }
+}
+
+std::vector<std::shared_ptr<Incall>> Callees::calls_of(const Callee& callee) const {
+  std::vector<std::shared_ptr<Incall>> calls;
+  for (const auto& [epoch, visitor] : visitors_) {
+    for (const auto& [id, call] : visitor.calls) {
+      if (call->callee_ == &callee) calls.push_back(call);
+    }
+  }
+  return calls;
+}
+
+void Callees::on_start(Session& session) {
+  visitors_.emplace(session.epoch(), Visitor{.session = &session,
+                                             .peer = std::make_shared<const Peer>(session.peer()),
+                                             .quick_lane = session.new_lane(),
+                                             .bulk_lane = session.new_lane(),
+                                             .refusal_lane = session.new_lane(),
+                                             .calls = decltype(Visitor::calls){&memory_}});
+  for (const auto& [number, callee] : callees_) callee->announce(session);
+}
+
+void Callees::on_end(Session& session, const Error& why) {
+  const auto& calls = visitors_.at(session.epoch()).calls;
+  while (!calls.empty()) {
+    Incall& call = *calls.begin()->second;
+    call.callee_->drop(call, why.code() == Errc::closed ? Errc::cancelled : Errc::peer_lost);
+  }
+  visitors_.erase(session.epoch());
+}
+
+Status Callees::on_op(Session& session, const wire::Op& op) {
+  const wire::Misfit* misfit = op.body_as_Misfit();
+  if (misfit == nullptr) return {};
+  const auto callee = callees_.find(misfit->method());
+  if (callee == callees_.end()) return {};
+  const std::string& method = callee->second->method();
+  node_.raise({.kind = Event::Kind::type_mismatch,
+               .peer = session.peer().name,
+               .topic = method,
+               .cause = Errc::type_mismatch,
+               .message = fmt::format("{} cannot call our {}: {}", session.peer().name, method,
+                                      text_of(misfit->reason()).substr(0, max_reason_bytes))});
+  return {};
+}
+
+Status Callees::on_message(Session& session, const Incoming& message) {
+  if (message.kind == MessageKind::request) {
+    return on_request(visitors_.at(session.epoch()), message);
+  }
+  if (message.kind == MessageKind::call_note) {
+    return on_note(visitors_.at(session.epoch()), message);
+  }
+  return {};
+}
+
+Status Callees::on_request(Visitor& visitor, const Incoming& message) {
+  ByteView headers;
+  const Result<RequestHead> head =
+      parse_request(message, node_.config().max_message_bytes, headers);
+  if (!head) return head.error();
+  const auto callee = callees_.find(head->method);
+  if (callee == callees_.end()) return {};  // the Withdraw on its way sends the call elsewhere
+
+  CallId& last = visitor.last_calls[head->method];
+  if (head->call <= last || visitor.calls.contains(head->call)) {
+    return violation("it numbered a call out of turn");
+  }
+  if (visitor.session->bytes_in(visitor.refusal_lane) > max_control_bytes) {
+    return violation("it calls faster than it reads the refusals");
+  }
+  last = head->call;
+  callee->second->on_request(visitor, *head, headers, message);
+  return {};
+}
+
+Status Callees::on_note(Visitor& visitor, const Incoming& message) {
+  const Result<NoteHead> note = parse_note(message, node_.config().max_message_bytes);
+  if (!note) return note.error();
+  const auto entry = visitor.calls.find(note->call);
+  if (note->is_from_server || entry == visitor.calls.end()) return {};
+  Incall& call = *entry->second;
+  if (note->kind != NoteHead::Kind::cancel) {
+    return call.pipe ? call.pipe->on_note(*note, message) : Status{};
+  }
+  const bool has_expired = note->amount == static_cast<std::uint32_t>(Errc::timed_out);
+  call.callee_->drop(call, has_expired ? Errc::timed_out : Errc::cancelled);
+  return {};
+}
+
+}  // namespace towpath::protocol

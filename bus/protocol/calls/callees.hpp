@@ -1,0 +1,58 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <memory_resource>
+#include <unordered_map>
+#include <vector>
+
+#include "protocol/calls/callee.hpp"
+#include "protocol/node.hpp"
+
+namespace towpath::protocol {
+
+/// A peer, as a maker of calls.
+struct Visitor {
+  Session* session;
+  std::shared_ptr<const Peer> peer;
+  LaneId quick_lane;
+  LaneId bulk_lane;
+  LaneId refusal_lane;
+  /// Those that await a reply.
+  std::pmr::unordered_map<CallId, std::shared_ptr<Incall>> calls;
+  /// The last request read, by the method's number.
+  std::map<std::uint32_t, CallId> last_calls = {};
+};
+
+/// The serving side of a bus: it announces methods, and takes each message to its call.
+class Callees final : public Service {
+ public:
+  explicit Callees(Node& node) : node_{node} { node.add(*this); }
+
+  [[nodiscard]] Node& node() const noexcept { return node_; }
+  [[nodiscard]] std::size_t count() const noexcept { return callees_.size(); }
+
+  void on_start(Session& session) override;
+  Status on_op(Session& session, const wire::Op& op) override;
+  Status on_message(Session& session, const Incoming& message) override;
+  void on_end(Session& session, const Error& why) override;
+
+  // For callees.
+
+  [[nodiscard]] std::uint32_t next_number();
+  void add(std::uint32_t number, Callee& callee);
+  void remove(std::uint32_t number);
+  [[nodiscard]] std::vector<std::shared_ptr<Incall>> calls_of(const Callee& callee) const;
+
+ private:
+  Status on_request(Visitor& visitor, const Incoming& message);
+  Status on_note(Visitor& visitor, const Incoming& message);
+
+  Node& node_;
+  std::pmr::unsynchronized_pool_resource memory_;
+  std::map<std::uint32_t, Visitor> visitors_;  // by epoch
+  std::map<std::uint32_t, Callee*> callees_;
+  std::uint32_t last_number_ = 0;
+};
+
+}  // namespace towpath::protocol

@@ -1,0 +1,306 @@
+#include "protocol/calls/caller.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "protocol/calls/callers.hpp"
+
+namespace towpath::protocol {
+namespace {
+
+/// A server that is passed over sends no reply to correct its load, so the figure has to lapse.
+constexpr Duration load_lifetime = std::chrono::seconds{1};
+constexpr std::uint32_t most_doublings = 6;
+
+std::string_view call_form(const Signature& signature) {
+  if (signature.streams_requests) {
+    return signature.streams_replies ? "streams both ways" : "streams requests";
+  }
+  return signature.streams_replies ? "streams replies" : "has one request and one reply";
+}
+
+/// Untyped bytes may be sent to anything: the reader's codec still checks each message.
+Status check_direction(std::string_view what, const WireType& writer, const WireType& reader) {
+  const Status readable = writer.shape.empty() ? Status{} : check_readable(writer, reader);
+  if (readable) return {};
+  return Error{Errc::type_mismatch, fmt::format("for {}, {}", what, readable.error().message())};
+}
+
+/// `overloaded` promises that the call never ran, which a handler's own error cannot.
+Error as_handler_error(Error error) {
+  if (error.code() != Errc::overloaded) return error;
+  return Error{Errc::failed, error.message(), error.details()}.with("code", "overloaded");
+}
+
+}  // namespace
+
+Caller::Caller(Callers& service, Owner& owner, std::string method, Signature signature,
+               const ClientOptions& options)
+    : service_{service},
+      owner_{owner},
+      method_{std::move(method)},
+      signature_{std::move(signature)},
+      options_{options},
+      deadlines_{service.node().timers(),
+                 [this](Timed& call) { on_due(static_cast<Outcall&>(call)); }},
+      route_{service.node().timers(), [this] { route_waiting(); }} {}
+
+void Caller::open() { service_.add(*this); }
+
+// Servers
+
+Status Caller::check_fit(const Offer& offer) const {
+  const Signature& theirs = offer.signature;
+  if (call_form(theirs) != call_form(signature_)) {
+    return Error{Errc::type_mismatch,
+                 fmt::format("the server {} and the client {}; write Streamed<T> alike at both",
+                             call_form(theirs), call_form(signature_))};
+  }
+  return check_direction("requests", *signature_.request, *theirs.request).and_then([&] {
+    return check_direction("replies", *theirs.reply, *signature_.reply);
+  });
+}
+
+void Caller::on_offer(const std::shared_ptr<Offer>& offer) {
+  if (const Status fits = check_fit(*offer); fits) {
+    servers_.push_back(offer);
+  } else {
+    misfits_.push_back({offer.get(), service_.report_misfit(*offer, fits.error())});
+  }
+  owner_.on_servers_changed();
+  route_.soon();
+}
+
+void Caller::on_withdrawn(const Offer& offer) {
+  std::erase_if(servers_, [&](const auto& server) { return server.get() == &offer; });
+  std::erase_if(misfits_, [&](const Misfit& misfit) { return misfit.offer == &offer; });
+  route_.soon();
+}
+
+void Caller::on_room() {
+  is_stalled_ = false;
+  route_.soon();
+}
+
+std::optional<Result<std::shared_ptr<const Offer>>> Caller::server() const {
+  if (is_closed_) return Errc::closed;
+  if (!servers_.empty()) return std::shared_ptr<const Offer>{servers_.front()};
+  if (!misfits_.empty()) return misfits_.front().why;
+  return std::nullopt;
+}
+
+const std::shared_ptr<Offer>* Caller::least_loaded() const {
+  const Time now = service_.node().now();
+  const std::shared_ptr<Offer>* best = nullptr;
+  std::pair<double, CallId> lowest;
+  for (const std::shared_ptr<Offer>& offer : servers_) {
+    if (!offer->session->has_room(offer->lane)) continue;
+    const double others = now - offer->others_seen < load_lifetime ? offer->others : 0;
+    // Among equals, the one that has gone longest without a call.
+    const std::pair load{(offer->ours + others) / offer->workers, offer->last_call};
+    if (best == nullptr || load < lowest) {
+      best = &offer;
+      lowest = load;
+    }
+  }
+  return best;
+}
+
+// A call's stages
+
+void Caller::start(std::shared_ptr<Outcall> call) {
+  const std::size_t cost = call->payload.view().size() + call->headers.size();
+  const bool is_full = open_calls_ >= options_.max_calls ||
+                       (open_calls_ > 0 && open_bytes_ + cost > options_.budget_bytes);
+  call->caller_ = this;
+  call->cost_ = cost;
+  ++open_calls_;
+  open_bytes_ += cost;
+
+  if (is_closed_) return finish(std::move(call), Error{Errc::closed, "the bus is closed"});
+  if (call->stage_ == Outcall::Stage::cancelled_early) {
+    return finish(std::move(call), Errc::cancelled);
+  }
+  if (is_full) {
+    return finish(std::move(call),
+                  Error{Errc::overloaded,
+                        fmt::format("this client of {} has {} calls and {} bytes in flight; wait "
+                                    "for some, or raise ClientOptions::max_calls or budget_bytes",
+                                    method_, open_calls_ - 1, open_bytes_ - cost)});
+  }
+  deadlines_.set(*call, call->deadline);
+  route(std::move(call));
+}
+
+void Caller::route(std::shared_ptr<Outcall> call) {
+  if (const auto* offer = waiting_.empty() ? least_loaded() : nullptr) {
+    return send(std::move(call), *offer);
+  }
+  enqueue(std::move(call), Outcall::Stage::waiting);
+  route_.soon();
+}
+
+void Caller::route_waiting() {
+  while (!waiting_.empty()) {
+    if (const auto* offer = least_loaded()) {
+      send(take(*waiting_.front()), *offer);
+    } else if (servers_.empty() && !misfits_.empty()) {
+      finish(take(*waiting_.front()), misfits_.front().why);
+    } else {
+      if (!servers_.empty() && !std::exchange(is_stalled_, true)) service_.await_room(*this);
+      return;
+    }
+  }
+}
+
+void Caller::send(std::shared_ptr<Outcall> call, const std::shared_ptr<Offer>& offer) {
+  Session& session = *offer->session;
+  const Time now = service_.node().now();
+  if (call->deadline <= now) return finish(std::move(call), Errc::timed_out);
+  const std::size_t size = call->payload.view().size();
+  if (Status fits = check_size("request", size, session.peer().max_message_bytes); !fits) {
+    return finish(std::move(call), std::move(fits));
+  }
+
+  call->stage_ = Outcall::Stage::sent;
+  call->offer = offer;
+  call->id_ = offer->last_call = service_.next_id();
+  ++offer->ours;
+  const RequestHead head{
+      .call = call->id_,
+      .remaining = call->deadline == Time::max() ? Duration::max() : call->deadline - now,
+      .method = offer->number,
+      .credit = call->pipe ? call->pipe->open_to_server(session, call->id_) : 0};
+  session.send(offer->lane, request_message(head, call->headers, call->payload.share(call)));
+  service_.track(std::move(call));
+}
+
+void Caller::enqueue(std::shared_ptr<Outcall> call, Outcall::Stage stage) {
+  auto& queue = stage == Outcall::Stage::waiting ? waiting_ : resting_;
+  Outcall& queued = *call;
+  queued.stage_ = stage;
+  queued.place_ = queue.insert(queue.end(), std::move(call));
+}
+
+std::shared_ptr<Outcall> Caller::take(Outcall& call) {
+  if (call.stage_ == Outcall::Stage::sent) {
+    --call.offer->ours;
+    if (call.pipe) call.pipe->detach();
+    return service_.untrack(call.id_);
+  }
+  std::shared_ptr<Outcall> taken = std::move(*call.place_);
+  (call.stage_ == Outcall::Stage::waiting ? waiting_ : resting_).erase(call.place_);
+  return taken;
+}
+
+void Caller::finish(std::shared_ptr<Outcall> call, Status outcome) {
+  deadlines_.remove(*call);
+  --open_calls_;
+  open_bytes_ -= call->cost_;
+  call->stage_ = Outcall::Stage::finished;
+  call->outcome = std::move(outcome);
+  if (call->pipe) call->pipe->end(call->outcome, call->outcome ? call->headers : SharedBytes{});
+  owner_.on_finished(std::move(call));
+}
+
+// What ends an attempt
+
+void Caller::on_reply(Outcall& call, const ReplyHead& head, ByteView headers,
+                      const Incoming& message) {
+  Offer& offer = *call.offer;
+  offer.others = head.load - std::min(head.load, offer.ours - 1);
+  offer.others_seen = service_.node().now();
+  switch (head.ending) {
+    case Ending::replied:
+      call.payload.assign(message);
+      call.headers = SharedBytes::copy_of(headers);
+      call.queue_time = head.queue_time;
+      call.run_time = head.run_time;
+      return finish(take(call), {});
+    case Ending::failed:
+      return finish(take(call), as_handler_error(read_error(message.body)));
+    case Ending::overloaded:
+      return retry_or_fail(
+          call, {Errc::overloaded,
+                 fmt::format("{} has no room for another call of {}; call later, add a server, or "
+                             "raise ServerOptions::max_calls or budget_bytes",
+                             offer.server, method_)});
+    case Ending::declined:
+      return on_declined(call);
+  }
+}
+
+void Caller::on_declined(Outcall& call) {
+  if (call.pipe && call.pipe->has_begun()) {
+    return finish(take(call), Error{Errc::peer_lost, "the server closed during the stream"});
+  }
+  route(take(call));
+}
+
+void Caller::on_lost(Outcall& call, const Error& why) {
+  retry_or_fail(call, {Errc::peer_lost,
+                       fmt::format("{}; the call of {} may have run", why.message(), method_)});
+}
+
+void Caller::retry_or_fail(Outcall& call, Error why) {
+  const Duration pause = options_.retry_delay * (1 << std::min(call.attempts_, most_doublings));
+  const Time due = detail::later(service_.node().now(), pause);
+  if (++call.attempts_ >= options_.attempts || due >= call.deadline ||
+      (call.pipe && call.pipe->has_begun())) {
+    return finish(take(call), std::move(why));
+  }
+  enqueue(take(call), Outcall::Stage::resting);
+  deadlines_.set(call, due);
+}
+
+void Caller::on_due(Outcall& call) {
+  if (call.deadline <= service_.node().now()) return give_up(call, expiry(call));
+  deadlines_.set(call, call.deadline);
+  route(take(call));
+}
+
+Error Caller::expiry(const Outcall& call) const {
+  if (call.stage_ != Outcall::Stage::waiting || !servers_.empty()) return Errc::timed_out;
+  return {Errc::timed_out,
+          fmt::format("no server offered the method {} before the deadline; check the name, and "
+                      "that a server is running and linked to this bus",
+                      method_)};
+}
+
+void Caller::cancel(Outcall& call) {
+  using Stage = Outcall::Stage;
+  if (call.stage_ == Stage::fresh) call.stage_ = Stage::cancelled_early;
+  if (call.stage_ == Stage::cancelled_early || call.stage_ == Stage::finished) return;
+  give_up(call, Errc::cancelled);
+}
+
+void Caller::give_up(Outcall& call, Error why) {
+  if (call.stage_ == Outcall::Stage::sent) {
+    const NoteHead note{call.id_, static_cast<std::uint32_t>(why.code()), NoteHead::Kind::cancel};
+    call.offer->session->send(call.offer->lane, note_message(note));
+  }
+  finish(take(call), std::move(why));
+}
+
+void Caller::fail_all(const Error& why) {
+  while (!waiting_.empty()) give_up(*waiting_.front(), why);
+  while (!resting_.empty()) give_up(*resting_.front(), why);
+  if (open_calls_ == 0) return;
+  for (Outcall* call : service_.sent([&](const Outcall& one) { return one.caller_ == this; })) {
+    give_up(*call, why);
+  }
+}
+
+void Caller::close() {
+  if (std::exchange(is_closed_, true)) return;
+  if (open_calls_ > 0) fail_all({Errc::cancelled, "the bus closed before the reply came"});
+  servers_.clear();
+  misfits_.clear();
+  deadlines_.stop();
+  route_.cancel();
+  service_.remove(*this);
+  owner_.on_servers_changed();
+}
+
+}  // namespace towpath::protocol

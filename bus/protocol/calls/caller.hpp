@@ -1,0 +1,149 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <optional>
+#include <string>
+#include <towpath/bus/calls/options.hpp>
+#include <vector>
+
+#include "protocol/calls/deadlines.hpp"
+#include "protocol/calls/pipe.hpp"
+
+namespace towpath::protocol {
+
+class Caller;
+class Callers;
+
+/// A method that a peer serves. The names and the signature never change.
+struct Offer {
+  std::string method;
+  std::string server;
+  Signature signature;
+
+  /// Good while the offer stands, or has a call of ours.
+  Session* session = nullptr;
+  std::uint32_t number = 0;
+  /// Carries every request, so that the server sees them in the order of their ids.
+  LaneId lane = control_lane;
+  std::uint32_t workers = 1;
+  /// Our calls there, and other callers' as the last reply told.
+  std::uint32_t ours = 0;
+  std::uint32_t others = 0;
+  Time others_seen = {};
+  CallId last_call = 0;
+};
+
+/// A call at the end that makes it.
+class Outcall : public Timed {
+ public:
+  /// The request; after a success, the reply.
+  Payload payload;
+  /// A header block, likewise.
+  SharedBytes headers;
+  Time deadline = Time::max();
+  /// Only for a method with a stream.
+  std::shared_ptr<Pipe> pipe;
+
+  Status outcome;
+  Duration queue_time = {};
+  Duration run_time = {};
+  /// Where it was last sent.
+  std::shared_ptr<Offer> offer;
+
+ private:
+  friend class Caller;
+  friend class Callers;
+  enum class Stage : std::uint8_t { fresh, cancelled_early, waiting, resting, sent, finished };
+
+  Stage stage_ = Stage::fresh;
+  std::uint32_t attempts_ = 0;
+  CallId id_ = 0;
+  Caller* caller_ = nullptr;
+  std::size_t cost_ = 0;
+  std::list<std::shared_ptr<Outcall>>::iterator place_;  // while waiting or resting
+};
+
+/// The calls of one client: it picks their servers, times them and retries them.
+///
+/// Invariant: a call that was started is waiting for a server, resting before a retry or sent,
+/// until its one `on_finished`. It is sent again only if it never started, or retries were asked
+/// for.
+class Caller {
+ public:
+  /// Neither of these may call back.
+  class Owner {
+   public:
+    virtual void on_finished(std::shared_ptr<Outcall> call) = 0;
+    virtual void on_servers_changed() {}
+
+   protected:
+    ~Owner() = default;
+  };
+
+  Caller(Callers& service, Owner& owner, std::string method, Signature signature,
+         const ClientOptions& options);
+
+  /// Joins the service, and hears of the servers that there are.
+  void open();
+  void start(std::shared_ptr<Outcall> call);
+  /// Harmless after the outcome; before `start`, it takes effect there.
+  void cancel(Outcall& call);
+  void fail_all(const Error& why);
+  /// Cancels every call, refuses later ones, and leaves the service. It must precede destruction.
+  void close();
+
+  [[nodiscard]] std::size_t open_calls() const noexcept { return open_calls_; }
+  /// A server that fits; or, if there are only others, why they do not; or nothing yet.
+  [[nodiscard]] std::optional<Result<std::shared_ptr<const Offer>>> server() const;
+
+  // For the service.
+
+  [[nodiscard]] const std::string& method() const noexcept { return method_; }
+  void on_offer(const std::shared_ptr<Offer>& offer);
+  void on_withdrawn(const Offer& offer);
+  void on_room();
+  void on_reply(Outcall& call, const ReplyHead& head, ByteView headers, const Incoming& message);
+  /// The server has said that it will never start `call`.
+  void on_declined(Outcall& call);
+  void on_lost(Outcall& call, const Error& why);
+
+ private:
+  struct Misfit {
+    const Offer* offer;
+    Error why;
+  };
+
+  [[nodiscard]] Status check_fit(const Offer& offer) const;
+  [[nodiscard]] const std::shared_ptr<Offer>* least_loaded() const;
+  void route(std::shared_ptr<Outcall> call);
+  void route_waiting();
+  void send(std::shared_ptr<Outcall> call, const std::shared_ptr<Offer>& offer);
+  void enqueue(std::shared_ptr<Outcall> call, Outcall::Stage stage);
+  /// Takes a call out of its stage.
+  std::shared_ptr<Outcall> take(Outcall& call);
+  void retry_or_fail(Outcall& call, Error why);
+  void on_due(Outcall& call);
+  [[nodiscard]] Error expiry(const Outcall& call) const;
+  void give_up(Outcall& call, Error why);
+  void finish(std::shared_ptr<Outcall> call, Status outcome);
+
+  Callers& service_;
+  Owner& owner_;
+  const std::string method_;
+  const Signature signature_;
+  const ClientOptions options_;
+
+  std::vector<std::shared_ptr<Offer>> servers_;
+  std::vector<Misfit> misfits_;
+  std::list<std::shared_ptr<Outcall>> waiting_;
+  std::list<std::shared_ptr<Outcall>> resting_;
+  Deadlines deadlines_;
+  Timer route_;
+  std::size_t open_calls_ = 0;
+  std::size_t open_bytes_ = 0;
+  bool is_stalled_ = false;
+  bool is_closed_ = false;
+};
+
+}  // namespace towpath::protocol

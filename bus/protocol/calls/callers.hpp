@@ -1,0 +1,63 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <memory_resource>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "protocol/calls/caller.hpp"
+#include "protocol/node.hpp"
+
+namespace towpath::protocol {
+
+/// The calling side of a bus: what its peers offer, and which call each reply belongs to.
+class Callers final : public Service {
+ public:
+  explicit Callers(Node& node) : node_{node} { node.add(*this); }
+
+  [[nodiscard]] Node& node() const noexcept { return node_; }
+  [[nodiscard]] std::size_t count() const noexcept { return callers_.size(); }
+
+  void on_start(Session& session) override;
+  Status on_op(Session& session, const wire::Op& op) override;
+  Status on_message(Session& session, const Incoming& message) override;
+  void on_room(Session& session) override;
+  void on_end(Session& session, const Error& why) override;
+
+  // For callers.
+
+  void add(Caller& caller);
+  void remove(Caller& caller);
+  /// Tells both buses that a client does not fit `offer`, and returns the error for its calls.
+  Error report_misfit(const Offer& offer, const Error& why);
+
+  [[nodiscard]] CallId next_id() noexcept { return ++last_id_; }
+  void track(std::shared_ptr<Outcall> call);
+  std::shared_ptr<Outcall> untrack(CallId id);
+  /// The calls at servers that `is_wanted` picks, in the order sent.
+  [[nodiscard]] std::vector<Outcall*> sent(Function<bool(const Outcall&)> is_wanted) const;
+  /// Has `on_room` called once, when a session may take more.
+  void await_room(Caller& caller);
+
+ private:
+  using Offers = std::map<std::uint32_t, std::shared_ptr<Offer>>;
+
+  Status on_offer(Session& session, const wire::Offer& offer);
+  void on_withdraw(Session& session, const wire::Withdraw& withdraw);
+  void forget(const Offer& offer);
+  [[nodiscard]] Outcall* find(const Session& session, CallId id) const;
+
+  Node& node_;
+  std::map<std::uint32_t, Offers> offers_;  // by epoch
+  std::multimap<std::string, std::shared_ptr<Offer>> by_method_;
+  std::multimap<std::string, Caller*> callers_;
+  std::vector<Caller*> stalled_;
+
+  std::pmr::unsynchronized_pool_resource memory_;
+  std::pmr::unordered_map<CallId, std::shared_ptr<Outcall>> sent_{&memory_};
+  CallId last_id_ = 0;
+};
+
+}  // namespace towpath::protocol

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <vector>
+
+#include "protocol/calls/messages.hpp"
+#include "protocol/session.hpp"
+
+namespace towpath::protocol {
+
+/// What an item counts for beside its bytes, so that empty ones use credit too.
+inline constexpr std::int64_t item_overhead = 64;
+
+/// One end of a call's streams: items each way, under credit. It outlives its call, so that what
+/// has arrived stays readable.
+///
+/// Invariant: an item is sent only while the sender's credit is positive, so a reader holds at most
+/// its window and one item.
+class Pipe {
+ public:
+  /// `window` is 0 if nothing streams this way. `on_change` runs when a `send` or a `take` that
+  /// had no answer may have one, and must not call back.
+  Pipe(Timers& timers, std::uint32_t window, Function<void()> on_change);
+
+  // For the user. No answer means "not yet".
+
+  /// With `is_held`, the item waits for the next step, to share a frame with those that follow.
+  std::optional<Status> send(const SharedBytes& item, bool is_held);
+  /// Whether a held `send` needs no step.
+  [[nodiscard]] bool is_holding() const noexcept { return release_.is_set(); }
+  /// Sends nothing more; a server is told.
+  void close_output();
+  /// After the last item, `closed` if the stream was whole and otherwise the call's error.
+  std::optional<Result<SharedBytes>> take();
+  /// Whether `take` has made enough room for `grant` to be worth a message.
+  [[nodiscard]] bool owes_credit() const noexcept;
+  /// Gives the peer credit for the room that there is. A server's first says that it has started.
+  void grant();
+  [[nodiscard]] bool is_over() const noexcept { return ended_.has_value(); }
+  [[nodiscard]] bool is_drained() const noexcept {
+    return items_.empty() && (is_input_whole_ || is_over());
+  }
+  [[nodiscard]] bool is_output_closed() const noexcept { return is_output_closed_; }
+  [[nodiscard]] const SharedBytes& reply_headers() const noexcept { return reply_headers_; }
+
+  // For the call.
+
+  /// Returns the credit that goes with the request.
+  std::uint32_t open_to_server(Session& session, CallId call);
+  void open_to_caller(Session& session, CallId call, std::uint32_t credit);
+  /// The attempt is over. Unless `has_begun`, another may follow.
+  void detach() noexcept;
+  [[nodiscard]] bool has_begun() const noexcept { return has_begun_; }
+  Status on_note(const NoteHead& note, const Incoming& message);
+  /// Sends what is held, and returns the lane in which a reply comes after every item.
+  LaneId flush();
+  void end(const Status& outcome, SharedBytes reply_headers = {});
+
+ private:
+  void say(NoteHead::Kind kind, std::uint32_t amount = 0, SharedBytes body = {});
+
+  const std::int64_t window_;
+  Function<void()> on_change_;
+  Session* session_ = nullptr;
+  CallId call_ = 0;
+  LaneId lane_ = control_lane;
+  bool is_server_ = false;
+  bool has_begun_ = false;  // a note has come
+  std::optional<Error> ended_;
+  SharedBytes reply_headers_;
+
+  std::int64_t credit_ = 0;
+  std::vector<SharedBytes> held_;
+  Timer release_;
+  bool is_output_closed_ = false;
+
+  std::deque<SharedBytes> items_;
+  std::int64_t allowed_ = 0;  // the peer's credit
+  std::int64_t room_;         // not granted yet
+  bool is_input_whole_ = false;
+};
+
+}  // namespace towpath::protocol

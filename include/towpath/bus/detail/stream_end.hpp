@@ -1,0 +1,68 @@
+#pragma once
+
+#include <iterator>
+#include <memory>
+#include <optional>
+#include <towpath/bus/headers.hpp>
+#include <towpath/codecs/message.hpp>
+#include <towpath/runtime/detail/signal.hpp>
+
+// One end of a call's streams without their types, and what calls and streams share.
+
+namespace towpath::detail {
+
+class StreamEnd;
+
+Status send_item(std::shared_ptr<StreamEnd> end, const Encoded& item, const Wait& wait);
+Future<void> send_item_async(std::shared_ptr<StreamEnd> end, const Encoded& item, const Wait& wait);
+void close_stream(StreamEnd& end);
+/// Does not wait; `signal_of` is notified when there may be an answer.
+std::optional<Result<SharedBytes>> take_item(StreamEnd& end);
+[[nodiscard]] const std::shared_ptr<Signal>& signal_of(const StreamEnd& end) noexcept;
+[[nodiscard]] const DecodeLimits& limits_of(const StreamEnd& end) noexcept;
+[[nodiscard]] bool has_ended(const StreamEnd& end);
+[[nodiscard]] Headers reply_headers_of(const StreamEnd& end);
+
+/// A message that has arrived. `owner` is null if a value must copy what it keeps.
+struct Received {
+  ByteView bytes;
+  const std::shared_ptr<const void>& owner;
+  const DecodeLimits& limits;
+};
+
+/// What a codec throws becomes the error.
+template <Codec C>
+Result<typename C::value_type> decode_whole(const C& codec, const Received& message) {
+  return capture([&]() -> Result<typename C::value_type> {
+    std::optional<typename C::value_type> value;
+    Status decoded = decode_message(codec, message.bytes, message.owner, message.limits, value);
+    if (!decoded) return std::move(decoded).error();
+    return Result<typename C::value_type>{std::in_place, std::move(*value)};
+  });
+}
+
+/// Receives until `closed`, and throws any other error.
+template <typename Source>
+class ReceiveIterator {
+ public:
+  using value_type = typename Source::value_type;
+  using difference_type = std::ptrdiff_t;
+
+  explicit ReceiveIterator(const Source& source) : source_{&source} { ++*this; }
+  value_type& operator*() const noexcept { return *value_; }
+  ReceiveIterator& operator++() {
+    value_.reset();
+    if (Result<value_type> next = source_->receive(); next.code() != Errc::closed) {
+      value_.emplace(std::move(next).value());
+    }
+    return *this;
+  }
+  void operator++(int) { ++*this; }
+  bool operator==(std::default_sentinel_t /*end*/) const noexcept { return !value_; }
+
+ private:
+  const Source* source_;
+  mutable std::optional<value_type> value_;
+};
+
+}  // namespace towpath::detail
