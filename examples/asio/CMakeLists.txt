@@ -7,4 +7,6 @@ endif()
 towpath_program(asio_loop SOURCES main.cpp LINK towpath::towpath)
 target_include_directories(asio_loop SYSTEM PRIVATE ${TOWPATH_ASIO_DIR})
 # Asio orders memory with fences, which g++ warns that ThreadSanitizer does not model.
-target_compile_options(asio_loop PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
+  target_compile_options(asio_loop PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
+endif()
