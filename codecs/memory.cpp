@@ -50,6 +50,14 @@ struct Shelf::Sweeper {
   }
 };
 
+void Shelf::put_or_drop(Scratch* scratch, std::size_t used) noexcept {
+  if (should_keep(*scratch, used)) {
+    scratch->next_ = std::exchange(top_, scratch);
+  } else {
+    delete scratch;
+  }
+}
+
 bool Shelf::should_keep(Scratch& scratch, std::size_t used) noexcept {
   if (!is_open_) {
     if (Sweeper::has_run) return false;

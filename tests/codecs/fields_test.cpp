@@ -51,6 +51,29 @@ TEST(Fields, ErrorsGiveKindOffsetAndPath) {
                     "at byte 6, in #1[0].depth[0]: the boolean is 7"));
 }
 
+// Fields like these are decoded by a quicker route, which must refuse what the careful one does.
+TEST(Fields, OfPlainTypesKeepEveryCheck) {
+  using Plain = std::tuple<bool, std::string, std::vector<std::uint16_t>>;
+  const auto codec = towpath::codec_for<Plain>();
+  Plain value;
+  for (const std::size_t size : {0U, 127U, 128U, 16'384U, 2'097'152U}) {
+    const Plain sent{true, std::string(size, 'x'), std::vector<std::uint16_t>(size / 2, 7)};
+    ASSERT_TRUE(towpath::decode_into(codec, towpath::encode(codec, sent).value(), value));
+    EXPECT_TRUE(value == sent) << size;
+  }
+  const Bytes bytes = unhex("01 02 68 69 01 07 00");
+  EXPECT_TRUE(pinned(codec, {true, "hi", {7}}, hex(bytes)));
+  for (std::size_t size = 0; size < bytes.size(); ++size) {
+    EXPECT_EQ(towpath::decode_into(codec, ByteView{bytes}.first(size), value).code(),
+              Errc::truncated);
+  }
+  EXPECT_TRUE(towpath::decode_into(codec, bytes, value, {.max_bytes = 2}));
+  EXPECT_EQ(towpath::decode_into(codec, bytes, value, {.max_bytes = 1}).code(),
+            Errc::limit_exceeded);
+  EXPECT_EQ(towpath::decode_into(codec, unhex("02 00 00"), value).code(), Errc::corrupt);
+  EXPECT_EQ(towpath::decode_into(codec, unhex("01 00 00 00"), value).code(), Errc::corrupt);
+}
+
 TEST(Versioned, OldAndNewReadEachOther) {
   const Quote quote{1, "a", {}, 5};
   EXPECT_TRUE(pinned(new_quote, quote, "05 01 00 01 61 05"));

@@ -53,6 +53,10 @@ TEST(FlatBuffer, ReadsRightAtEveryOffset) {
     const auto place = towpath::decode(tc::flatbuffer<Place>, input);
     EXPECT_TRUE(is_the_place(place)) << offset;
     EXPECT_EQ(place->bytes().data() == input.data(), offset == 0);
+    towpath::Flat<Place> reused;
+    EXPECT_FALSE(
+        towpath::decode_into(tc::flatbuffer<Place>, input.slice(0, input.size() - 1), reused));
+    EXPECT_TRUE(towpath::decode_into(tc::flatbuffer<Place>, input, reused) && is_the_place(reused));
     EXPECT_TRUE(is_the_place(make_flat<Place>(shifted(plain.view())))) << offset;
     EXPECT_TRUE(towpath::encode(tc::flatbuffer<Place>, shifted(plain.view()))) << offset;
   }

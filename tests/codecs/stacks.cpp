@@ -32,7 +32,7 @@ towpath::AnyCodec<Everything> stack(unsigned choice) {
   static const auto fields =
       tc::fields(tc::field(&Everything::number, tc::zigzag),
                  tc::field(&Everything::colour, tc::enumeration(Colour::red, Colour::blue)),
-                 &Everything::age, &Everything::numbers, &Everything::entries, &Everything::choice,
+                 &Everything::age, &Everything::plain, &Everything::entries, &Everything::choice,
                  tc::field(&Everything::texts, tc::controlled(tc::vector(tc::string, tc::i8))));
   constexpr std::array layers{"", "framed", "framed32", "checksummed", "lz4", "zstd"};
   towpath::AnyCodec<Everything> codec = fields;
@@ -53,7 +53,7 @@ Everything random_value(std::mt19937& random) {
   value.number = static_cast<std::int64_t>(std::uint64_t{random()} << 32 | random()) >> below(64);
   value.colour = static_cast<Colour>(below(3));
   value.age = std::chrono::seconds{below(1000)};
-  value.numbers.resize(below(20), static_cast<std::uint16_t>(random()));
+  value.plain = {below(2) == 0, text(), std::vector<std::uint16_t>(below(20), 0x0102)};
   for (unsigned count = below(3); count > 0; --count) {
     auto& entry = value.entries[text()];
     if (below(2) == 0) entry = towpath::Bytes(below(5), std::byte{7});

@@ -11,6 +11,7 @@
 #include <random>
 #include <string>
 #include <towpath/codecs.hpp>
+#include <tuple>
 #include <variant>
 #include <vector>
 
@@ -22,7 +23,7 @@ struct Everything {
   std::int64_t number = 0;
   Colour colour = Colour::red;
   std::chrono::seconds age{};
-  std::vector<std::uint16_t> numbers;
+  std::tuple<bool, std::string, std::vector<std::uint16_t>> plain;
   std::map<std::string, std::optional<towpath::Bytes>> entries;
   std::variant<std::monostate, std::array<bool, 2>, std::string> choice;
   towpath::Controlled<std::vector<std::string>> texts;

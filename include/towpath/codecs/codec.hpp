@@ -37,11 +37,15 @@ template <Codec C>
 /// Appends `value` to `out`. If that fails or throws, `out` holds what it held before.
 template <Codec C, typename V = typename C::value_type>
   requires detail::Encodable<C, V>
-Status encode(const C& codec, V&& value, Writer& out) {
-  detail::Rollback rollback{out};
-  Status status = codec.encode(std::forward<V>(value), out);
-  if (status) rollback.keep();
-  return status;
+[[gnu::always_inline]] inline Status encode(const C& codec, V&& value, Writer& out) {
+  if constexpr (detail::Storable<C>) {
+    return codec.encode(std::forward<V>(value), out);  // room is reserved first, so all or nothing
+  } else {
+    detail::Rollback rollback{out};
+    Status status = codec.encode(std::forward<V>(value), out);
+    if (status) rollback.keep();
+    return status;
+  }
 }
 
 /// The same for a vector, at the cost of a copy.
@@ -77,6 +81,29 @@ inline Status at_end(Status status, const Reader& in) {
   return in.unread().empty() ? Status{} : trailing_bytes(in);
 }
 
+/// Decodes all of `bytes` with no `Reader`, if the codec can and nothing is wrong with them.
+template <typename C, typename B>
+[[gnu::always_inline]] inline bool load_whole(const C& codec, const B& bytes, ValueOf<C>& into,
+                                              const DecodeLimits& limits) {
+  if constexpr (Loadable<C>) {
+    const ByteView view = bytes;
+    Cursor from{view, limits};
+    return codec.load(from, into) && from.at == view.data() + view.size();
+  } else if constexpr (requires { codec.load_shared(bytes, limits, into); }) {
+    return codec.load_shared(bytes, limits, into);
+  } else {
+    return false;
+  }
+}
+
+template <typename C, typename B>
+Status read_whole(const C& codec, const B& bytes, ValueOf<C>& into, const DecodeLimits& limits) {
+  Reader in{bytes, limits};
+  return at_end(read(codec, in, into), in);
+}
+
+inline constexpr DecodeLimits default_limits{};
+
 }  // namespace detail
 
 /// Decodes one value from the whole of `bytes`: too few are `truncated`, too many `corrupt`.
@@ -94,10 +121,11 @@ Result<typename C::value_type> decode(const C& codec, const B& bytes,
 
 /// The same, reusing the memory of `value`. After a failure `value` is valid but unspecified.
 template <Codec C, detail::Readable B = ByteView>
-Status decode_into(const C& codec, const B& bytes, typename C::value_type& value,
-                   const DecodeLimits& limits = {}) {
-  Reader in{bytes, limits};
-  return detail::at_end(detail::read(codec, in, value), in);
+[[gnu::always_inline]] inline Status decode_into(
+    const C& codec, const B& bytes, typename C::value_type& value,
+    const DecodeLimits& limits = detail::default_limits) {
+  if (detail::load_whole(codec, bytes, value, limits)) return {};
+  return detail::read_whole(codec, bytes, value, limits);
 }
 
 }  // namespace towpath

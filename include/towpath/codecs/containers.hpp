@@ -53,10 +53,19 @@ class VectorCodec {
     return copy_bytes(bytes, store_varint(bytes.size() / sizeof(T), to));
   }
   Status encode(const value_type& values, Writer& out) const {
+    if constexpr (is_storable) return write_stored(*this, values, out);
     if (Status status = write_count(count_, values.size(), out); !status) return status;
     return write_elements(element_, values, out);
   }
 
+  [[gnu::always_inline]] bool load(Cursor& from, value_type& into) const
+    requires is_storable
+  {
+    ByteView bytes;
+    if (!from.take_counted(sizeof(T), bytes)) return false;
+    assign(bytes, into);
+    return true;
+  }
   [[gnu::always_inline]] Status decode_into(Reader& in, value_type& into) const {
     std::uint64_t claim = 0;
     if (Status status = read_count(count_, in, claim); !status) [[unlikely]] {
@@ -66,13 +75,7 @@ class VectorCodec {
       if (!has_claimed(in, claim, sizeof(T))) [[unlikely]] {
         return bad_claim(in, claim, sizeof(T));
       }
-      const auto count = static_cast<std::size_t>(claim);
-      if (count > into.capacity()) {
-        into = value_type(count);
-      } else if (count != into.size()) {
-        into.resize(count);
-      }
-      copy_bytes(advance(in, count * sizeof(T)), reinterpret_cast<std::byte*>(into.data()));
+      assign(advance(in, static_cast<std::size_t>(claim) * sizeof(T)), into);
       return {};
     } else {
       return in.nested([&] { return read_elements(in, claim, into); });
@@ -85,6 +88,16 @@ class VectorCodec {
   }
 
  private:
+  [[gnu::always_inline]] static void assign(ByteView bytes, value_type& into) {
+    const std::size_t count = bytes.size() / sizeof(T);
+    if (count > into.capacity()) {
+      into = value_type(count);
+    } else if (count != into.size()) {
+      into.resize(count);
+    }
+    copy_bytes(bytes, reinterpret_cast<std::byte*>(into.data()));
+  }
+
   Status read_elements(Reader& in, std::uint64_t claim, value_type& into) const {
     constexpr std::size_t each = detail::min_size<Element>;
     if (Status status = claim_elements(in, claim, each, sizeof(T)); !status) return status;

@@ -62,7 +62,7 @@ class TableCodec {
   static constexpr std::size_t min_size = size_prefix_bytes;
 
   template <TableSource<T> V>
-  Status encode(V&& value, Writer& out) const {
+  [[gnu::always_inline]] Status encode(V&& value, Writer& out) const {
     if constexpr (Buildable<V, T>) {
       const Borrowed<ScratchBuilder> scratch;
       if (!build(value, scratch->builder, true)) return no_table(T::GetFullyQualifiedName());
@@ -90,7 +90,7 @@ class TableCodec {
   }
 
   template <TableSource<T> V>
-  Result<Encoded> encode_record(V&& value, MessageBuffer& scratch) const {
+  [[gnu::always_inline]] Result<Encoded> encode_record(V&& value, MessageBuffer& scratch) const {
     if constexpr (Buildable<V, T>) {
       auto& builder = scratch.borrow<ScratchBuilder>().builder;
       if (!build(value, builder, false)) return no_table(T::GetFullyQualifiedName()).error();
@@ -126,8 +126,22 @@ class TableCodec {
   Status decode_bare(Reader& in, Flat<T>& into) const {
     return take(in, in.unread().size(), false, into);
   }
-  Status decode_record(ByteView bytes, const std::shared_ptr<const void>& owner,
-                       const DecodeLimits& limits, Flat<T>& into) const {
+  template <std::same_as<SharedBytes> Shared>
+  [[gnu::always_inline]] bool load_shared(const Shared& bytes, const DecodeLimits& limits,
+                                          Flat<T>& into) const {
+    if (!bytes.owner() || !is_aligned(bytes.data(), Info::alignment) ||
+        bytes.size() > limits.max_bytes || bytes.size() < size_prefix_bytes ||
+        load_little<std::uint32_t>(bytes.data()) != bytes.size() - size_prefix_bytes ||
+        !verify(bytes.view(), true, limits)) {
+      return false;
+    }
+    into.bytes_.assign(bytes.owner(), bytes.view());
+    into.is_size_prefixed_ = true;
+    return true;
+  }
+  [[gnu::always_inline]] Status decode_record(ByteView bytes,
+                                              const std::shared_ptr<const void>& owner,
+                                              const DecodeLimits& limits, Flat<T>& into) const {
     return adopt(bytes, owner ? &owner : nullptr, false, limits, 0, into);
   }
 
@@ -141,7 +155,8 @@ class TableCodec {
   static constexpr bool is_flat = std::same_as<std::remove_cvref_t<V>, Flat<T>>;
 
   template <typename V>
-  static bool build(V& value, flatbuffers::FlatBufferBuilder& builder, bool is_size_prefixed) {
+  [[gnu::always_inline]] static bool build(V& value, flatbuffers::FlatBufferBuilder& builder,
+                                           bool is_size_prefixed) {
     flatbuffers::Offset<T> root;
     if constexpr (BuildsTable<V&, T>) {
       root = value(builder);
@@ -157,7 +172,8 @@ class TableCodec {
     return true;
   }
 
-  static bool verify(ByteView buffer, bool is_size_prefixed, const DecodeLimits& limits) {
+  [[gnu::always_inline]] static bool verify(ByteView buffer, bool is_size_prefixed,
+                                            const DecodeLimits& limits) {
     if (buffer.size() > max_table_bytes) return false;
     flatbuffers::Verifier verifier{reinterpret_cast<const std::uint8_t*>(buffer.data()),
                                    buffer.size(), limits.max_depth, limits.max_tables};
@@ -180,9 +196,10 @@ class TableCodec {
       into.bytes_.assign(*owner, bytes);
     } else {
       into.bytes_ = aligned_copy(bytes, Info::alignment);
+      bytes = into.bytes_.view();
     }
     into.is_size_prefixed_ = is_size_prefixed;
-    if (verify(into.bytes_.view(), is_size_prefixed, limits)) [[likely]] {
+    if (verify(bytes, is_size_prefixed, limits)) [[likely]] {
       return {};
     }
     const SharedBytes refused = std::move(into.bytes_);
@@ -201,7 +218,10 @@ class TableCodec {
     return verify(bytes, false, limits) ? Status{} : bad_table(kind(), bytes, false, limits, 0);
   }
 
-  static TableKind kind() { return {T::GetFullyQualifiedName(), Info::identifier, verify}; }
+  static bool verify_again(ByteView buffer, bool is_size_prefixed, const DecodeLimits& limits) {
+    return verify(buffer, is_size_prefixed, limits);
+  }
+  static TableKind kind() { return {T::GetFullyQualifiedName(), Info::identifier, verify_again}; }
 };
 
 }  // namespace towpath::detail

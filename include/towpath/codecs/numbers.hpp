@@ -27,6 +27,11 @@ struct FixedCodec {
   std::byte* store(T value, std::byte* to) const noexcept { return store_little(value, to); }
   Status encode(T value, Writer& out) const { return write_stored(*this, value, out); }
 
+  [[gnu::always_inline]] bool load(Cursor& from, T& into) const noexcept {
+    if (from.left < sizeof(T)) return false;
+    into = load_little<T>(from.advance(sizeof(T)).data());
+    return true;
+  }
   [[gnu::always_inline]] Status decode_into(Reader& in, T& into) const {
     if (!fill(in, sizeof(T))) [[unlikely]] {
       return shortfall(in, sizeof(T));
@@ -60,6 +65,11 @@ struct BoolCodec {
   }
   Status encode(bool value, Writer& out) const { return write_stored(*this, value, out); }
 
+  bool load(Cursor& from, bool& into) const noexcept {
+    if (from.left == 0 || *from.at > std::byte{1}) return false;
+    into = from.advance(1)[0] == std::byte{1};
+    return true;
+  }
   Status decode_into(Reader& in, bool& into) const {
     if (!fill(in, 1)) return shortfall(in, 1);
     const auto byte = std::to_integer<std::uint8_t>(advance(in, 1)[0]);

@@ -42,6 +42,7 @@ class RunCodec {
     return copy_bytes(bytes_of(value), store_varint(value.size(), to));
   }
   Status encode(View value, Writer& out) const {
+    if constexpr (has_default_count) return write_stored(*this, value, out);
     Status status = write_count(count_, value.size(), out);
     if (status) out.write(bytes_of(value));
     return status;
@@ -62,6 +63,14 @@ class RunCodec {
     }
   }
 
+  [[gnu::always_inline]] bool load(Cursor& from, T& into) const
+    requires(has_default_count && !is_view && !std::same_as<T, SharedBytes>)
+  {
+    ByteView bytes;
+    if (!from.take_counted(1, bytes)) return false;
+    assign(bytes, nullptr, into);
+    return true;
+  }
   [[gnu::always_inline]] Status decode_into(Reader& in, T& into) const {
     std::uint64_t count = 0;
     if (Status status = read_count(count_, in, count); !status) [[unlikely]] {

@@ -5,9 +5,11 @@
 //   decode_into(in, slot)            decodes into a value that is already there
 //   encode_bare, decode_bare         the form without a length, for when a frame gives the extent
 //   size_bound(value), store(value)  an encode that cannot fail, into room reserved beforehand
+//   load(cursor, value)              a decode that only says no, leaving the reason to decode_into
 //   min_size                         the fewest bytes a value takes
 //   describe()                       its WireType
 
+#include <algorithm>
 #include <concepts>
 #include <cstddef>
 #include <initializer_list>
@@ -123,6 +125,41 @@ template <typename C>
 concept Storable = requires(const C& codec, const ValueOf<C>& value, std::byte* to) {
   { codec.size_bound(value) } -> std::same_as<std::size_t>;
   { codec.store(value, to) } -> std::same_as<std::byte*>;
+};
+
+/// Bytes at hand, in registers: unlike a `Reader`, it never refills and explains nothing.
+struct Cursor {
+  /// Sees no more than a length may claim, so that whatever fits is within the limit.
+  Cursor(ByteView bytes, const DecodeLimits& limits) noexcept
+      : at{bytes.data()}, left{std::min(bytes.size(), limits.max_bytes)} {}
+
+  ByteView advance(std::size_t count) noexcept {
+    left -= count;
+    return {std::exchange(at, at + count), count};
+  }
+
+  /// Takes a varint count of up to three bytes, and that many items of `each` bytes.
+  [[gnu::always_inline]] bool take_counted(std::size_t each, ByteView& items) noexcept {
+    std::size_t count = 0;
+    for (unsigned shift = 0; left != 0 && shift <= 14; shift += 7) {
+      const auto byte = std::to_integer<std::size_t>(advance(1)[0]);
+      count |= (byte & 0x7F) << shift;
+      if (byte < 0x80) [[likely]] {
+        if (count > left / each) return false;
+        items = advance(count * each);
+        return true;
+      }
+    }
+    return false;
+  }
+
+  const std::byte* at;
+  std::size_t left;
+};
+
+template <typename C>
+concept Loadable = requires(const C& codec, Cursor& from, ValueOf<C>& into) {
+  { codec.load(from, into) } -> std::same_as<bool>;
 };
 
 /// The `encode` of a `Storable` codec: one check for room, however many parts the value has.

@@ -34,7 +34,9 @@ std::byte* store_little(T value, std::byte* to) noexcept {
 inline constexpr std::size_t max_varint_bytes = 10;
 
 inline std::byte* store_varint(std::uint64_t value, std::byte* to) noexcept {
-  for (; value >= 0x80; value >>= 7) *to++ = static_cast<std::byte>(value | 0x80);
+  for (; value >= 0x80; value >>= 7) [[unlikely]] {
+    *to++ = static_cast<std::byte>(value | 0x80);
+  }
   *to++ = static_cast<std::byte>(value);
   return to;
 }
@@ -56,10 +58,12 @@ void copy_ends(const std::byte* from, std::size_t size, std::byte* to) noexcept 
   }
   // Hides where the bytes came from, or g++ warns of overruns in branches that cannot be taken.
   asm("" : "+r"(from), "+r"(to));
-  if (size > 32) {
-    std::memcpy(to, from, size);
-  } else if (size >= 16) {
-    copy_ends<16>(from, size, to);
+  if (size >= 16) {
+    if (size <= 32) [[likely]] {
+      copy_ends<16>(from, size, to);
+    } else {
+      std::memcpy(to, from, size);
+    }
   } else if (size >= 8) {
     copy_ends<8>(from, size, to);
   } else if (size >= 4) {

@@ -45,6 +45,7 @@ class RecordCodec {
                 "a struct or tuple needs a default value to decode into; see codecs::transform");
   static constexpr std::size_t count = sizeof...(Fields);
   static constexpr bool is_storable = (Storable<typename Fields::FieldCodec> && ...);
+  static constexpr bool is_loadable = (Loadable<typename Fields::FieldCodec> && ...);
 
  public:
   using value_type = T;
@@ -77,7 +78,7 @@ class RecordCodec {
     }
   }
 
-  Status encode(const T& value, Writer& out) const {
+  [[gnu::always_inline]] Status encode(const T& value, Writer& out) const {
     if constexpr (is_storable) {
       return write_stored(*this, value, out);
     } else {
@@ -85,7 +86,27 @@ class RecordCodec {
     }
   }
 
-  Status decode_into(Reader& in, T& into) const { return read_from<0, false>(in, into); }
+  template <std::size_t index = 0>
+  [[gnu::always_inline]] bool load(Cursor& from, T& into) const
+    requires is_loadable
+  {
+    if constexpr (index == count) {
+      return true;
+    } else {
+      const auto& field = std::get<index>(fields_);
+      return field.codec.load(from, field.of(into)) && load<index + 1>(from, into);
+    }
+  }
+
+  Status decode_into(Reader& in, T& into) const {
+    if constexpr (is_loadable) {
+      if (Cursor from{in.unread(), in.limits()}; load(from, into)) [[likely]] {
+        advance(in, static_cast<std::size_t>(from.at - in.unread().data()));
+        return {};
+      }
+    }
+    return read_from<0, false>(in, into);
+  }
   /// Reads as many fields as there are bytes for, and gives the others their default values.
   Status decode_present(Reader& in, T& into) const { return read_from<0, true>(in, into); }
   Result<T> decode(Reader& in) const { return decode_fresh(*this, in); }

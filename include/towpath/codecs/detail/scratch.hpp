@@ -30,17 +30,17 @@ class Shelf {
   template <typename S>
   [[nodiscard]] S* take() {
     if (top_ == nullptr) [[unlikely]] {
-      return new S;
+      return make<S>();
     }
     return static_cast<S*>(std::exchange(top_, top_->next_));
   }
 
   /// Takes back an emptied buffer that had held `used` bytes.
   void put(Scratch* scratch, std::size_t used) noexcept {
-    if ((is_open_ && used < large && scratch->peak_ == 0) || should_keep(*scratch, used)) {
+    if (is_open_ && used < large && scratch->peak_ == 0) [[likely]] {
       scratch->next_ = std::exchange(top_, scratch);
     } else {
-      delete scratch;
+      put_or_drop(scratch, used);
     }
   }
 
@@ -48,7 +48,12 @@ class Shelf {
   struct Sweeper;
   static constexpr std::size_t large = std::size_t{256} << 10;
 
-  [[gnu::cold]] bool should_keep(Scratch& scratch, std::size_t used) noexcept;
+  template <typename S>
+  [[gnu::cold, gnu::noinline]] static S* make() {
+    return new S;
+  }
+  [[gnu::cold]] void put_or_drop(Scratch* scratch, std::size_t used) noexcept;
+  bool should_keep(Scratch& scratch, std::size_t used) noexcept;
 
   Scratch* top_ = nullptr;
   Shelf* next_ = nullptr;  // in the list of those to empty when the thread ends
@@ -65,7 +70,7 @@ class Borrowed {
   Borrowed() : scratch_{shelf<S>.template take<S>()} {}
   Borrowed(const Borrowed&) = delete;
   Borrowed& operator=(const Borrowed&) = delete;
-  ~Borrowed() { shelf<S>.put(scratch_, scratch_->reset()); }
+  [[gnu::always_inline]] ~Borrowed() { shelf<S>.put(scratch_, scratch_->reset()); }
 
   S* operator->() const noexcept { return scratch_; }
 
@@ -89,10 +94,10 @@ class MessageBuffer {
   MessageBuffer() noexcept = default;
   MessageBuffer(const MessageBuffer&) = delete;
   MessageBuffer& operator=(const MessageBuffer&) = delete;
-  ~MessageBuffer() { give_back(); }
+  [[gnu::always_inline]] ~MessageBuffer() { give_back(); }
 
   template <typename S>
-  S& borrow() {
+  [[gnu::always_inline]] S& borrow() {
     give_back();
     S* scratch = shelf<S>.template take<S>();
     scratch_ = scratch;
@@ -101,7 +106,7 @@ class MessageBuffer {
   }
 
  private:
-  void give_back() noexcept {
+  [[gnu::always_inline]] void give_back() noexcept {
     if (scratch_ != nullptr) return_(std::exchange(scratch_, nullptr));
   }
 

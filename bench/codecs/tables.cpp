@@ -1,0 +1,120 @@
+// The FlatBuffers codec against the builder and verifier called by hand.
+#include <towpath/codecs/message.hpp>
+
+#include "record.hpp"
+#include "record_towpath.hpp"
+
+namespace bench {
+namespace {
+
+constexpr auto table_codec = towpath::codecs::flatbuffer<flat::Record>;
+
+// Out of line, so that both sides run the very same code for the table itself.
+[[gnu::noinline]] flatbuffers::Offset<flat::Record> build(flatbuffers::FlatBufferBuilder& builder,
+                                                          const Record& record) {
+  const auto symbol = builder.CreateString(record.symbol);
+  const auto depth = builder.CreateVector(record.depth);
+  return flat::CreateRecord(builder, record.id, record.time, record.bid, record.ask, record.last,
+                            symbol, depth);
+}
+
+auto builder_of(const Record& record) {
+  return [&record](flatbuffers::FlatBufferBuilder& builder) { return build(builder, record); };
+}
+
+template <typename F>
+double nanoseconds(F step) {
+  return 1000 / rate(step);
+}
+
+double build_by_hand(bool is_size_prefixed) {
+  const std::vector<Record>& all = records();
+  flatbuffers::FlatBufferBuilder builder;
+  return nanoseconds([&](std::size_t index) {
+    builder.Clear();
+    const auto root = build(builder, all[index]);
+    is_size_prefixed ? builder.FinishSizePrefixed(root) : builder.Finish(root);
+    keep(builder.GetBufferPointer());
+  });
+}
+
+double build_message() {
+  const std::vector<Record>& all = records();
+  return nanoseconds([&](std::size_t index) {
+    towpath::detail::MessageBuffer scratch;
+    keep(encode_message(table_codec, builder_of(all[index]), scratch)->bytes);
+  });
+}
+
+double build_into_writer() {
+  const std::vector<Record>& all = records();
+  towpath::Writer out;
+  return nanoseconds([&](std::size_t index) {
+    out.clear();
+    encode(table_codec, builder_of(all[index]), out).or_throw();
+    keep(out);
+  });
+}
+
+/// The records as slices of one block, as they are in a batch from the bus or a mapped file.
+std::vector<towpath::SharedBytes> finished_records(bool is_size_prefixed) {
+  constexpr std::size_t stride = 256;
+  const auto block = std::make_shared<towpath::Bytes>(stride * record_count);
+  std::vector<towpath::SharedBytes> slices;
+  for (const Record& record : records()) {
+    flatbuffers::FlatBufferBuilder builder;
+    const auto root = build(builder, record);
+    is_size_prefixed ? builder.FinishSizePrefixed(root) : builder.Finish(root);
+    std::byte* start = block->data() + stride * slices.size();
+    std::memcpy(start, builder.GetBufferPointer(), builder.GetSize());
+    slices.emplace_back(block, towpath::ByteView{start, builder.GetSize()});
+  }
+  return slices;
+}
+
+template <bool is_size_prefixed>
+double verify_by_hand() {
+  const auto buffers = finished_records(is_size_prefixed);
+  return nanoseconds([&](std::size_t index) {
+    const auto* start = reinterpret_cast<const std::uint8_t*>(buffers[index].data());
+    flatbuffers::Verifier verifier{start, buffers[index].size()};
+    require(is_size_prefixed ? flat::VerifySizePrefixedRecordBuffer(verifier)
+                             : flat::VerifyRecordBuffer(verifier));
+    keep((is_size_prefixed ? flat::GetSizePrefixedRecord(start) : flat::GetRecord(start))->id());
+  });
+}
+
+double verify_message() {
+  const auto buffers = finished_records(false);
+  const towpath::DecodeLimits limits;
+  std::optional<towpath::Flat<flat::Record>> record;
+  return nanoseconds([&](std::size_t index) {
+    decode_message(table_codec, buffers[index].view(), buffers[index].owner(), limits, record)
+        .or_throw();
+    keep((*record)->id());
+  });
+}
+
+double verify_from_buffer() {
+  const auto buffers = finished_records(true);
+  towpath::Flat<flat::Record> record;
+  return nanoseconds([&](std::size_t index) {
+    decode_into(table_codec, buffers[index], record).or_throw();
+    keep(record->id());
+  });
+}
+
+}  // namespace
+
+void compare_tables(const Suite& suite) {
+  suite.compare("flatbuffer build, bus message", "ns", {"towpath", build_message},
+                {{"by hand", [] { return build_by_hand(false); }}});
+  suite.compare("flatbuffer verify, bus message", "ns", {"towpath", verify_message},
+                {{"by hand", verify_by_hand<false>}});
+  suite.compare("flatbuffer build, size-prefixed", "ns", {"towpath", build_into_writer},
+                {{"by hand", [] { return build_by_hand(true); }}});
+  suite.compare("flatbuffer verify, size-prefixed", "ns", {"towpath", verify_from_buffer},
+                {{"by hand", verify_by_hand<true>}});
+}
+
+}  // namespace bench
