@@ -87,7 +87,7 @@ template <typename C, typename B>
                                               const DecodeLimits& limits) {
   if constexpr (Loadable<C>) {
     const ByteView view = bytes;
-    Cursor from{view, limits};
+    ByteCursor from{view, limits};
     return codec.load(from, into) && from.at == view.data() + view.size();
   } else if constexpr (requires { codec.load_shared(bytes, limits, into); }) {
     return codec.load_shared(bytes, limits, into);

@@ -58,7 +58,7 @@ class VectorCodec {
     return write_elements(element_, values, out);
   }
 
-  [[gnu::always_inline]] bool load(Cursor& from, value_type& into) const
+  [[gnu::always_inline]] bool load(ByteCursor& from, value_type& into) const
     requires is_storable
   {
     ByteView bytes;

@@ -27,7 +27,7 @@ struct FixedCodec {
   std::byte* store(T value, std::byte* to) const noexcept { return store_little(value, to); }
   Status encode(T value, Writer& out) const { return write_stored(*this, value, out); }
 
-  [[gnu::always_inline]] bool load(Cursor& from, T& into) const noexcept {
+  [[gnu::always_inline]] bool load(ByteCursor& from, T& into) const noexcept {
     if (from.left < sizeof(T)) return false;
     into = load_little<T>(from.advance(sizeof(T)).data());
     return true;
@@ -65,7 +65,7 @@ struct BoolCodec {
   }
   Status encode(bool value, Writer& out) const { return write_stored(*this, value, out); }
 
-  bool load(Cursor& from, bool& into) const noexcept {
+  bool load(ByteCursor& from, bool& into) const noexcept {
     if (from.left == 0 || *from.at > std::byte{1}) return false;
     into = from.advance(1)[0] == std::byte{1};
     return true;

@@ -63,7 +63,7 @@ class RunCodec {
     }
   }
 
-  [[gnu::always_inline]] bool load(Cursor& from, T& into) const
+  [[gnu::always_inline]] bool load(ByteCursor& from, T& into) const
     requires(has_default_count && !is_view && !std::same_as<T, SharedBytes>)
   {
     ByteView bytes;

@@ -128,9 +128,9 @@ concept Storable = requires(const C& codec, const ValueOf<C>& value, std::byte* 
 };
 
 /// Bytes at hand, in registers: unlike a `Reader`, it never refills and explains nothing.
-struct Cursor {
+struct ByteCursor {
   /// Sees no more than a length may claim, so that whatever fits is within the limit.
-  Cursor(ByteView bytes, const DecodeLimits& limits) noexcept
+  ByteCursor(ByteView bytes, const DecodeLimits& limits) noexcept
       : at{bytes.data()}, left{std::min(bytes.size(), limits.max_bytes)} {}
 
   ByteView advance(std::size_t count) noexcept {
@@ -158,7 +158,7 @@ struct Cursor {
 };
 
 template <typename C>
-concept Loadable = requires(const C& codec, Cursor& from, ValueOf<C>& into) {
+concept Loadable = requires(const C& codec, ByteCursor& from, ValueOf<C>& into) {
   { codec.load(from, into) } -> std::same_as<bool>;
 };
 

@@ -87,7 +87,7 @@ class RecordCodec {
   }
 
   template <std::size_t index = 0>
-  [[gnu::always_inline]] bool load(Cursor& from, T& into) const
+  [[gnu::always_inline]] bool load(ByteCursor& from, T& into) const
     requires is_loadable
   {
     if constexpr (index == count) {
@@ -100,7 +100,7 @@ class RecordCodec {
 
   Status decode_into(Reader& in, T& into) const {
     if constexpr (is_loadable) {
-      if (Cursor from{in.unread(), in.limits()}; load(from, into)) [[likely]] {
+      if (ByteCursor from{in.unread(), in.limits()}; load(from, into)) [[likely]] {
         advance(in, static_cast<std::size_t>(from.at - in.unread().data()));
         return {};
       }
