@@ -69,6 +69,14 @@ TEST_F(Topics, ABadLineStopsPubAfterTheLinesBeforeIt) {
   EXPECT_EQ(sub.wait().out, trips(2));
 }
 
+TEST_F(Topics, AnotherLayoutOfJsonIsNamed) {
+  const auto subscription = bus.subscribe<SharedBytes>("t", codecs::raw());
+  for (const char* input : {"[\n{}\n]\n", "{\n}\n", "{}\r{}\r"}) {
+    EXPECT_TRUE(ended(run_program(linked({"pub", "t", "--schema", trip_schema()}), input), 1,
+                      "one whole object on each line"));
+  }
+}
+
 TEST_F(Topics, PubFailsIfAMessageIsNotHandled) {
   const auto subscription = bus.subscribe<std::string>("t");
   Program pub{linked({"pub", "t", scratch.write("in", "a\nb\n")})};

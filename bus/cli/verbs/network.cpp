@@ -46,7 +46,7 @@ void await_peers(const Bus& bus, const NetworkArguments& network, const Wait& wa
   const Status met = bus.wait_for_peers(1, whole);
   if (met.code() == Errc::cancelled) throw Exception{met.code(), "interrupted"};
   if (met.code() == Errc::timed_out) throw Exception{met.code(), "no peer came in time"};
-  met.or_throw();
+  if (!met) throw Exception{met.code(), "gave up: " + met.error().message()};
   static_cast<void>(bus.wait_for_peers(expected, {moment, wait.stop_token()}));
 }
 

@@ -13,6 +13,19 @@ namespace {
 
 using RawPublisher = Publisher<SharedBytes, decltype(codecs::raw())>;
 
+constexpr std::string_view blanks = " \t\r";
+
+/// A line that is no object is seldom a slip: the file is in another layout.
+Error with_layout_advice(const Error& misfit, std::string_view line) {
+  line = line.substr(0, line.find_last_not_of(blanks) + 1).substr(line.find_first_not_of(blanks));
+  if (line.starts_with('{') && line.ends_with('}') && line.find('\r') == std::string_view::npos) {
+    return misfit;
+  }
+  return {misfit.code(), misfit.message() +
+                             "; put one whole object on each line, ended by LF or CRLF (`jq -c "
+                             "'.[]'` does that to an array)"};
+}
+
 Status send_lines(Lines& lines, std::optional<FlatSchema>& schema, const RawPublisher& publisher,
                   const std::stop_token& stop) {
   const Wait wait{stop};
@@ -24,9 +37,9 @@ Status send_lines(Lines& lines, std::optional<FlatSchema>& schema, const RawPubl
     if (schema) {
       // Files that were joined with `cat` have a mark wherever one of them began.
       if (line->starts_with(byte_order_mark)) line->remove_prefix(byte_order_mark.size());
-      if (line->find_first_not_of(" \t\r") == std::string_view::npos) continue;
+      if (line->find_first_not_of(blanks) == std::string_view::npos) continue;
       message = from_json(*schema, *line, builder);
-      if (!message) return message.status();
+      if (!message) return with_layout_advice(message.error(), *line);
     }
     if (Status sent = publisher.send(*message, wait); !sent) return sent;
   }
@@ -73,6 +86,7 @@ void pub(const NetworkArguments& network, const PubArguments& arguments,
   const PublisherStats stats = publisher.stats();
   if (stats.unrouted > 0)
     note(fmt::format("{} had no subscriber", counted(stats.unrouted, "message")));
+  if (sent && stats.sent == 0) note("the input had no lines to send");
   if (sent && delivered) return;
 
   abandon(bus);
