@@ -2,7 +2,7 @@
 file(GLOB consumer_sources CONFIGURE_DEPENDS consumer/*.cpp)
 add_library(package_consumer OBJECT EXCLUDE_FROM_ALL ${consumer_sources})
 set_property(TARGET package_consumer PROPERTY UNITY_BUILD OFF)
-target_link_libraries(package_consumer PRIVATE towpath::codecs towpath::runtime)
+target_link_libraries(package_consumer PRIVATE towpath::towpath)
 towpath_add_schemas(package_consumer consumer/barge.fbs)
 
 if(NOT TOWPATH_TEST_PACKAGE OR NOT TOWPATH_INSTALL)
