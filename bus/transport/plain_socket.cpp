@@ -59,7 +59,7 @@ class PlainAttempt final : public Attempt {
   Progress state_;
 };
 
-const Address& reachable_by_plain_peers(const Address& address) {
+Address reachable_by_plain_peers(const Address& address) {
   if (address.scheme != Address::Scheme::inproc) return address;
   throw Exception{Errc::invalid_argument,
                   fmt::format("no plain ZeroMQ socket can reach {}, since Towpath has a context of "

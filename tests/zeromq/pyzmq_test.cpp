@@ -105,12 +105,14 @@ TEST_F(Pyzmq, FeedsTheExamplesPool) {
 TEST_F(Pyzmq, ReadsOurCertificatesAndWeItsOwn) {
   const KeyPair ours = KeyPair::generate();
   ours.save(scratch.path("ours.key"));
-  const Exit python = run_program(
-      {PYTHON, "-c",
-       "import sys, zmq.auth as a\n"
-       "theirs = a.create_certificates(sys.argv[1], 'theirs', metadata={'name': 'x'})[1]\n"
-       "for file in sys.argv[2], theirs: print(b' '.join(a.load_certificate(file)).decode())",
-       scratch.path(""), scratch.path("ours.key_secret")});
+  const std::string script = R"(
+import sys, zmq.auth
+theirs = zmq.auth.create_certificates(sys.argv[1], "theirs", metadata={"name": "x"})[1]
+for file in sys.argv[2], theirs:
+    print(b" ".join(zmq.auth.load_certificate(file)).decode())
+)";
+  const Exit python =
+      run_program({PYTHON, "-c", script, scratch.path(""), scratch.path("ours.key_secret")});
   ASSERT_EQ(python.code, 0) << python.err;
   const KeyPair theirs = KeyPair::load(scratch.path("theirs.key"));
   EXPECT_EQ(python.out, ours.public_key().text() + " " + ours.secret_text() + "\n" +
