@@ -197,9 +197,10 @@ class OstreamOutput final : public OutputDevice {
   explicit OstreamOutput(std::ostream& stream) : stream_{stream} {}
 
   Result<std::size_t> write(ByteView bytes, const Wait& /*wait*/) override {
-    return attempt([&] { stream_.write(as_text(bytes).data(), std::ssize(bytes)); }).transform([&] {
-      return bytes.size();
-    });
+    return attempt([&] {
+             stream_.write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));
+           })
+        .transform([&] { return bytes.size(); });
   }
   Status flush() override {
     return attempt([&] { stream_.flush(); });
