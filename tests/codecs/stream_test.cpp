@@ -70,8 +70,10 @@ TEST(Stream, AReadThatGivesUpConsumesNothing) {
   pipe.put(unhex("02 01 61"));
   EXPECT_EQ(reader.read(no_time).code(), Errc::timed_out);
   EXPECT_EQ(reader.read(std::chrono::milliseconds{1}).code(), Errc::timed_out);
-  std::jthread{
+  std::jthread blocked{
       [&](const std::stop_token& stop) { EXPECT_EQ(reader.read(stop).code(), Errc::cancelled); }};
+  blocked.request_stop();
+  blocked.join();
   pipe.put(unhex("01 62"));
   EXPECT_EQ(reader.read(no_time).value(), (std::vector<std::string>{"a", "b"}));
 }
