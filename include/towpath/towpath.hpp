@@ -3,6 +3,7 @@
 // The bus, with the codecs and the runtime.
 
 #include <towpath/bus/bus.hpp>
+#include <towpath/bus/rounds.hpp>
 #include <towpath/codecs.hpp>
 #include <towpath/interop/metrics.hpp>
 #include <towpath/interop/recording.hpp>
