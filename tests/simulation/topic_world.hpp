@@ -1,0 +1,195 @@
+#pragma once
+
+#include <deque>
+#include <list>
+
+#include "protocol/topics/publishers.hpp"
+#include "protocol/topics/subscribers.hpp"
+#include "simulation/network.hpp"
+#include "simulation/topic_oracle.hpp"
+
+// The cast of the topic simulation: stations, each a bus with producers and consumers that use the
+// real `Outlet` and `Inbox` as the library's handles do, and tell the oracle all that they see.
+
+namespace towpath::simulation {
+
+struct ProducerPlan {
+  enum class Ending { finish, finish_and_close, flush_and_close, close_at_once };
+
+  std::string topic;
+  PublisherOptions options = {};
+  std::size_t messages = 0;
+  std::size_t longest_burst = 1;
+  /// How many different keys; with 0, none.
+  std::size_t keys = 0;
+  Ending ending = Ending::finish;
+};
+
+struct ConsumerPlan {
+  std::string pattern;
+  SubscribeOptions options = {};
+  bool is_tap = false;
+  std::size_t workers = 1;
+  /// How many messages a worker takes at once.
+  std::size_t slice = 1;
+  /// It waits for a whole slice, with no time limit, and settles it in any order.
+  bool gathers = false;
+  Duration slowest = {};
+  bool leaves = false;
+};
+
+struct StationPlan {
+  std::vector<ProducerPlan> producers;
+  std::vector<ConsumerPlan> consumers;
+  /// It closes its bus in good order at some time, and starts again.
+  bool closes = false;
+};
+
+/// What all stations share.
+struct World {
+  /// Until then things go wrong, subscriptions leave and buses close.
+  Time calm;
+  /// The chances for each message.
+  double failing = 0;
+  double crashing = 0;
+  double fragmented = 0;
+  /// No fault of any other kind is planned.
+  bool has_only_crashes = false;
+  /// Something has happened that may rightly cost a session.
+  bool has_crashed = false;
+  bool has_lost_session = false;
+
+  /// By id, from 1.
+  std::deque<Stream> streams;
+  /// Subscriptions have the numbers 2, 4, 6 and so on.
+  std::deque<Reader> readers;
+  std::set<std::string> lossy_destinations;
+  std::set<std::string> groups_with_leavers;
+};
+
+class Producer final : private protocol::Outlet::Observer {
+ public:
+  Producer(World& world, Process& process, protocol::Publishers& publishers, ProducerPlan plan);
+  ~Producer() override { stream_.on_end(); }
+
+  [[nodiscard]] Stream& stream() const noexcept { return stream_; }
+  [[nodiscard]] bool is_closed() const noexcept { return outlet_.is_closed(); }
+  /// Empty once it has done all that it set out to.
+  [[nodiscard]] std::string unfinished() const;
+  void close();
+  void check();
+
+ private:
+  void on_released(std::size_t cost) override { used_ -= cost; }
+  void on_undelivered(const protocol::Slice& slice, const std::string& destination,
+                      const Error& why) override;
+  void on_progress() override;
+
+  void act_after(Duration delay);
+  void act();
+  void send_one();
+  void add(protocol::Sealed sealed);
+  [[nodiscard]] Letter draw_letter();
+
+  World& world_;
+  Process& process_;
+  ProducerPlan plan_;
+  Stream& stream_;
+  protocol::BatchBuilder builder_;
+  protocol::BatchCompressor compressor_;
+  protocol::Outlet outlet_;
+  std::size_t used_ = 0;
+  std::uint64_t reports_ = 0;
+  std::set<std::uint64_t> tracked_;
+  bool is_blocked_ = false;
+};
+
+class Consumer final : private protocol::Inbox::Observer {
+ public:
+  Consumer(World& world, Process& process, protocol::Subscribers& subscribers, ConsumerPlan plan);
+
+  [[nodiscard]] const ConsumerPlan& plan() const noexcept { return plan_; }
+  [[nodiscard]] const Reader& reader() const noexcept { return reader_; }
+  [[nodiscard]] const protocol::Inbox& inbox() const noexcept { return inbox_; }
+  void leave();
+  void abandon();
+  /// A batch of this many bytes has arrived for it.
+  void note_batch(std::size_t bytes) noexcept { largest_batch_ = std::max(largest_batch_, bytes); }
+  void check() const;
+
+ private:
+  struct Job {
+    protocol::Run run;  // of one message
+    std::uint32_t epoch = 0;
+  };
+  struct Worker {
+    std::deque<Job> jobs;
+    /// How many of the first jobs have started.
+    std::size_t started = 0;
+  };
+
+  void on_change() override;
+  void reclaim(const protocol::Inflow* flow) override;
+
+  void work(Worker& worker);
+  void take(Worker& worker);
+  void finish(Worker& worker, Duration elapsed);
+  void conclude(const Job& job);
+  void put_back_unstarted(Worker& worker);
+  [[nodiscard]] Stream& stream_of(const Job& job) const;
+  [[nodiscard]] std::uint32_t epoch_of(const protocol::Run& run) const;
+
+  World& world_;
+  Process& process_;
+  ConsumerPlan plan_;
+  const Reader& reader_;
+  std::vector<Worker> workers_;
+  protocol::Inbox inbox_;
+  bool is_woken_ = false;
+  std::uint64_t handled_ = 0;
+  std::size_t largest_batch_ = 0;
+};
+
+/// It listens in on its own sessions, as one more service.
+class Station final : public Application, private protocol::Service {
+ public:
+  Station(World& world, Process& process, const StationPlan& plan);
+
+  [[nodiscard]] const std::list<Producer>& producers() const noexcept { return producers_; }
+  [[nodiscard]] const std::list<Consumer>& consumers() const noexcept { return consumers_; }
+  /// All of its plan is under way.
+  [[nodiscard]] bool is_steady() const noexcept { return awaited_ == 0 && !is_closing_; }
+
+ private:
+  struct Flow {
+    std::uint32_t subscription;
+    std::uint64_t publisher;
+  };
+
+  void on_event(const Event& event) override;
+  void after_step() override;
+  void on_start(protocol::Session& session) override;
+  Status on_op(protocol::Session& session, const wire::Op& op) override;
+  Status on_message(protocol::Session& session, const protocol::Incoming& message) override;
+  void on_end(protocol::Session& session, const Error& why) override;
+
+  void publish_later(const ProducerPlan& plan);
+  void subscribe_later(ConsumerPlan plan);
+  void close();
+  void await(Function<bool()> holds, Duration patience, Function<void()> then);
+
+  World& world_;
+  Process& process_;
+  protocol::Publishers publishers_;
+  protocol::Subscribers subscribers_;
+  std::list<Producer> producers_;
+  std::list<Consumer> consumers_;
+  /// Jobs and wake-ups that are under way still refer to them.
+  std::list<Consumer> departed_;
+  std::set<std::uint32_t> sessions_;
+  std::map<std::pair<std::uint32_t, std::uint32_t>, Flow> flows_;  // by epoch and number
+  std::size_t awaited_ = 0;
+  bool is_closing_ = false;
+};
+
+}  // namespace towpath::simulation
