@@ -15,6 +15,7 @@ Message ControlWriter::finish() {
   Message message{.kind = MessageKind::control,
                   .body = SharedBytes::copy_of(finished_bytes(builder_))};
   ops_.clear();
+  whole_bytes_ = 0;
   // An opening can be megabytes; what follows it is tiny.
   if (message.body.size() > 16384) {
     builder_.Reset();

@@ -23,6 +23,7 @@ class ControlWriter {
   template <typename Table>
   void add(flatbuffers::Offset<Table> table) {
     ops_.push_back(wire::CreateOp(builder_, wire::BodyTraits<Table>::enum_value, table.Union()));
+    whole_bytes_ = builder_.GetSize();
   }
   /// Empty text is left out.
   [[nodiscard]] flatbuffers::Offset<flatbuffers::String> text(std::string_view text);
@@ -30,12 +31,17 @@ class ControlWriter {
   [[nodiscard]] flatbuffers::Offset<flatbuffers::String> reason(const Error& error);
 
   [[nodiscard]] bool is_empty() const noexcept { return ops_.empty(); }
+  /// It should be finished before it nears the limit, and no operation is half written.
+  [[nodiscard]] bool is_full() const noexcept {
+    return whole_bytes_ >= max_control_bytes / 4 && whole_bytes_ == builder_.GetSize();
+  }
   /// Leaves the writer empty.
   [[nodiscard]] Message finish();
 
  private:
   flatbuffers::FlatBufferBuilder builder_;
   std::vector<flatbuffers::Offset<wire::Op>> ops_;
+  std::size_t whole_bytes_ = 0;
 };
 
 [[nodiscard]] inline ByteView finished_bytes(const flatbuffers::FlatBufferBuilder& builder) {

@@ -37,12 +37,16 @@ Status Inspection::on_op(Session& session, const wire::Op& op) {
 }
 
 void Inspection::answer(Session& session, std::uint64_t id) {
-  const Stats whole = own_stats_();
-  SharedBytes stats = encode_stats(whole);
+  if (!snapshot_) {
+    const Stats whole = own_stats_();
+    snapshot_ = {encode_stats(whole), encode_stats({.name = whole.name, .id = whole.id})};
+    forget_.soon();
+  }
+  SharedBytes stats = snapshot_->whole;
   // Too much for the asker to take: the name alone still says who answered.
   if (stats.size() + 1024 > std::max(session.peer().max_message_bytes, largest_whole_body) ||
       stats.size() + 1024 > max_control_bytes) {
-    stats = encode_stats({.name = whole.name, .id = whole.id});
+    stats = snapshot_->name_only;
   }
   session.send_op(peers_.at(session.epoch()).lane, [&](flatbuffers::FlatBufferBuilder& builder) {
     return wire::CreateStatsReply(

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
 #include <towpath/bus/stats.hpp>
 #include <vector>
@@ -19,7 +20,8 @@ class Inspection final : public Service {
     std::vector<Stats> answers;
   };
 
-  Inspection(Node& node, Function<Stats()> own_stats) : own_stats_{std::move(own_stats)} {
+  Inspection(Node& node, Function<Stats()> own_stats)
+      : own_stats_{std::move(own_stats)}, forget_{node.timers(), [this] { snapshot_.reset(); }} {
     node.add(*this);
   }
 
@@ -38,9 +40,17 @@ class Inspection final : public Service {
     LaneId lane;
   };
 
+  struct Snapshot {
+    SharedBytes whole;
+    SharedBytes name_only;
+  };
+
   void answer(Session& session, std::uint64_t id);
 
   Function<Stats()> own_stats_;
+  /// Taken once a step, however often peers ask.
+  std::optional<Snapshot> snapshot_;
+  Timer forget_;
   std::map<std::uint32_t, Link> peers_;  // by epoch
   std::map<std::uint64_t, Survey> surveys_;
   std::uint64_t last_id_ = 0;

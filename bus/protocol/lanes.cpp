@@ -21,6 +21,17 @@ void Lanes::push(LaneId id, Message message) {
   lane.queue.push_back(std::move(message));
 }
 
+void Lanes::discard(LaneId id) {
+  const auto found = lanes_.find(id);
+  if (found == lanes_.end()) return;
+  if (Lane& lane = found->second; lane.written > 0) {
+    lane.queue.resize(1);
+    lane.bytes = lane.queue.front().size();
+  } else {
+    lanes_.erase(found);
+  }
+}
+
 bool Lanes::write_control(FrameWriter& frame) {
   if (control_.queue.empty()) return false;
   write(control_, true, frame);
@@ -32,7 +43,9 @@ bool Lanes::write_other(FrameWriter& frame) {
   while (!turns_.empty()) {
     const LaneId id = turns_.front();
     turns_.pop_front();
-    Lane& lane = lanes_[id];
+    const auto found = lanes_.find(id);
+    if (found == lanes_.end()) continue;
+    Lane& lane = found->second;
     const bool is_large = lane.queue.front().body.size() > largest_whole_body;
     if (is_large && fragmenting_ != control_lane && fragmenting_ != id) {
       turns_.push_back(id);

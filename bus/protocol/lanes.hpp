@@ -27,6 +27,8 @@ inline constexpr std::size_t fragment_bytes = std::size_t{256} << 10;
 class Lanes {
  public:
   void push(LaneId id, Message message);
+  /// Drops the messages that have not begun to leave. The lane is not used again.
+  void discard(LaneId id);
   /// Adds the next message or fragment to `frame`; false if there is none.
   bool write_control(FrameWriter& frame);
   bool write_other(FrameWriter& frame);
@@ -44,7 +46,7 @@ class Lanes {
 
   Lane control_;
   std::unordered_map<LaneId, Lane> lanes_;
-  std::deque<LaneId> turns_;  // the lanes that hold something
+  std::deque<LaneId> turns_;  // the lanes that hold something, or did until discarded
   LaneId fragmenting_ = control_lane;
 };
 

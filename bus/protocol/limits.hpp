@@ -22,10 +22,16 @@ inline constexpr std::size_t largest_message_limit = std::size_t{1} << 30;
 /// Of each kind on one bus: publishers, subscriptions, methods.
 inline constexpr std::size_t max_handles = 100'000;
 /// The rest are for one session, in one direction.
-inline constexpr std::size_t max_flows = 1'000'000;
+inline constexpr std::size_t max_flows = 250'000;
 inline constexpr std::size_t max_type_bytes = std::size_t{32} << 20;
 /// Control that the peer has not acknowledged.
 inline constexpr std::size_t max_unacknowledged_bytes = 2 * max_control_bytes;
+/// What its subscriptions may cost in one step: 1 for each topic compared with a pattern, and
+/// `work_per_match` for each that fits.
+inline constexpr std::size_t max_matching_work = 32'000'000;
+inline constexpr std::size_t work_per_match = 64;
+/// Refused matches past this many in one step are not spoken of.
+inline constexpr std::size_t max_refusals_told = 16384;
 
 /// Connections that have not said hello, or are being ignored.
 inline constexpr std::size_t max_strangers = 4096;

@@ -76,7 +76,7 @@ void Node::on_session_frame(LinkId id, Session& known, const Frame& frame) {
     end(known, {Errc::peer_lost, "it had given up the session"});
     return;
   }
-  Session& session = is_renewed ? replace(known) : known;
+  Session& session = is_renewed ? replace(known, header) : known;
   if (header.to_epoch != 0 && header.to_epoch != session.epoch()) return;
   if (!session.is_started()) session.start(header.from_epoch);
   if (header.to_epoch == 0) return;
@@ -99,9 +99,12 @@ Session& Node::create_session(Peer peer) {
   return *slot;
 }
 
-Session& Node::replace(Session& session) {
+Session& Node::replace(Session& session, const FrameHeader& news) {
   retire(session, {Errc::peer_lost, "it had given up the session"});
   Session& fresh = create_session(session.peer());
+  // An offer is answered, never met with another: that would make the peer give up its new session
+  // in turn if a stale frame had started it, and so on for ever.
+  if (news.to_epoch == 0) fresh.start(news.from_epoch);
   for (const LinkId link : session.links()) fresh.attach(link);
   return fresh;
 }

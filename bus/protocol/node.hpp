@@ -21,6 +21,11 @@ struct NodeConfig {
   Duration peer_timeout = std::chrono::seconds{5};
   std::size_t max_message_bytes = std::size_t{64} << 20;
   std::size_t max_peers = 4096;
+  /// Every flow may go past its share of a budget by one message, and a peer chooses how many flows
+  /// there are. This bounds the sum for one peer and one subscription, unless 32 messages are more.
+  std::size_t max_overdraft_bytes = std::size_t{2} << 30;
+  /// Buses rely on having the same; only tests lower it.
+  std::size_t max_flows = protocol::max_flows;
 };
 
 /// One bus's side of the protocol: it greets links, and keeps one session for each peer and one
@@ -89,6 +94,7 @@ class Node {
   };
 
   void send_hello(LinkId id);
+  void route(LinkId id, Link& link, const Result<Frame>& frame);
   void on_hello(LinkId id, Link& link, const Frame& frame);
   Result<Peer> admit(const Link& link, const Frame& frame) const;
   void on_reset(LinkId id, Link& link, const Frame& frame);
@@ -99,7 +105,7 @@ class Node {
   void sweep_strangers();
 
   Session& create_session(Peer peer);
-  Session& replace(Session& session);
+  Session& replace(Session& session, const FrameHeader& news);
   void retire(Session& session, const Error& why);
   std::vector<std::uint32_t> part(const std::vector<Session*>& sessions);
 

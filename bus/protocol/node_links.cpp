@@ -8,10 +8,6 @@
 namespace towpath::protocol {
 
 void Node::on_link_up(LinkId id, bool is_dialled, std::string address, std::string key) {
-  if (!is_dialled && links_.size() - bound_links_ >= max_strangers) {
-    driver_.drop(id);
-    return;
-  }
   links_[id] = {.is_dialled = is_dialled,
                 .address = std::move(address),
                 .key = std::move(key),
@@ -28,9 +24,18 @@ void Node::on_link_down(LinkId id) {
 }
 
 void Node::on_frame(LinkId id, const Result<Frame>& frame) {
-  const auto found = links_.find(id);
-  if (found == links_.end()) return;
-  Link& link = found->second;
+  if (const auto link = links_.find(id); link != links_.end()) route(id, link->second, frame);
+
+  // Only after it has been heard, so that strangers cannot keep out a bus that says hello.
+  if (links_.size() - bound_links_ <= max_strangers) return;
+  const auto link = links_.find(id);
+  if (link == links_.end() || link->second.is_dialled) return;
+  if (link->second.state == Link::State::bound) return;
+  links_.erase(link);
+  driver_.drop(id);
+}
+
+void Node::route(LinkId id, Link& link, const Result<Frame>& frame) {
   if (link.state == Link::State::ignored || link.state == Link::State::to_self) {
     // A stranger that keeps talking stays known, and so raises one event only.
     if (!link.is_dialled) link.heard = now();

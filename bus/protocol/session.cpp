@@ -49,6 +49,7 @@ void Session::send(LaneId lane, Message message) {
 }
 
 ControlWriter& Session::control() {
+  if (control_.is_full()) lanes_.push(control_lane, control_.finish());
   mark_dirty();
   return control_;
 }

@@ -47,6 +47,8 @@ class Session {
   [[nodiscard]] bool has_room(LaneId lane) const;
   [[nodiscard]] std::size_t bytes_in(LaneId lane) const { return lanes_.bytes_in(lane); }
   void send(LaneId lane, Message message);
+  /// Drops what `lane` has not begun to send. It is not used again.
+  void discard(LaneId lane) { lanes_.discard(lane); }
   /// Operations added here leave at the end of the step, ahead of all lanes.
   [[nodiscard]] ControlWriter& control();
   /// Sends one operation behind what is in `lane`. `create(builder)` returns its table.

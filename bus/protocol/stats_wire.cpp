@@ -130,6 +130,24 @@ PeerStats read_peer(const wire::PeerStats& in) {
           in.connected(),       in.reconnects(), in.bytes_sent(),         in.bytes_received()};
 }
 
+/// The fewest bytes that these tables and their text take, unless some share their memory.
+std::size_t least_size(const wire::Stats& in) {
+  std::size_t size = 0;
+  const auto count = [&](const auto*... texts) { size += (12 + ... + text_of(texts).size()); };
+  const auto each = [](const auto* tables, auto visit) {
+    for (std::uint32_t i = 0; tables != nullptr && i < tables->size(); ++i) visit(*tables->Get(i));
+  };
+  each(in.publishers(), [&](const wire::PublisherStats& one) {
+    count(one.topic(), one.type());
+    each(one.destinations(), [&](const wire::DestinationStats& to) { count(to.name()); });
+  });
+  each(in.subscriptions(), [&](const auto& one) { count(one.pattern(), one.group(), one.type()); });
+  each(in.methods(),
+       [&](const auto& one) { count(one.name(), one.request_type(), one.reply_type()); });
+  each(in.peers(), [&](const auto& one) { count(one.name(), one.address(), one.key()); });
+  return size;
+}
+
 }  // namespace
 
 SharedBytes encode_stats(const Stats& stats) {
@@ -146,7 +164,9 @@ SharedBytes encode_stats(const Stats& stats) {
 Result<Stats> decode_stats(ByteView bytes) {
   const SharedBytes aligned = SharedBytes::copy_of(bytes);
   const auto* in = verified_root<wire::Stats>(aligned);
-  if (in == nullptr) return violation("its statistics are malformed");
+  if (in == nullptr || least_size(*in) > bytes.size()) {
+    return violation("its statistics are malformed");
+  }
   return Stats{from_wire(in->name()),
                in->id(),
                read_each(in->publishers(), read_publisher),

@@ -7,6 +7,15 @@
 #include "protocol/topics/outlet.hpp"
 
 namespace towpath::protocol {
+namespace {
+
+/// The FlatBuffers verifier does not check this.
+bool is_aligned(const flatbuffers::Vector<const wire::Range*>* ranges) {
+  return ranges == nullptr || ranges->size() == 0 ||
+         reinterpret_cast<std::uintptr_t>(ranges->Data()) % alignof(wire::Range) == 0;
+}
+
+}  // namespace
 
 Destination::Destination(Outlet& outlet, std::string name, bool is_group, wire::Mode mode)
     : outlet_{outlet},
@@ -49,16 +58,21 @@ void Destination::dispatch() {
     drop_oldest();
   } else if (backlog_.count() > 0 || outlet_.is_waiting()) {
     for (Outflow* member : members_) {
-      if (member->has_lane_room() || backlog_.count() == 0) member->say_waiting();
+      if (backlog_.count() == 0 || has_lane_room(*member)) member->say_waiting();
     }
   }
 }
 
+// Whatever is put off for want of room in a lane is looked at again when there is some.
+bool Destination::has_lane_room(Outflow& member) {
+  if (member.has_lane_room()) return true;
+  outlet_.wake_on_room(member);
+  return false;
+}
+
 std::size_t Destination::room_of(Outflow& member) {
   const std::size_t room = member.room(is_group_);
-  if (room == 0 || member.has_lane_room()) return room;
-  outlet_.wake_on_room(member);
-  return 0;
+  return room > 0 && has_lane_room(member) ? room : 0;
 }
 
 bool Destination::serve(Outflow& member, std::size_t most) {
@@ -103,8 +117,8 @@ void Destination::share_out() {
 }
 
 void Destination::take_work_back() {
-  const auto is_idle = [](const Outflow* member) {
-    return member->has_free_worker() && member->room(true) > 0 && member->has_lane_room();
+  const auto is_idle = [this](Outflow* member) {
+    return member->has_free_worker() && room_of(*member) > 0;
   };
   const auto idle = std::ranges::count_if(members_, is_idle);
   const Time now = outlet_.timers().now();
@@ -138,6 +152,7 @@ void Destination::send_whole_backlog() {
   drop_oldest();
   while (serve(*members_[0], members_[0]->room(false))) {
   }
+  if (untold_drops_ > 0) members_[0]->say_dropped(std::exchange(untold_drops_, 0));
 }
 
 void Destination::send_stop(std::uint64_t sequence) {
@@ -165,6 +180,9 @@ Status Destination::strike(Outflow& member, std::uint64_t first, std::uint64_t c
 }
 
 Status Destination::on_settle(Outflow& member, const wire::Settle& settle) {
+  if (!is_aligned(settle.handled()) || !is_aligned(settle.returned())) {
+    return violation("a settlement's ranges are out of alignment");
+  }
   wake();
   member.accept_terms(settle);
   if (member.has_stopped()) {
@@ -175,6 +193,8 @@ Status Destination::on_settle(Outflow& member, const wire::Settle& settle) {
   const auto strike_all = [&](const auto* ranges, auto outcome) -> Status {
     for (std::uint32_t i = 0; ranges != nullptr && i < ranges->size(); ++i) {
       const auto& range = *ranges->Get(i);
+      // Each range then costs the peer a message, however many operations share one list.
+      if (range.count() == 0) return violation("it settled an empty range");
       const auto of_range = [&](Parcel parcel) { outcome(range, std::move(parcel)); };
       if (Status known = strike(member, range.first(), range.count(), of_range); !known)
         return known;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <memory>
 #include <string>
 #include <towpath/bus/stats.hpp>
@@ -44,6 +45,9 @@ class Destination {
   /// Reports all that is unsettled. What may be dropped gets its chance to leave first.
   void give_up(const Error& why);
 
+  /// Where its outlet keeps it.
+  std::list<Destination>::iterator place;
+
  private:
   void dispatch();
   bool serve(Outflow& member, std::size_t most);
@@ -51,6 +55,7 @@ class Destination {
   void take_work_back();
   void drop_oldest();
   void send_whole_backlog();
+  [[nodiscard]] bool has_lane_room(Outflow& member);
   [[nodiscard]] std::size_t room_of(Outflow& member);
 
   /// Takes a range off the member's books, and gives `outcome` each part of it that was kept.

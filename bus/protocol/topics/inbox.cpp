@@ -49,7 +49,8 @@ std::optional<Run> Inbox::take(std::size_t most) {
   Run run = queue_.take(most);
   taken_ += run.count();
   taken_bytes_ += share_of_batch(run);
-  has_tail_ = has_tail_ && !queue_.is_empty();
+  // Even if other publishers keep the queue from ever running dry.
+  if (!paused_.empty()) unpause();
   return run;
 }
 
@@ -64,12 +65,17 @@ bool Inbox::has_batch(std::size_t most, bool takes_any) {
 }
 
 void Inbox::on_hunger() {
-  for (Inflow* flow : std::exchange(paused_, {})) {
-    flow->is_paused = false;
-    list(*flow);
-    is_report_awaited_ = true;
-  }
+  unpause();
   if (is_report_awaited_ && !listed_.empty()) report_.soon();
+}
+
+void Inbox::unpause() {
+  for (const Inflow::Key& key : std::exchange(paused_, {})) {
+    Inflow& flow = *flows_.at(key);
+    flow.is_paused = false;
+    list(flow);
+    report_.soon();
+  }
 }
 
 void Inbox::want(std::size_t count) {
@@ -103,6 +109,11 @@ void Inbox::untake(const Run& run) noexcept {
 void Inbox::account(const Run& run) {
   if (has_left()) return;
   Inflow& flow = Inflow::of(run);
+  if (is_reliable()) {
+    const auto held = bytes_held_.find(flow.key().first);
+    held->second -= share_of_batch(run);
+    if (held->second == 0) bytes_held_.erase(held);
+  }
   if (flow.session() != nullptr) {
     set_waiting(flow, false);
     list(flow);

@@ -77,6 +77,7 @@ class Inbox {
   // For `Subscribers`.
 
   void announce(Session& session) const;
+  [[nodiscard]] const std::string& pattern() const noexcept { return pattern_; }
   [[nodiscard]] bool is_active() const noexcept { return state_ == State::active; }
   void on_open(std::shared_ptr<Inflow> flow);
   Status on_data(const std::shared_ptr<Inflow>& flow, Data data);
@@ -96,6 +97,9 @@ class Inbox {
   void on_stop(Inflow& flow);
   void on_review();
   void on_hunger();
+  void unpause();
+  void answer_recalls();
+  Status hold(const Run& run);
   void drop_oldest();
   void hand_back(const Run& run);
   void untake(const Run& run) noexcept;
@@ -122,11 +126,14 @@ class Inbox {
   std::size_t taken_bytes_ = 0;
   Time retry_at_;
 
-  std::map<std::pair<std::uint32_t, std::uint32_t>, std::shared_ptr<Inflow>> flows_;  // epoch, id
-  std::vector<Inflow*> listed_;
+  std::map<Inflow::Key, std::shared_ptr<Inflow>> flows_;
+  std::vector<Inflow*> listed_;  // null where a flow has closed
+  std::set<Inflow::Key> paused_;
+  /// Reliable messages that have no outcome yet, by the epoch of the session they came on.
+  std::unordered_map<std::uint32_t, std::size_t> bytes_held_;
+  bool has_recalls_ = false;
   bool is_report_awaited_ = false;
   Time reported_at_;
-  std::vector<Inflow*> paused_;
   std::size_t open_flows_ = 0;
   std::size_t waiting_flows_ = 0;
   bool has_closed_flows_queued_ = false;

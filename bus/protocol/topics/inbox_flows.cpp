@@ -11,6 +11,8 @@ namespace towpath::protocol {
 namespace {
 
 constexpr std::size_t most_losses_remembered = 256;
+/// Keeps sums of budgets far from overflow.
+constexpr std::size_t largest_budget = std::size_t{1} << 40;
 
 }  // namespace
 
@@ -28,7 +30,7 @@ void Inbox::on_open(std::shared_ptr<Inflow> flow) {
   if (!options_.group.empty()) lost_.erase(flow->publisher);
   list(*flow);
   report_.soon();
-  const std::pair key{flow->session()->epoch(), flow->id()};
+  const Inflow::Key key = flow->key();
   flows_.emplace(key, std::move(flow));
 }
 
@@ -42,6 +44,7 @@ Status Inbox::on_data(const std::shared_ptr<Inflow>& flow, Data data) {
 
   const std::uint32_t count = data.batch->count();
   Run run{{std::move(data.batch), 0, count, data.redelivered}, flow, ++arrivals_, timers_.now()};
+  if (Status held = hold(run); !held) return held;
   flow->note_received(run);
   counts_.received += count;
   flow->is_pressed = false;
@@ -50,9 +53,28 @@ Status Inbox::on_data(const std::shared_ptr<Inflow>& flow, Data data) {
     hand_back(run);
     return {};
   }
+  has_tail_ = has_tail_ && !queue_.is_empty();
   queue_.put(std::move(run));
   if (!is_reliable()) drop_oldest();
   review_.soon();
+  return {};
+}
+
+Status Inbox::hold(const Run& run) {
+  if (!is_reliable()) return {};
+  // Credit is never taken back, so flows that open one by one have 1 + 1/2 + 1/3 ... budgets.
+  const NodeConfig& config = subscribers_.node().config();
+  const std::size_t limit = 16 * std::min(options_.budget_bytes, largest_budget) +
+                            std::max(config.max_overdraft_bytes, 32 * config.max_message_bytes);
+  const Inflow& flow = Inflow::of(run);
+  std::size_t& held = bytes_held_[flow.key().first];
+  if (held > limit && !flow.session()->is_self()) {
+    return violation(fmt::format(
+        "its publishers together have over {} bytes waiting in the subscription to {}; raise that "
+        "subscription's budget_bytes, or narrow its pattern",
+        limit, pattern_));
+  }
+  held += share_of_batch(run);
   return {};
 }
 
@@ -70,7 +92,7 @@ void Inbox::on_stop(Inflow& flow) {
   flow.note_stop();
   --open_flows_;
   if (finished_.size() < options_.producers) finished_.insert(flow.publisher);
-  has_tail_ = has_tail_ || (!is_reliable() && !queue_.is_empty());
+  has_tail_ = !is_reliable();
   list(flow);
   report_.soon();
   review_.soon();
@@ -78,24 +100,34 @@ void Inbox::on_stop(Inflow& flow) {
 
 void Inbox::on_recall(Inflow& flow) {
   flow.note_recalled();
-  if (!is_gathering_ && !options_.group.empty()) {
-    observer_.reclaim(&flow);
-    // A message between attempts stays, so that its attempts are counted in one place.
-    const std::vector<Run> unstarted = queue_.take_if(
-        [&](const Run& run) { return run.origin.get() == &flow && run.failures == 0; });
-    for (const Run& run : unstarted) hand_back(run);
-    if (!unstarted.empty()) {
-      demand_ = 0;
-      if (!std::exchange(flow.is_paused, true)) paused_.push_back(&flow);
-    }
-  }
+  has_recalls_ = true;
   list(flow);
   report_.soon();
 }
 
+// One sweep of the queue, however many flows have asked.
+void Inbox::answer_recalls() {
+  if (is_gathering_ || options_.group.empty()) return;
+  for (const Inflow* flow : std::vector{listed_}) {
+    if (flow != nullptr && flow->is_recalled()) observer_.reclaim(flow);
+  }
+  // A message between attempts stays, so that its attempts are counted in one place.
+  const auto goes_back = [](const Run& run) {
+    const Inflow& flow = Inflow::of(run);
+    return flow.is_recalled() && flow.session() != nullptr && run.failures == 0;
+  };
+  for (const Run& run : queue_.take_if(goes_back)) {
+    hand_back(run);
+    demand_ = 0;
+    Inflow::of(run).is_paused = true;
+    paused_.insert(Inflow::of(run).key());
+  }
+  review_.soon();  // a worker that was already waiting must look again, to end the pause
+}
+
 void Inbox::on_waiting(Inflow& flow, std::uint64_t settled) {
   flow.is_pressed = true;
-  if (flow.is_listed) report_.soon();
+  if (flow.listed_at) report_.soon();
   if (settled != flow.settled()) return;  // what it waits for is on its way
   set_waiting(flow, true);
   review_.soon();
@@ -116,18 +148,19 @@ void Inbox::on_close(Inflow& flow, const Error* lost) {
     }
   }
   set_waiting(flow, false);
-  if (flow.is_listed) std::erase(listed_, &flow);
-  if (flow.is_paused) std::erase(paused_, &flow);
+  if (flow.listed_at) listed_[*flow.listed_at] = nullptr;
+  paused_.erase(flow.key());
+  report_.soon();
 
   // Its publisher has reported its unstarted messages, or given them to another member. They go
   // in one sweep for all the flows that close in this step.
   if (is_reliable()) {
     has_closed_flows_queued_ = true;
   } else {
-    has_tail_ = !queue_.is_empty();
+    has_tail_ = true;
   }
   review_.soon();
-  const std::pair key{flow.session()->epoch(), flow.id()};
+  const Inflow::Key key = flow.key();
   flow.close();
   flows_.erase(key);
 }
@@ -135,7 +168,9 @@ void Inbox::on_close(Inflow& flow, const Error* lost) {
 // Reports
 
 void Inbox::list(Inflow& flow) {
-  if (!std::exchange(flow.is_listed, true)) listed_.push_back(&flow);
+  if (flow.listed_at) return;
+  flow.listed_at = listed_.size();
+  listed_.push_back(&flow);
 }
 
 void Inbox::list_all() {
@@ -146,7 +181,7 @@ void Inbox::list_all() {
 
 Terms Inbox::terms() const noexcept {
   // Never zero: a publisher with nothing here may always send, so that none can starve another.
-  const std::size_t budget = std::min(options_.budget_bytes, std::size_t{1} << 40);
+  const std::size_t budget = std::min(options_.budget_bytes, largest_budget);
   const bool is_over_budget = queue_.bytes() + taken_bytes_ > 2 * budget;
   const std::size_t share = is_over_budget ? 0 : budget / std::max<std::size_t>(open_flows_, 1);
   return {.window = std::max<std::size_t>(share, 1),
@@ -158,9 +193,11 @@ Terms Inbox::terms() const noexcept {
 }
 
 void Inbox::send_reports() {
+  if (std::exchange(has_recalls_, false)) answer_recalls();
   const Terms current = terms();
   for (Inflow* flow : listed_) {
-    flow->is_listed = false;
+    if (flow == nullptr) continue;
+    flow->listed_at.reset();
     flow->report(current);
   }
   listed_.clear();

@@ -78,7 +78,7 @@ void Inflow::report(const Terms& terms) {
   const auto unless_empty = [](const auto& items) { return items.empty() ? nullptr : &items; };
   const auto pace = std::chrono::duration_cast<std::chrono::nanoseconds>(terms.pace).count();
   control.add(wire::CreateSettleDirect(
-      builder, id_, unless_empty(handled_), unless_empty(returned_), unless_empty(failures),
+      builder, id(), unless_empty(handled_), unless_empty(returned_), unless_empty(failures),
       std::exchange(dropped_, 0), credit_, is_paused ? 0 : terms.workers, terms.prefetch,
       static_cast<std::uint64_t>(pace), terms.is_batching, std::exchange(owes_recalled_, false),
       has_finished_));

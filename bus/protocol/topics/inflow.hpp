@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "protocol/session.hpp"
@@ -25,14 +26,18 @@ struct Terms {
 /// outcomes yet to be told. Runs keep it alive after it has closed.
 class Inflow : public detail::Origin {
  public:
+  /// The session's epoch, and the flow's number in it.
+  using Key = std::pair<std::uint32_t, std::uint32_t>;
+
   Inflow(detail::Origin origin, Session& session, std::uint32_t id, Inbox& inbox)
-      : Origin{std::move(origin)}, session_{&session}, id_{id}, inbox_{&inbox} {}
+      : Origin{std::move(origin)}, session_{&session}, key_{session.epoch(), id}, inbox_{&inbox} {}
 
   [[nodiscard]] static Inflow& of(const Run& run) noexcept {
     return static_cast<Inflow&>(*run.origin);
   }
 
-  [[nodiscard]] std::uint32_t id() const noexcept { return id_; }
+  [[nodiscard]] std::uint32_t id() const noexcept { return key_.second; }
+  [[nodiscard]] const Key& key() const noexcept { return key_; }
   [[nodiscard]] Inbox& inbox() const noexcept { return *inbox_; }
   /// Null once closed, when outcomes have nobody to go to.
   [[nodiscard]] Session* session() const noexcept { return session_; }
@@ -48,6 +53,7 @@ class Inflow : public detail::Origin {
   void note_stop() noexcept { has_finished_ = true; }
 
   [[nodiscard]] bool has_finished() const noexcept { return has_finished_; }
+  [[nodiscard]] bool is_recalled() const noexcept { return owes_recalled_; }
   /// Messages with an outcome, told or not.
   [[nodiscard]] std::uint64_t settled() const noexcept { return settled_; }
   /// Whether the publisher may run short unless it is told now.
@@ -55,8 +61,8 @@ class Inflow : public detail::Origin {
   void report(const Terms& terms);
 
   // The inbox's notes.
-  bool is_listed = false;   // for a report
-  bool is_paused = false;   // work was taken back, and no worker has been free since
+  std::optional<std::size_t> listed_at;  // for a report
+  bool is_paused = false;                // work was taken back, and no worker has been free since
   bool is_pressed = false;  // the publisher has said that it waits, since its last data
   bool is_waiting = false;  // the publisher sends no more until something is settled
 
@@ -68,7 +74,7 @@ class Inflow : public detail::Origin {
   void release(const Slice& slice) noexcept;
 
   Session* session_;
-  std::uint32_t id_;
+  Key key_;
   Inbox* inbox_;
 
   // Credit is cumulative, so a report that crosses data in flight takes nothing back.

@@ -53,6 +53,8 @@ class Outflow {
   [[nodiscard]] bool awaits_stop() const noexcept;
   [[nodiscard]] bool has_stopped() const noexcept { return has_stopped_; }
   void say_close();
+  /// The subscription has gone, and would ignore what has yet to leave.
+  void discard_unsent() { session_.discard(lane_); }
 
   void start_leaving() noexcept { is_leaving_ = true; }
   [[nodiscard]] bool is_leaving() const noexcept { return is_leaving_; }

@@ -123,6 +123,7 @@ void Outlet::attach(Outflow& flow, const std::string& group) {
         group.empty() ? fmt::format("{}/{}", flow.session().peer().name, flow.subscription())
                       : group;
     destination = &destinations_.emplace_back(*this, name, !group.empty(), flow.mode());
+    destination->place = std::prev(destinations_.end());
     if (!group.empty()) groups_.emplace(group, destination);
     if (!destination->is_tap()) ++counted_;
     if (destination->is_reliable()) ++reliable_;
@@ -153,7 +154,7 @@ void Outlet::retire(Destination& destination, const Error& why, bool is_orderly)
   if (!destination.is_tap()) --counted_;
   if (destination.is_reliable()) --reliable_;
   if (was_flowing) was_left_ = (is_orderly || !destination.is_reliable()) && !is_flowing();
-  destinations_.remove_if([&](const Destination& known) { return &known == &destination; });
+  destinations_.erase(destination.place);
   review();
 }
 

@@ -29,6 +29,7 @@ void Publishers::close(Outflow& flow) {
   Subscriber& subscriber = subscribers_.at(&flow.session());
   const std::uint32_t id = flow.id();
   subscriber.interests.at(flow.subscription()).flows.erase(id);
+  subscriber.awaiting_room.erase(id);
   subscriber.flows.erase(id);
 }
 
@@ -41,10 +42,9 @@ void Publishers::on_start(Session& session) { subscribers_[&session]; }
 void Publishers::on_room(Session& session) {
   Subscriber& subscriber = subscribers_.at(&session);
   std::erase_if(subscriber.awaiting_room, [&](std::uint32_t id) {
-    const auto flow = subscriber.flows.find(id);
-    if (flow == subscriber.flows.end()) return true;
-    if (!flow->second.has_lane_room()) return false;
-    flow->second.destination->wake();
+    const Outflow& flow = subscriber.flows.at(id);
+    if (!flow.has_lane_room()) return false;
+    flow.destination->wake();
     return true;
   });
 }
@@ -101,15 +101,20 @@ Status Publishers::on_subscribe(Session& session, const wire::Subscribe& subscri
   interest.place = interests_.emplace(start, &interest);
 
   const bool is_exact = start.size() == pattern.size();
+  Effort& effort = effort_of(subscribers_.at(&session));
   for (auto next = outlets_.lower_bound({start, 0}); next != outlets_.end(); ++next) {
     const std::string& topic = next->first.first;
     if (is_exact ? topic != start : !topic.starts_with(start)) break;
+    if (++effort.work > max_matching_work && !session.is_self()) {
+      return violation("its subscriptions take too long to match; start patterns with a name");
+    }
     match(*next->second, interest);
   }
   return {};
 }
 
 void Publishers::on_leave(Subscriber& subscriber, Interest& interest) {
+  if (!interest.place) return;  // it has said so before
   unlist(interest);
   for (const std::uint32_t id : interest.flows) {
     Outflow& flow = subscriber.flows.at(id);
@@ -122,6 +127,8 @@ void Publishers::forget(Subscriber& subscriber, Interest& interest, const Error*
   for (const std::uint32_t id : interest.flows) {
     Outflow& flow = subscriber.flows.at(id);
     flow.destination->outlet().detach(flow, lost);
+    flow.discard_unsent();
+    subscriber.awaiting_room.erase(id);
     subscriber.flows.erase(id);
   }
 }
@@ -130,17 +137,33 @@ void Publishers::unlist(Interest& interest) {
   if (const auto place = std::exchange(interest.place, std::nullopt)) interests_.erase(*place);
 }
 
+Publishers::Effort& Publishers::effort_of(Subscriber& subscriber) const noexcept {
+  if (subscriber.effort.at != node_.now()) subscriber.effort = {node_.now()};
+  return subscriber.effort;
+}
+
+// Comparing schemas is slow, and thousands of topics may share one.
+Status Publishers::check_types(Subscriber& subscriber, const WireType& writer,
+                               const WireType& reader) {
+  constexpr std::size_t most_verdicts = 4096;
+  if (subscriber.verdicts.size() >= most_verdicts) subscriber.verdicts.clear();
+  const auto [verdict, is_new] = subscriber.verdicts.try_emplace({&writer, &reader});
+  if (is_new) verdict->second = check_readable(writer, reader);
+  return verdict->second;
+}
+
 void Publishers::match(Outlet& outlet, Interest& interest) {
   if (!matches(interest.pattern, outlet.topic())) return;
-  if (const Status readable = check_readable(*outlet.type(), *interest.type); !readable) {
+  Session& session = *interest.session;
+  Subscriber& subscriber = subscribers_.at(&session);
+  effort_of(subscriber).work += work_per_match;
+  if (const Status readable = check_types(subscriber, *outlet.type(), *interest.type); !readable) {
     refuse(outlet, interest, readable.error());
     return;
   }
-  Session& session = *interest.session;
-  Subscriber& subscriber = subscribers_.at(&session);
-  if (subscriber.flows.size() >= max_flows) {
+  if (const std::size_t limit = node_.config().max_flows; subscriber.flows.size() >= limit) {
     refuse(outlet, interest,
-           {Errc::limit_exceeded, fmt::format("two buses may have at most {} matches", max_flows)});
+           {Errc::limit_exceeded, fmt::format("two buses may have at most {} matches", limit)});
     return;
   }
   do {  // numbers come round again only after billions of publishers
@@ -160,6 +183,7 @@ void Publishers::match(Outlet& outlet, Interest& interest) {
 
 void Publishers::refuse(const Outlet& outlet, const Interest& interest, const Error& why) {
   Session& session = *interest.session;
+  if (++effort_of(subscribers_.at(&session)).refusals > max_refusals_told) return;
   node_.raise({.kind = Event::Kind::type_mismatch,
                .peer = session.peer().name,
                .topic = outlet.topic(),

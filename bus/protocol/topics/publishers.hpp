@@ -49,17 +49,28 @@ class Publishers final : public Service {
     /// Its place in `interests_`, until it leaves.
     std::optional<InterestIndex::iterator> place = {};
   };
+  /// What a peer's subscriptions have cost at one time, and so in one step.
+  struct Effort {
+    Time at;
+    std::size_t work = 0;
+    std::size_t refusals = 0;
+  };
   struct Subscriber {
     std::map<std::uint32_t, Interest> interests;
     std::unordered_map<std::uint32_t, Outflow> flows;
     std::uint32_t last_flow = 0;
     std::set<std::uint32_t> awaiting_room;
+    Effort effort;
+    /// By the writer's type and the reader's, both of which outlast the session.
+    std::map<std::pair<const WireType*, const WireType*>, Status> verdicts;
   };
 
   Status on_subscribe(Session& session, const wire::Subscribe& subscribe);
   void on_leave(Subscriber& subscriber, Interest& interest);
   void forget(Subscriber& subscriber, Interest& interest, const Error* lost);
   void unlist(Interest& interest);
+  [[nodiscard]] Effort& effort_of(Subscriber& subscriber) const noexcept;
+  static Status check_types(Subscriber& subscriber, const WireType& writer, const WireType& reader);
   void match(Outlet& outlet, Interest& interest);
   void refuse(const Outlet& outlet, const Interest& interest, const Error& why);
 

@@ -110,10 +110,13 @@ Status Subscribers::on_open(Session& session, const wire::Open& open) {
   auto& flows = publishers_.at(session.epoch()).flows;
   if (flows.contains(open.flow())) return violation("it used a flow's number twice");
   // Twice the publisher's own limit, since its Close waits in a lane and its Open does not.
-  if (flows.size() >= 2 * max_flows) return violation("it opened too many flows");
+  if (flows.size() >= 2 * node_.config().max_flows) return violation("it opened too many flows");
 
   const auto inbox = inboxes_.find(open.subscription());
   if (inbox == inboxes_.end()) return {};
+  if (!matches(inbox->second->pattern(), topic)) {
+    return violation("it opened a topic that the subscription does not match");
+  }
   const Peer& peer = session.peer();
   auto flow = std::make_shared<Inflow>(
       detail::Origin{open.publisher(), std::string{topic}, *type, peer.name, peer.key}, session,
