@@ -1,0 +1,182 @@
+// Hellos, strangers, resuming, epochs and liveness, a frame at a time.
+#include "protocol/hostile.hpp"
+
+namespace towpath::protocol::testing {
+namespace {
+
+using Links = Hostile;
+
+void expect_refused(HandPeer& peer, std::string_view reason) {
+  const std::optional<Error> reset = peer.reset();
+  ASSERT_TRUE(reset);
+  EXPECT_EQ(reset->code(), Errc::refused);
+  EXPECT_NE(reset->message().find(reason), std::string::npos) << reset->message();
+}
+
+TEST_F(Links, VersionsMustHaveOneInCommon) {
+  HandPeer too_new{rig, 3};
+  too_new.hello({.version = 3, .oldest_version = 2});
+  expect_refused(too_new, "versions 2 to 3 and 1 to 1");
+  HandPeer too_old{rig, 4};
+  too_old.hello({.version = 0, .oldest_version = 0});
+  expect_refused(too_old, "upgrade");
+  EXPECT_EQ(rig.events_of(Event::Kind::refused).size(), 2U);
+
+  HandPeer later{rig, 5};
+  later.open({.version = 9, .oldest_version = 1});
+  EXPECT_EQ(rig.node.open_peers(), 3U);
+}
+
+TEST_F(Links, AHelloIsSmallAndNamesSomeone) {
+  HandPeer wordy{rig, 3};
+  wordy.hello({.name = std::string(max_hello_bytes, 'x')});
+  expect_refused(wordy, "malformed");
+  HandPeer nobody{rig, 0};
+  nobody.hello();
+  expect_refused(nobody, "malformed");
+
+  HandPeer named{rig, 4};
+  named.open({.name = std::string(1000, 'x')});
+  EXPECT_EQ(rig.events.back().peer, std::string(max_name_bytes, 'x'));
+}
+
+TEST_F(Links, ASessionIsResumedOnlyWithItsKey) {
+  for (const char* key : {"another key", ""}) {
+    HandPeer thief{rig, 2, key};
+    thief.hello();
+    expect_refused(thief, "only with the key that opened it");
+  }
+  expect_tolerated();
+  peer.dial("its key");
+  peer.hello();
+  expect_tolerated();
+}
+
+TEST_F(Links, AResetEndsOnlyTheSessionOfItsOwnLink) {
+  HandPeer stranger{rig, 3};
+  stranger.send(
+      make_frame({.type = FrameType::reset, .from_epoch = 1, .to_epoch = peer.rig_epoch}));
+  expect_tolerated();
+}
+
+TEST(Peers, AreRefusedPastTheLimit) {
+  Rig rig{{.id = Rig::id, .max_peers = 1}};
+  HandPeer first{rig, 1};
+  first.open();
+  HandPeer second{rig, 2};
+  second.hello();
+  expect_refused(second, "max_peers");
+  EXPECT_FALSE(first.reset());
+}
+
+TEST_F(Links, NoiseRaisesOneEventAndIsForgottenWhenItStops) {
+  HandPeer stranger{rig, 3};
+  for (int line = 0; line < 3; ++line)
+    stranger.send(Packet{SharedBytes{std::string{"GET / HTTP/1.1"}}});
+  EXPECT_EQ(rig.events_of(Event::Kind::refused).size(), 1U);
+  for (int second = 0; second < 7; ++second) {
+    rig.pass(1s);
+    bystander.beat();
+  }
+  EXPECT_TRUE(rig.dropped.contains(stranger.link));
+}
+
+TEST_F(Links, StrangersAreBoundedAndKeepNobodyOut) {
+  for (std::size_t count = 0; count < max_strangers + 10; ++count) {
+    HandPeer{rig, 3}.send(Packet{SharedBytes{std::string{"noise"}}});
+  }
+  EXPECT_EQ(rig.dropped.size(), 10U);
+  HandPeer honest{rig, 4};
+  honest.open();
+  EXPECT_EQ(rig.node.open_peers(), 3U);
+}
+
+TEST_F(Links, TheOldestOfTooManyIsReset) {
+  HandPeer first = peer;
+  for (std::size_t count = 1; count <= max_links_per_session; ++count) {
+    EXPECT_FALSE(first.reset());
+    peer.dial("its key");
+    peer.hello();
+  }
+  EXPECT_EQ(first.reset().value_or(Errc::failed).code(), Errc::limit_exceeded);
+  expect_tolerated();
+}
+
+TEST_F(Links, ATinyTimeoutDoesNotMakeUsSpin) {
+  HandPeer eager{rig, 3};
+  eager.open({.timeout_ms = 0});
+  rig.sent[eager.link].clear();
+  rig.pass(10 * shortest_timeout);
+  EXPECT_EQ(rig.sent[eager.link].size(), 40U);
+}
+
+TEST_F(Links, DamageOrAGapCostsTheLinkButNotTheSession) {
+  Inbox& inbox = rig.subscribe("in");
+  peer.open_flow(1, 2, "in");
+  FrameWriter writer;
+  writer.add(peer.data(1, "once"));
+  const Packet good = writer.finish(peer.next_header());
+
+  Bytes damaged{good.head.begin(), good.head.end()};
+  damaged.back() ^= std::byte{1};
+  for (const Packet& bad : {Packet{SharedBytes{damaged}}, make_frame(peer.next_header())}) {
+    peer.send(bad);
+    EXPECT_EQ(peer.reset().value_or(Errc::failed).code(), Errc::corrupt);
+    peer.dial("its key");
+    peer.hello();
+  }
+  peer.send(good);
+  peer.send(good);
+  EXPECT_EQ(rig.handle(inbox), "once");
+  EXPECT_EQ(rig.handle(inbox), std::nullopt);
+  expect_tolerated();
+}
+
+// Two buses that each met an offer with an offer would renew their session for ever.
+TEST_F(Links, AnOfferOfANewSessionIsAnsweredAndNotMetWithAnother) {
+  rig.sent[peer.link].clear();
+  peer.send(make_frame({.from_epoch = 2}));
+  ASSERT_FALSE(rig.sent[peer.link].empty());
+  for (const Packet& packet : rig.sent[peer.link]) {
+    const FrameHeader header = parse_frame(packet).value().header;
+    EXPECT_GT(header.from_epoch, peer.rig_epoch);
+    EXPECT_EQ(header.to_epoch, 2U);
+  }
+  EXPECT_EQ(rig.events_of(Event::Kind::peer_lost).size(), 1U);
+}
+
+TEST(Liveness, APeerIsLostAtItsTimeoutAndNotBefore) {
+  Rig rig;
+  HandPeer peer{rig, 1};
+  peer.open();
+  rig.pass(4999ms);
+  EXPECT_EQ(rig.node.open_peers(), 1U);
+  rig.pass(2ms);
+  EXPECT_EQ(rig.node.open_peers(), 0U);
+}
+
+TEST(Liveness, AProcessThatStoodStillDiscardsWorkBeforeItCanStartIt) {
+  Rig rig;
+  Inbox& inbox = rig.subscribe("in", {.group = "group"});
+  HandPeer peer{rig, 1};
+  peer.open();
+  peer.open_flow(1, 1, "in");
+  peer.send(peer.data(1, "moved on"));
+  rig.skip(7s);
+  EXPECT_EQ(rig.handle(inbox), std::nullopt);
+  EXPECT_EQ(inbox.stats().returned, 1U);
+}
+
+TEST_F(Links, MoreControlThanOneMessageHoldsIsSplit) {
+  const std::string reason(std::size_t{1} << 20, 'x');
+  rig.step([&] {
+    for (int op = 0; op < 70; ++op) {
+      ControlWriter& control = rig.sessions.at(peer.rig_epoch)->control();
+      control.add(wire::CreateMismatch(control.builder(), 1, 0, control.text(reason)));
+    }
+  });
+  EXPECT_EQ(peer.ops<wire::Mismatch>().size(), 70U);
+}
+
+}  // namespace
+}  // namespace towpath::protocol::testing

@@ -1,0 +1,133 @@
+// How much a member is sent, when work is taken back, and when a batch is cut short.
+#include "protocol/hostile.hpp"
+
+namespace towpath::protocol::testing {
+namespace {
+
+class Pacing : public ::testing::Test {
+ protected:
+  Pacing() { join(ann); }
+
+  static void join(HandPeer& member) {
+    member.open();
+    member.subscribe(1, "jobs", "workers");
+  }
+
+  Rig rig;
+  Outlet& outlet = rig.publish("jobs");
+  HandPeer ann{rig, 1};
+  HandPeer bob{rig, 2};
+};
+
+TEST_F(Pacing, AMemberStartsWithOneMessageAWorker) {
+  rig.send(outlet, "job", 100);
+  EXPECT_EQ(ann.arrivals(), Sequences{1});
+  ann.settle(1, {.workers = 3});
+  EXPECT_EQ(ann.arrivals(), (Sequences{2, 3}));
+}
+
+TEST_F(Pacing, ASlowMemberStaysAtOneAndAQuickOneHoldsTenMilliseconds) {
+  rig.send(outlet, "job", 100);
+  ann.settle(1, {.handled = {{1, 1}}, .pace = 50ms});
+  EXPECT_EQ(ann.arrivals(), (Sequences{1, 2}));
+  ann.settle(1, {.handled = {{2, 1}}, .pace = 1ms});
+  EXPECT_EQ(ann.arrivals().size(), 11U);
+}
+
+TEST_F(Pacing, PrefetchOverridesThePaceButNotCredit) {
+  rig.send(outlet, "job", 100);
+  ann.settle(1, {.credit = 1, .prefetch = 60, .pace = 1s});
+  EXPECT_EQ(ann.arrivals().size(), 1U);
+  ann.settle(1, {.prefetch = 60, .pace = 1s});
+  EXPECT_EQ(ann.arrivals().size(), 59U);
+}
+
+TEST_F(Pacing, WorkIsTakenBackOnlyForAnIdleMemberAndAfterThirtyMilliseconds) {
+  ann.settle(1, {.prefetch = 10});
+  rig.send(outlet, "job", 3);
+  rig.pass(100ms);
+  ann.settle(1, {.handled = {{1, 3}}, .prefetch = 10});
+  rig.send(outlet, "job", 3);
+  join(bob);
+  rig.pass(29ms);
+  EXPECT_TRUE(ann.ops<wire::Recall>().empty());
+  rig.pass(2ms);
+  EXPECT_EQ(ann.ops<wire::Recall>().size(), 1U);
+
+  ann.settle(1, {.returned = {{5, 2}}, .workers = 0, .recalled = true});
+  EXPECT_EQ(bob.arrivals(), Sequences{5});
+  rig.pass(1s);
+  EXPECT_EQ(ann.ops<wire::Recall>().size(), 1U);
+}
+
+TEST_F(Pacing, ABatchIsCutShortEvenIfTheLinkWasDownWhenThatBecameDue) {
+  ann.settle(1, {.prefetch = 2, .batching = true});
+  rig.send(outlet, "job", 2);
+  EXPECT_TRUE(ann.ops<wire::Waiting>().empty());
+  rig.step([&] { rig.node.on_link_down(ann.link); });
+  rig.send(outlet, "job");
+  ann.dial();
+  ann.hello();
+  EXPECT_EQ(ann.ops<wire::Waiting>().size(), 1U);
+}
+
+TEST_F(Pacing, AnEmptyGroupKeepsItsBacklogForItsTimeout) {
+  rig.send(outlet, "job", 2);
+  ann.send_op([](Builder& out) { return wire::CreateUnsubscribe(out, 1); });
+  rig.pass(59s);
+  EXPECT_TRUE(rig.reports.empty());
+  rig.pass(2s);
+  EXPECT_EQ(rig.reports, (std::vector{Errc::timed_out, Errc::timed_out}));
+}
+
+TEST(Recall, AMemberAsksAgainAsSoonAsAWorkerIsFreeThoughAnotherPublisherKeepsItBusy) {
+  Rig rig;
+  Inbox& inbox = rig.subscribe("jobs", {.group = "workers"});
+  HandPeer peer{rig, 1};
+  peer.open();
+  for (const std::uint32_t flow : {1U, 2U}) {
+    peer.open_flow(flow, 1, "jobs");
+    peer.send(peer.data(flow, "job"));
+  }
+  const auto last_of_flow_1 = [&] {
+    std::vector<const wire::Settle*> settles = peer.ops<wire::Settle>();
+    std::erase_if(settles, [](const wire::Settle* settle) { return settle->flow() != 1; });
+    return settles.back();
+  };
+
+  peer.send_op([](Builder& out) { return wire::CreateRecall(out, 1); });
+  EXPECT_TRUE(last_of_flow_1()->recalled());
+  EXPECT_EQ(last_of_flow_1()->returned()->size(), 1U);
+  EXPECT_EQ(last_of_flow_1()->workers(), 0U);
+  EXPECT_EQ(rig.handle(inbox), "job");
+  EXPECT_EQ(last_of_flow_1()->workers(), 1U);
+}
+
+TEST(DropOldest, ARetryAtTheEndOfAStreamDoesNotWaitForAFullBatch) {
+  Rig rig;
+  Inbox& inbox = rig.subscribe("ticks", {.producers = 0, .drop_oldest = true, .retry_delay = {}});
+  Outlet& outlet = rig.publish("ticks");
+  rig.send(outlet, "tick");
+  rig.step([&] { outlet.finish(); });
+  rig.step([&] {
+    ASSERT_TRUE(inbox.has_batch(10, false));
+    inbox.retry(inbox.take(10).value(), Errc::failed);
+    EXPECT_TRUE(inbox.has_batch(10, false));
+  });
+}
+
+TEST(DropOldest, BothEndsCountALastMessageThatWasTooLarge) {
+  Rig rig;
+  Outlet& outlet = rig.publish("ticks");
+  HandPeer peer{rig, 1};
+  peer.open({.max_message_bytes = 3});
+  peer.subscribe(1, "ticks", nullptr, wire::Mode::drop_oldest);
+  rig.send(outlet, "tick");
+  rig.step([&] { outlet.finish(); });
+  EXPECT_EQ(outlet.stats().total.dropped, 1U);
+  ASSERT_EQ(peer.ops<wire::Dropped>().size(), 1U);
+  EXPECT_EQ(peer.ops<wire::Dropped>()[0]->count(), 1U);
+}
+
+}  // namespace
+}  // namespace towpath::protocol::testing
