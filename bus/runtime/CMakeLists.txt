@@ -11,6 +11,7 @@ towpath_library(
   ring.cpp
   select.cpp
   signal.cpp
+  termination.cpp
   thread.cpp
   thread_pool.cpp
   timer.cpp

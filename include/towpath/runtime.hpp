@@ -8,5 +8,6 @@
 #include <towpath/runtime/future.hpp>
 #include <towpath/runtime/select.hpp>
 #include <towpath/runtime/task.hpp>
+#include <towpath/runtime/termination.hpp>
 #include <towpath/runtime/thread_pool.hpp>
 #include <towpath/runtime/when.hpp>

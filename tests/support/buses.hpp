@@ -14,6 +14,12 @@ using namespace std::chrono_literals;
 /// Long enough never to pass on a loaded machine: a wait that does is a failure, not a race.
 inline constexpr std::chrono::seconds patience{60};
 
+/// For a bus that must not lose a peer, however slow the machine.
+inline BusOptions patient(BusOptions options = {}) {
+  options.peer_timeout = 10 * patience;
+  return options;
+}
+
 /// Keeps a bus's events for a test to wait on.
 class Events {
  public:
@@ -42,7 +48,7 @@ class Events {
 
 /// Two buses on loopback TCP.
 struct Linked {
-  explicit Linked(BusOptions producer_options = {}, BusOptions consumer_options = {})
+  explicit Linked(BusOptions producer_options = patient(), BusOptions consumer_options = patient())
       : producer{std::move(producer_options)},
         consumer{std::move(consumer_options)},
         address{producer.listen("tcp://127.0.0.1:0")} {
@@ -54,9 +60,9 @@ struct Linked {
   std::string address;
 };
 
-inline testing::AssertionResult succeeded(const Status& status) {
-  if (status) return testing::AssertionSuccess();
-  return testing::AssertionFailure()
+inline ::testing::AssertionResult succeeded(const Status& status) {
+  if (status) return ::testing::AssertionSuccess();
+  return ::testing::AssertionFailure()
          << to_string(status.code()) << ": " << status.error().message();
 }
 

@@ -1,6 +1,6 @@
 #include <atomic>
 
-#include "support/buses.hpp"
+#include "support.hpp"
 
 namespace towpath::test {
 namespace {

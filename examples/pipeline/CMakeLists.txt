@@ -1,0 +1,1 @@
+towpath_program(pipeline SOURCES pipeline.cpp LINK towpath::towpath)

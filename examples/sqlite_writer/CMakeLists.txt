@@ -1,0 +1,6 @@
+find_package(SQLite3 QUIET)
+if(NOT SQLite3_FOUND)
+  message(STATUS "Skipping the example sqlite_writer: it needs SQLite (libsqlite3-dev)")
+  return()
+endif()
+towpath_program(sqlite_writer SOURCES sqlite_writer.cpp LINK towpath::towpath SQLite::SQLite3)

@@ -1,0 +1,5 @@
+if(TARGET pipeline)
+  towpath_test(pipeline SOURCES pipeline_test.cpp LINK towpath_test_process)
+  target_compile_definitions(pipeline_test PRIVATE PIPELINE="$<TARGET_FILE:pipeline>")
+  add_dependencies(pipeline_test pipeline)
+endif()

@@ -1,0 +1,1 @@
+towpath_program(soak_peer SOURCES peer.cpp LINK towpath::towpath)

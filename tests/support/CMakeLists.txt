@@ -1,0 +1,4 @@
+add_library(towpath_test_relay STATIC relay.cpp)
+target_link_libraries(towpath_test_relay PUBLIC Threads::Threads)
+target_compile_features(towpath_test_relay PUBLIC cxx_std_20)
+towpath_warnings(towpath_test_relay)

@@ -1,0 +1,61 @@
+// What a process does around its bus: exits, signals and forks.
+#include <csignal>
+
+#include "support.hpp"
+
+namespace towpath::test {
+namespace {
+
+using towpath::testing::run_program;
+
+TEST(Process, ExitingOnTheLastMessageOrStraightAfterFinishLosesNothing) {
+  const ThreadPool pool{4};
+  std::vector<Future<void>> rounds;
+  for (const int round : numbers(0, 500)) {
+    rounds.push_back(pool.submit([round] {
+      if (::testing::Test::HasFailure()) return;
+      Program producer{{PEER_PROGRAM, "produce", "20"}};
+      const std::string address = producer.await_out("at ");
+      const std::string group = round % 2 == 0 ? "" : "g";
+      EXPECT_TRUE(exited_cleanly(run_program({PEER_PROGRAM, "consume", address, "20", group})));
+      EXPECT_TRUE(exited_cleanly(producer.wait()));
+    }));
+  }
+  for (const Future<void>& round : rounds) round.get();
+}
+
+TEST(Process, WithAGlobalBusAndPoolDeliversAndExitsCleanly) {
+  Bus bus{patient()};
+  const auto subscription = bus.subscribe<int>("global");
+  Program peer{{PEER_PROGRAM, "globals", bus.listen(any_port)}};
+  EXPECT_EQ(take(subscription, 100), numbers(0, 100));
+  EXPECT_TRUE(exited_cleanly(peer.wait()));
+}
+
+TEST(Process, UnderAThousandSignalsASecondSeesNoErrorAndKeepsItsTimeLimits) {
+  EXPECT_TRUE(exited_cleanly(run_program({PEER_PROGRAM, "signals"})));
+}
+
+TEST(Process, IsAskedToStopByOneSignalAndEndedByTheNext) {
+  Program peer{{PEER_PROGRAM, "terminates"}};
+  peer.await_out("ready");
+  peer.signal(SIGTERM);
+  EXPECT_EQ(peer.await_out("stopped: "), "cancelled");
+  peer.signal(SIGTERM);
+  EXPECT_EQ(peer.wait().code, -SIGTERM);
+}
+
+TEST(Process, ThatForksIsUnharmedAndItsChildGetsErrors) {
+  EXPECT_TRUE(exited_cleanly(run_program({PEER_PROGRAM, "forks"})));
+}
+
+TEST(Process, ThatExecsLeaksNoDescriptor) {
+  const Scratch folder;
+  const Exit exit = run_program({PEER_PROGRAM, "execs", "ipc://" + folder.path("bus")});
+  ASSERT_TRUE(exited_cleanly(exit));
+  const int fresh = std::stoi(run_program({PEER_PROGRAM, "descriptors"}).out);
+  EXPECT_EQ(std::stoi(exit.out), fresh);
+}
+
+}  // namespace
+}  // namespace towpath::test
