@@ -232,6 +232,7 @@ void Engine::connect(std::string_view address, const ConnectOptions& options, bo
 Status Engine::disconnect(std::string_view address, const Wait& wait) {
   const std::shared_ptr<transport::Transport> sockets = open_transport();
   const std::vector<protocol::LinkId> links = sockets->links_of(address);
+  tell_each([](Participant& one) { one.catch_up(); });
   const std::vector<std::uint32_t> parting = in_step([&] { return node_.part_from(links); });
   Status confirmed = await_that(wait, [&] { return !node_.has_any(parting); });
   in_step([&] { node_.abandon(parting); });

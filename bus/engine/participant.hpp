@@ -34,7 +34,7 @@ class Participant {
   /// Give up all that is left, and cancel every timer. No step is due afterwards.
   virtual void withdraw() = 0;
 
-  /// Statistics are about to be read: show the protocol what has yet to reach it.
+  /// Before statistics or a goodbye: pass on whatever was held back to make a batch of.
   virtual void catch_up() {}
   /// For what the topic services do not know of.
   virtual void add_stats(Stats& /*stats*/) const {}

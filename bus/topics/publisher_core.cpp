@@ -125,6 +125,8 @@ std::optional<Status> PublisherCore::try_send(Outgoing& message, const Staging::
       return Errc::closed;
     case Staging::Admission::added_at_edge:
       engine_->in_step([&] { on_batch_edge(); });
+      // Only now, or on a slow machine the time spent sending would itself pass for leisure.
+      last_edge_.store(Clock::now(), std::memory_order_relaxed);
       break;
     case Staging::Admission::added:
       break;
@@ -137,9 +139,11 @@ std::unique_ptr<PublisherCore::Attempt> PublisherCore::sending(Outgoing message)
 }
 
 void PublisherCore::on_batch_edge() {
-  const Time now = engine_->node().now();
-  if (now - std::exchange(last_edge_, now) >= last_batch_count_ * leisurely_gap) {
+  const Duration gap = engine_->node().now() - last_edge_.load(std::memory_order_relaxed);
+  if (gap >= last_batch_count_ * leisurely_gap) {
     collect(Staging::Sealing::if_alone);
+  } else if (!outlet_.keeps_messages()) {
+    collect(Staging::Sealing::never);  // no batch is ever unsettled, so haste is the only sign
   } else {
     collect_unless_behind();
   }

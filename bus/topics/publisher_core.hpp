@@ -79,12 +79,12 @@ class PublisherCore final : public Participant,
   Staging staging_;
   std::shared_ptr<Signal> progress_ = std::make_shared<Signal>();
   std::atomic<std::uint64_t> hooks_run_{0};
+  std::atomic<Time> last_edge_{Time{}};
 
   // Under the engine's lock.
   protocol::Outlet outlet_;
   protocol::Timer linger_;
   Staging::Collected collected_;
-  Time last_edge_;
   std::uint32_t last_batch_count_ = 0;
   bool is_flooded_ = false;
   std::size_t watchers_ = 0;

@@ -267,6 +267,11 @@ SubscriptionStats SubscriptionCore::stats() const {
   return engine_->look([&] { return inbox_.stats(); });
 }
 
+void SubscriptionCore::catch_up() {
+  for (Claim* claim : claims_) settle_done(*claim);
+  inbox_.report_now();
+}
+
 bool SubscriptionCore::is_running(std::thread::id closer) const {
   const auto is_others = [&](const Claim* claim) { return claim->thread_ != closer; };
   const auto runs = [&](const auto& one) { return one.first != closer && one.second.running > 0; };

@@ -42,6 +42,7 @@ class SubscriptionCore final : public Participant,
   Status outcome() const;
   [[nodiscard]] SubscriptionStats stats() const;
 
+  void catch_up() override;
   void stop_intake() override { inbox_.leave(); }
   [[nodiscard]] bool is_running(std::thread::id closer) const override;
   [[nodiscard]] bool holds_work(std::thread::id closer) const override;

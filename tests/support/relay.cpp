@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <cstdint>
 #include <system_error>
 #include <vector>
@@ -90,12 +91,17 @@ std::size_t Relay::bytes_passed() const {
 }
 
 void Relay::run(const std::stop_token& stop) {
+  using Clock = std::chrono::steady_clock;
   while (!stop.stop_requested()) {
+    const Clock::time_point before = Clock::now();
     await_traffic();
     admit();
+    // By the clock, so that a busy machine does not slow a trickle further.
+    const auto elapsed = (Clock::now() - before) / std::chrono::milliseconds{1};
     const std::lock_guard lock{mutex_};
-    connections_.remove_if([this](Connection& connection) {
-      if (pump(connection[0]) && pump(connection[1])) return false;
+    const std::size_t most = rate_ == unlimited ? rate_ : rate_ * static_cast<std::size_t>(elapsed);
+    connections_.remove_if([&](Connection& connection) {
+      if (pump(connection[0], most) && pump(connection[1], most)) return false;
       for (const Pipe& pipe : connection) ::close(pipe.from);
       return true;
     });
@@ -135,11 +141,11 @@ void Relay::admit() {
   connections_.push_back({Pipe{near, far}, Pipe{far, near}});
 }
 
-bool Relay::pump(Pipe& pipe) {
-  const std::size_t allowed = std::min(rate_, until_reset_.empty() ? unlimited : until_reset_[0]);
+bool Relay::pump(Pipe& pipe, std::size_t most) {
+  const std::size_t allowed = std::min(most, until_reset_.empty() ? unlimited : until_reset_[0]);
   if (allowed == 0) return true;
   if (pipe.pending.empty()) {
-    std::array<char, 65'536> buffer;
+    std::array<char, 262'144> buffer;
     const ssize_t count = ::recv(pipe.from, buffer.data(), buffer.size(), MSG_DONTWAIT);
     if (count <= 0) return count < 0 && errno == EAGAIN;
     pipe.pending.assign(buffer.data(), static_cast<std::size_t>(count));

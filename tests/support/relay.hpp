@@ -30,7 +30,7 @@ class Relay {
   void reset_after(std::size_t bytes);
   /// Passes nothing more, with all sockets left open.
   void stall() { trickle(0); }
-  /// Passes at most this much each way in each millisecond.
+  /// Passes at most this much each way for each millisecond.
   void trickle(std::size_t bytes);
   void heal() { trickle(unlimited); }
 
@@ -52,7 +52,7 @@ class Relay {
   void await_traffic();
   void admit();
   /// False if the connection has ended.
-  bool pump(Pipe& pipe);
+  bool pump(Pipe& pipe, std::size_t most);
   void reset_all();
 
   std::string target_;

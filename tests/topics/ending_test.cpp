@@ -159,20 +159,29 @@ TEST(Closing, EndsThoughTheCallerHoldsADelivery) {
   EXPECT_TRUE(successor.receive(patience).value().info().redelivered());
 }
 
-TEST(Closing, WhileSixteenThreadsPublishKeepsEachOnesOrderAndAllThatWasAccepted) {
+TEST(Closing, WhileSixteenThreadsPublishAndCallKeepsEachOnesOrderAndAllThatWasAccepted) {
   constexpr int threads = 16;
   Linked buses;
   Log seen;
   const ThreadPool reader{1};
   drain_into(reader, buses.consumer.subscribe<int>("n"), seen);
   const auto publisher = buses.producer.publisher<int>("n", {.budget_bytes = 64 << 10});
+  const ThreadPool answerer{1};
+  const Server server =
+      buses.consumer.serve<int, int>("twice", answerer, [](int n) { return 2 * n; });
+  const auto twice = buses.producer.client<int, int>("twice");
   const ThreadPool senders{threads};
   std::vector<Future<int>> accepted;
   for (const int thread : numbers(0, threads)) {
     accepted.push_back(senders.submit([&, thread] {
       int count = 0;
       Status sent;
-      while ((sent = publisher.send(count * threads + thread))) ++count;
+      while ((sent = publisher.send(count * threads + thread))) {
+        if (++count % 100 != 0) continue;
+        const Result<int> reply = twice.call(count, patience).result();
+        EXPECT_TRUE(reply ? *reply == 2 * count : reply.code() == Errc::closed)
+            << to_string(reply.code());
+      }
       EXPECT_EQ(sent.code(), Errc::closed);
       EXPECT_EQ(publisher.send_tracked(0).result().code(), Errc::closed);
       return count;
@@ -181,8 +190,11 @@ TEST(Closing, WhileSixteenThreadsPublishKeepsEachOnesOrderAndAllThatWasAccepted)
   EXPECT_TRUE(seen.reaches(10'000));
   EXPECT_TRUE(succeeded(buses.producer.close(patience)));
 
+  EXPECT_EQ(twice.call(1).result().code(), Errc::closed);
+
   std::array<int, threads> next{};
-  for (const int n : seen.values()) ASSERT_EQ(n / threads, next.at(std::size_t(n % threads))++);
+  for (const int n : seen.values())
+    ASSERT_EQ(n / threads, next.at(static_cast<std::size_t>(n % threads))++);
   for (std::size_t i = 0; i < threads; ++i) EXPECT_EQ(accepted[i].get(patience), next.at(i));
 }
 

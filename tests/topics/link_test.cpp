@@ -160,6 +160,18 @@ TEST(Link, CarriesFewerBytesWithCompression) {
   }
 }
 
+TEST(Link, CarriesABurstInBatchesEvenToASubscriberThatMayDrop) {
+  constexpr int count = 20'000;
+  Relayed buses;
+  const auto subscription = buses.consumer.subscribe<int>("n", {.drop_oldest = true});
+  const auto publisher = buses.producer.publisher<int>("n");
+  publisher.wait_for_subscribers(1, patience).or_throw();
+  send_numbers(publisher, 0, count);
+  EXPECT_TRUE(succeeded(publisher.finish(patience)));
+  ASSERT_TRUE(eventually([&] { return subscription.stats().received == count; }));
+  EXPECT_LT(buses.relay.bytes_passed(), 64U * count) << "a frame for each would take over 80 bytes";
+}
+
 TEST(Disconnect, SaysGoodbyeAndMayBeFollowedByAnotherConnect) {
   const Events events;
   Linked buses{events.attach(patient()), patient({.name = "reader"})};

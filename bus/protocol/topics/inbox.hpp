@@ -55,6 +55,11 @@ class Inbox {
   /// One worker took `elapsed` over `count` messages, which are among the taken.
   void note_time(std::size_t count, Duration elapsed);
 
+  /// Tells publishers, in this step, the outcomes that would otherwise wait for company.
+  void report_now() {
+    if (!listed_.empty()) report_.soon();
+  }
+
   /// Stops intake and hands back what has not started. It has left once nothing is taken.
   void leave();
   /// Withdraws without that wait, so that what is taken counts as lost.

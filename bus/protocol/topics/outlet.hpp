@@ -52,6 +52,8 @@ class Outlet {
   [[nodiscard]] std::size_t subscribers() const noexcept { return subscribers_; }
   /// Enough destinations are matched for messages to be released.
   [[nodiscard]] bool is_flowing() const noexcept;
+  /// False while all destinations may drop, so that messages are forgotten as they are released.
+  [[nodiscard]] bool keeps_messages() const noexcept { return reliable_ > 0 || !is_flowing(); }
   /// After `finish`: all is settled, and everyone who should have Stop has it.
   [[nodiscard]] bool has_finished() const noexcept { return has_finished_; }
   [[nodiscard]] bool is_closed() const noexcept { return is_closed_; }
