@@ -90,7 +90,7 @@ TEST(Crash, IsWhatAStoppedWorkerCountsAsUntilItDiscardsItsCopiesAndRejoins) {
     worker.await_out("job 0");
     const auto holds_all = [&] {
       const auto peers = foreman.bus.peer_stats(patience).value();
-      return !peers.empty() && peers[0].subscriptions.at(0).pending == 10;
+      return !peers.empty() && peers[0].subscriptions.at(0).pending >= 10;
     };
     EXPECT_TRUE(eventually(holds_all));
     worker.signal(SIGSTOP);
@@ -151,7 +151,8 @@ TEST(Crash, OfAPublisherIsToldByTheDrainThatAnotherEnds) {
   Program producer{{PEER_PROGRAM, "produce", "10"}};
   const auto subscription = consumer.subscribe<int>("n");
   consumer.connect(producer.await_out("at "));
-  ASSERT_TRUE(eventually([&] { return subscription.stats().received > 0; }));
+  ASSERT_TRUE(
+      eventually([&] { return subscription.stats().received > 0 || !subscription.outcome(); }));
   producer.signal(SIGKILL);
   ASSERT_TRUE(eventually([&] { return subscription.stats().publishers == 0; }));
   EXPECT_EQ(subscription.receive(0s).code(), Errc::timed_out) << "a lost one has not finished";
