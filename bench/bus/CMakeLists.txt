@@ -4,4 +4,18 @@ towpath_program(
   LINK towpath::towpath bench_support PkgConfig::towpath_zmq)
 towpath_add_schemas(bench_bus flight.fbs)
 
+find_library(TOWPATH_NNG nng)
+if(TOWPATH_NNG)
+  target_sources(bench_bus PRIVATE with_nng.cpp)
+  target_link_libraries(bench_bus PRIVATE ${TOWPATH_NNG})
+  target_compile_definitions(bench_bus PRIVATE WITH_NNG)
+endif()
+find_library(TOWPATH_NATS nats)
+find_program(TOWPATH_NATS_SERVER nats-server PATHS /usr/sbin)
+if(TOWPATH_NATS AND TOWPATH_NATS_SERVER)
+  target_sources(bench_bus PRIVATE with_nats.cpp)
+  target_link_libraries(bench_bus PRIVATE ${TOWPATH_NATS})
+  target_compile_definitions(bench_bus PRIVATE NATS_SERVER="${TOWPATH_NATS_SERVER}")
+endif()
+
 towpath_program(bench_scale SOURCES scale.cpp trial.cpp LINK towpath::towpath bench_support)

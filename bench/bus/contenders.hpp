@@ -28,6 +28,8 @@ Contender zeromq_fan_out(std::size_t size, int subscribers);
 Contender zeromq_flights();
 Contender zeromq_steady();
 
+Contender nng_stream(std::size_t size);
+Contender nats_stream(std::size_t size);
 Contender tcp_stream(std::size_t size);
 
 }  // namespace bench

@@ -77,8 +77,16 @@ void compare_rates(const Suite& suite, const std::string& name,
 }
 
 std::vector<Contender> stream_contenders(std::size_t size) {
-  return {towpath_stream(size), zeromq_stream(size),
-          size > 1024 ? zeromq_zero_copy(size) : zeromq_with_workers(size), tcp_stream(size)};
+  std::vector all{towpath_stream(size), zeromq_stream(size),
+                  size > 1024 ? zeromq_zero_copy(size) : zeromq_with_workers(size)};
+#ifdef WITH_NNG
+  all.push_back(nng_stream(size));
+#endif
+#ifdef NATS_SERVER
+  all.push_back(nats_stream(size));
+#endif
+  all.push_back(tcp_stream(size));
+  return all;
 }
 
 }  // namespace
