@@ -4,7 +4,8 @@ file(GLOB sources CONFIGURE_DEPENDS engine/*.cpp topics/*.cpp calls/*.cpp rounds
 towpath_library(towpath ${sources})
 target_link_libraries(
   towpath_towpath
-  PUBLIC towpath::codecs towpath::runtime towpath::transport towpath::zeromq towpath::metrics
+  PUBLIC towpath::codecs towpath::runtime towpath::io towpath::transport
+         towpath::zeromq towpath::metrics
   PRIVATE towpath::protocol fmt::fmt $<BUILD_INTERFACE:towpath_protocol_headers>)
 
 target_sources(towpath_towpath PRIVATE interop/mcap/recorder.cpp interop/mcap/replayer.cpp)
