@@ -4,7 +4,7 @@ namespace bench {
 namespace {
 
 struct Fields : PlainStruct {
-  std::string_view encode(const Record& record) {
+  [[gnu::always_inline]] std::string_view encode(const Record& record) {
     out.clear();
     towpath::encode(record_codec, record, out).or_throw();
     return towpath::as_text(out.view());

@@ -46,7 +46,7 @@ class MemoryBuffer final : public std::streambuf {
 };
 
 struct Cereal : PlainStruct {
-  std::string_view encode(const Record& record) {
+  [[gnu::always_inline]] std::string_view encode(const Record& record) {
     buffer.start_writing();
     output(record);
     return buffer.written();
@@ -68,7 +68,7 @@ struct Msgpack : PlainStruct {
     return msgpack::type::make_define_array(record.id, record.time, record.bid, record.ask,
                                             record.last, record.symbol, record.depth);
   }
-  std::string_view encode(const Record& record) {
+  [[gnu::always_inline]] std::string_view encode(const Record& record) {
     buffer.clear();
     msgpack::packer packer{buffer};
     members(record).msgpack_pack(packer);
@@ -105,7 +105,7 @@ struct Protobuf {
             value.symbol(),
             {value.depth().begin(), value.depth().end()}};
   }
-  std::string_view encode(const Value& value) {
+  [[gnu::always_inline]] std::string_view encode(const Value& value) {
     const std::size_t size = value.ByteSizeLong();
     require(size <= buffer.size());
     value.SerializeWithCachedSizesToArray(buffer.data());

@@ -50,7 +50,7 @@ class VectorCodec {
     requires is_storable
   {
     const ByteView bytes = std::as_bytes(std::span{values});
-    return copy_bytes(bytes, store_varint(bytes.size() / sizeof(T), to));
+    return store_counted<16>(bytes.size() / sizeof(T), bytes, to);
   }
   Status encode(const value_type& values, Writer& out) const {
     if constexpr (is_storable) return write_stored(*this, values, out);

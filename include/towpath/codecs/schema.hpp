@@ -22,9 +22,9 @@ Status check_schema(ByteView writer, ByteView reader);
 
 namespace detail {
 
-/// `schema` with the fully qualified `table` as its root table, or `not_found`. A file identifier
-/// belongs to the declared root table, so any other table gets none.
-Result<SharedBytes> rerooted(ByteView schema, std::string_view table);
+/// The schema in `bytes` with the fully qualified `table` as its root table, or `not_found`. A file
+/// identifier belongs to the declared root table, so any other table gets none.
+Result<SharedBytes> rerooted(ByteView bytes, std::string_view table);
 
 }  // namespace detail
 }  // namespace towpath

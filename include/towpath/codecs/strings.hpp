@@ -39,7 +39,7 @@ class RunCodec {
   [[gnu::always_inline]] std::byte* store(View value, std::byte* to) const noexcept
     requires has_default_count
   {
-    return copy_bytes(bytes_of(value), store_varint(value.size(), to));
+    return store_counted<4>(value.size(), bytes_of(value), to);
   }
   Status encode(View value, Writer& out) const {
     if constexpr (has_default_count) return write_stored(*this, value, out);

@@ -59,7 +59,9 @@ class SharedBytes {
 
   /// Like assigning `{owner, bytes}`, but leaves the count alone if the owner stays the same.
   void assign(const std::shared_ptr<const void>& owner, ByteView bytes) noexcept {
-    if (owner_ != owner || owner_.owner_before(owner) || owner.owner_before(owner_)) owner_ = owner;
+    if (owner_.owner_before(owner) || owner.owner_before(owner_)) [[unlikely]] {
+      owner_ = owner;
+    }
     view_ = bytes;
   }
 

@@ -31,6 +31,17 @@ std::byte* store_little(T value, std::byte* to) noexcept {
   return to + sizeof(T);
 }
 
+/// Two 8-byte numbers in the host's order, as one move.
+template <typename A, typename B>
+[[gnu::always_inline]] inline std::byte* store_words(const A& first, const B& second,
+                                                     std::byte* to) noexcept {
+  using Words [[gnu::vector_size(16)]] = std::uint64_t;
+  const Words both{load_little<std::uint64_t>(reinterpret_cast<const std::byte*>(&first)),
+                   load_little<std::uint64_t>(reinterpret_cast<const std::byte*>(&second))};
+  std::memcpy(to, &both, sizeof both);
+  return to + sizeof both;
+}
+
 inline constexpr std::size_t max_varint_bytes = 10;
 
 inline std::byte* store_varint(std::uint64_t value, std::byte* to) noexcept {
@@ -74,6 +85,22 @@ void copy_ends(const std::byte* from, std::size_t size, std::byte* to) noexcept 
     to[size - 1] = from[size - 1];
   }
   return to + size;
+}
+
+/// Stores `bytes` behind the varint `count`, which is at most their size. From half to twice
+/// `usual` bytes are two moves, with no look at the count.
+template <std::size_t usual>
+[[gnu::always_inline]] inline std::byte* store_counted(std::size_t count, ByteView bytes,
+                                                       std::byte* to) noexcept {
+  if (bytes.size() - usual <= usual) [[likely]] {
+    copy_ends<usual>(bytes.data(), bytes.size(), to + 1);
+  } else if (bytes.size() - usual / 2 <= usual / 2) {
+    copy_ends<usual / 2>(bytes.data(), bytes.size(), to + 1);
+  } else {
+    return copy_bytes(bytes, store_varint(count, to));
+  }
+  *to = static_cast<std::byte>(count);
+  return to + 1 + bytes.size();
 }
 
 [[nodiscard]] inline bool is_aligned(const void* address, std::size_t alignment) noexcept {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <string_view>
 #include <towpath/codecs/codec.hpp>
+#include <towpath/codecs/numbers.hpp>
 #include <tuple>
 #include <utility>
 
@@ -38,6 +39,11 @@ struct Position {
   static constexpr std::string_view name = {};
 };
 
+template <typename C>
+inline constexpr bool is_word_codec = false;
+template <Number T>
+inline constexpr bool is_word_codec<FixedCodec<T>> = is_little_endian && sizeof(T) == 8;
+
 /// Fields one after another, with nothing between them.
 template <typename T, typename... Fields>
 class RecordCodec {
@@ -46,6 +52,15 @@ class RecordCodec {
   static constexpr std::size_t count = sizeof...(Fields);
   static constexpr bool is_storable = (Storable<typename Fields::FieldCodec> && ...);
   static constexpr bool is_loadable = (Loadable<typename Fields::FieldCodec> && ...);
+
+  template <std::size_t index>
+  static constexpr bool is_word() {
+    if constexpr (index < count) {
+      using C = typename std::tuple_element_t<index, std::tuple<Fields...>>::FieldCodec;
+      return is_word_codec<C>;
+    }
+    return false;
+  }
 
  public:
   using value_type = T;
@@ -72,6 +87,9 @@ class RecordCodec {
   {
     if constexpr (index == count) {
       return to;
+    } else if constexpr (is_word<index>() && is_word<index + 1>()) {
+      return store<index + 2>(value, store_words(std::get<index>(fields_).of(value),
+                                                 std::get<index + 1>(fields_).of(value), to));
     } else {
       const auto& field = std::get<index>(fields_);
       return store<index + 1>(value, field.codec.store(field.of(value), to));
