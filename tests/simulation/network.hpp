@@ -177,7 +177,7 @@ class Network {
     Duration backoff = {};
   };
 
-  void start(HostId host);
+  void start(HostId id);
   void end_process(HostId host, bool is_orderly);
   void repeat_fault(Duration Faults::* every, Function<void(HostId)> fault);
   [[nodiscard]] Duration fault_span();

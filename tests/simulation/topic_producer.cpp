@@ -59,17 +59,15 @@ void Producer::act() {
     is_blocked_ = !has_budget();
     outlet_.set_waiting(is_blocked_);
     if (!is_blocked_) act_after(random.up_to(random.one_of<Duration>({100us, 5ms, 60ms})));
-  } else if (plan_.ending == Ending::close_at_once) {
-    close();
   } else if (plan_.ending == Ending::flush_and_close) {
     outlet_.set_waiting(true);
     is_blocked_ = outlet_.unsettled_batches() > 0;
     if (!is_blocked_) close();
-  } else if (!outlet_.has_finished()) {
+  } else if (plan_.ending != Ending::close_at_once && !outlet_.has_finished()) {
     stream_.on_finish();
     outlet_.finish();
     is_blocked_ = true;
-  } else if (plan_.ending == Ending::finish_and_close) {
+  } else if (plan_.ending != Ending::finish) {
     close();
   }
 }
