@@ -96,8 +96,8 @@ template <typename Input, typename Output, Codec InputCodec, Codec OutputCodec, 
   return detail::take_rank(
       bus, name, std::move(type), rank, std::move(executor), wait,
       [codecs = std::move(codecs), map = std::move(map)](const SharedBytes& bytes) mutable {
-        const Controlled<Held<Input>> given = decode(codecs.input, bytes).value();
-        Result<Held<Output>> mapped = map(detail::unheld<Input>(given.value()));
+        const Held<Input> given = detail::decode_data(codecs.input, bytes);
+        Result<Held<Output>> mapped = map(detail::unheld<Input>(given));
         return detail::encode_data(codecs.output, std::move(mapped).value());
       });
 }

@@ -10,6 +10,14 @@
 
 namespace towpath::detail {
 
+/// Throws for Stop, and for bytes that do not decode.
+template <typename C>
+typename C::value_type decode_data(const ControlledCodec<C>& codec, const SharedBytes& bytes) {
+  Controlled<typename C::value_type> message;
+  towpath::decode_into(codec, bytes, message).or_throw();
+  return std::move(message).value();
+}
+
 template <typename InputCodec, typename OutputCodec>
 struct RoundCodecs {
   RoundCodecs(InputCodec of_input, OutputCodec of_output)
@@ -18,7 +26,7 @@ struct RoundCodecs {
   /// Of the method by which a worker hands in an output and gets the next input.
   [[nodiscard]] MethodType type() const { return {wire_type(output), wire_type(input)}; }
   [[nodiscard]] typename OutputCodec::value_type read_output(const SharedBytes& bytes) const {
-    return decode(output, bytes).value().value();
+    return decode_data(output, bytes);
   }
 
   ControlledCodec<InputCodec> input;
