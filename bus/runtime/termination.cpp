@@ -49,7 +49,9 @@ void await_termination(Termination& termination) {
     if (action.sa_handler == SIG_IGN) continue;
     action = {};
     action.sa_handler = on_termination;
+#ifndef __SANITIZE_THREAD__  // which holds a handler back until the interrupted wait has returned
     action.sa_flags = SA_RESTART;
+#endif
     ::sigaction(number, &action, nullptr);
   }
 }

@@ -78,15 +78,15 @@ TEST(Closing, ManyPublishersWithNobodyThereSharesOneLinger) {
 }
 
 TEST(Closing, WithALivePeerDeliversAMessageOfTheLargestSize) {
-  const std::string largest(BusOptions{}.max_message_bytes, 'x');
-  Bus consumer{patient()};
+  const std::string largest(bulk(64 << 20), 'x');
+  Bus consumer{patient({.max_message_bytes = largest.size()})};
   const ThreadPool pool{1};
   const auto arrived = pool.submit([&, blobs = consumer.subscribe<std::string>("blob")] {
     return *blobs.receive(patience).value() == largest;
   });
   const Events events;
   {
-    Bus producer{events.attach(patient({.linger = patience}))};
+    Bus producer{events.attach(patient({.linger = patience, .max_message_bytes = largest.size()}))};
     producer.connect(consumer.listen(any_port));
     producer.publisher<std::string>("blob").send(largest).or_throw();
   }

@@ -10,7 +10,7 @@ TEST_P(FromTheStart, EveryMessageArrivesWhicheverSideListens) {
   const Scratch folder;
   const std::map<std::string, std::string> addresses{
       {"tcp", any_port}, {"ipc", "ipc://" + folder.path("bus")}, {"inproc", "inproc://start"}};
-  for (int round = 0; round < 200; ++round) {
+  for (int round = 0; round < bulk(200); ++round) {
     for (const bool producer_listens : {true, false}) {
       Bus producer{patient()};
       Bus consumer{patient()};
@@ -172,14 +172,15 @@ TEST(Matching, OfFiveThousandTopicsOutlivesThePublishersRestart) {
   const auto topic = [](int index) { return "sensor." + std::to_string(index); };
   Bus consumer{patient()};
   std::vector<Subscription<int>> subscriptions;
-  for (const int i : numbers(0, 5000)) subscriptions.push_back(consumer.subscribe<int>(topic(i)));
+  for (const int i : numbers(0, bulk(5000)))
+    subscriptions.push_back(consumer.subscribe<int>(topic(i)));
   consumer.connect(address);
 
   for (const int run : {1, 2}) {
     Bus producer{patient()};
     producer.listen(address);
     std::vector<Publisher<int>> publishers;
-    for (const int i : numbers(0, 5000)) {
+    for (const int i : numbers(0, bulk(5000))) {
       publishers.emplace_back(producer.publisher<int>(topic(i))).send(run * i).or_throw();
     }
     for (int i = 0; const Subscription<int>& subscription : subscriptions) {

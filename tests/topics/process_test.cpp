@@ -11,7 +11,7 @@ using towpath::testing::run_program;
 TEST(Process, ExitingOnTheLastMessageOrStraightAfterFinishLosesNothing) {
   const ThreadPool pool{4};
   std::vector<Future<void>> rounds;
-  for (const int round : numbers(0, 500)) {
+  for (const int round : numbers(0, bulk(500))) {
     rounds.push_back(pool.submit([round] {
       if (::testing::Test::HasFailure()) return;
       Program producer{{PEER_PROGRAM, "produce", "20"}};

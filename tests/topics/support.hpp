@@ -17,6 +17,14 @@ using Kind = Event::Kind;
 
 inline const std::string any_port = "tcp://127.0.0.1:0";
 
+/// For the few tests that are mostly bulk, which ThreadSanitizer would take minutes over.
+constexpr int bulk(int count) {
+#ifdef __SANITIZE_THREAD__
+  count /= 10;
+#endif
+  return count;
+}
+
 /// Sends [first, end).
 void send_numbers(const Publisher<int>& publisher, int first, int end);
 /// Receives and settles `count` messages.
