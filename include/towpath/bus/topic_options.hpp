@@ -44,7 +44,8 @@ struct SubscribeOptions {
   /// drops. Not for a group.
   bool drop_oldest = false;
   /// The memory for unsettled messages, shared among the matched publishers. Each of them may go
-  /// past its share by one batch or one large message.
+  /// past its share by one batch or one large message, and a share once given is not taken back:
+  /// n publishers that come one by one and then all flood may hold up to 1 + ln(n) times this.
   std::size_t budget_bytes = std::size_t{8} << 20;
   /// How many unsettled messages a group member may hold of each publisher's. With 0 that follows
   /// the member's measured pace.

@@ -60,7 +60,7 @@ template <typename T>
   if constexpr (Table<T>) {
     return *held;
   } else {
-    return held;
+    return held;  // NOLINT(bugprone-return-const-ref-from-parameter): a view, as `*held` is
   }
 }
 
