@@ -176,7 +176,7 @@ class Loader {
         require(previous != nullptr && previous->type.base == reflection::UType &&
                     previous->type.container == field.type.container &&
                     previous->type.enumeration == field.type.enumeration &&
- (field.declared->deprecated() || !previous->declared->deprecated()),
+                    (field.declared->deprecated() || !previous->declared->deprecated()),
                 "a union does not follow its tag");
       }
       previous = &field;

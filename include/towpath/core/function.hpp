@@ -19,9 +19,9 @@ class Function<R(Args...)> {
   Function() noexcept = default;
   Function(std::nullptr_t) noexcept {}
   template <typename F>
-  requires(!std::same_as<std::remove_cvref_t<F>, Function> &&
-           std::is_invocable_r_v<R, std::decay_t<F>&, Args...>) Function(F&& callable)
-      : operations_{&Holder<std::decay_t<F>>::operations} {
+    requires(!std::same_as<std::remove_cvref_t<F>, Function> &&
+             std::is_invocable_r_v<R, std::decay_t<F>&, Args...>)
+  Function(F&& callable) : operations_{&Holder<std::decay_t<F>>::operations} {
     Holder<std::decay_t<F>>::create(storage_, std::forward<F>(callable));
   }
 

@@ -92,17 +92,18 @@ class [[nodiscard]] Result {
   using value_type = T;
 
   template <typename U = T>
-  requires(!std::same_as<std::remove_cvref_t<U>, Result> &&
-           !std::same_as<std::remove_cvref_t<U>, Error> &&
-           !std::same_as<std::remove_cvref_t<U>, Errc> && std::convertible_to<U, T>)
-      Result(U&& value)
-      : value_(std::forward<U>(value)) {}
+    requires(!std::same_as<std::remove_cvref_t<U>, Result> &&
+             !std::same_as<std::remove_cvref_t<U>, Error> &&
+             !std::same_as<std::remove_cvref_t<U>, Errc> && std::convertible_to<U, T>)
+  Result(U&& value) : value_(std::forward<U>(value)) {}
   template <typename... Args>
   explicit Result(std::in_place_t /*tag*/, Args&&... args) : value_(std::forward<Args>(args)...) {}
   Result(Error error) noexcept : error_{std::move(error)} {}
   Result(Errc code) noexcept : error_{code} {}
 
-  Result(const Result& other) requires std::is_copy_constructible_v<T> : error_{other.error_} {
+  Result(const Result& other)
+    requires std::is_copy_constructible_v<T>
+      : error_{other.error_} {
     if (has_value()) std::construct_at(std::addressof(value_), other.value_);
   }
   Result(Result&& other) noexcept(std::is_nothrow_move_constructible_v<T>)
