@@ -5,6 +5,8 @@ namespace {
 
 /// A caller that has staged this many takes the step itself, which bounds them.
 constexpr std::size_t most_staged_calls = 128;
+/// With this many calls in flight the client is behind, and any further one is part of a burst.
+constexpr std::size_t deep_pipeline = 16;
 /// Larger requests gain nothing by sharing a frame.
 constexpr std::size_t largest_staged_request = std::size_t{8} << 10;
 /// Larger replies would hold up the I/O thread while they are decoded.
@@ -103,7 +105,8 @@ void ClientCore::submit(std::shared_ptr<MadeCall> call, const Wait& wait) {
   const bool is_small = call->payload.view().size() <= largest_staged_request;
   std::unique_lock staging{staging_};
   const bool is_first = staged_.empty();
-  const bool is_burst = !is_first || (unfinished_ > 0 && now - last_submit_ < burst_gap);
+  const bool is_burst = !is_first || unfinished_ >= deep_pipeline ||
+                        (unfinished_ > 0 && now - last_submit_ < burst_gap);
   const bool may_wait = is_burst && is_small && staged_.size() < most_staged_calls;
   last_submit_ = now;
   ++unfinished_;
@@ -154,6 +157,8 @@ void ClientCore::hand_over() {
     Calls calls{std::make_move_iterator(finished_.begin()),
                 std::make_move_iterator(finished_.end())};
     finished_.clear();
+    // A caller tends to wait for its oldest call: woken last, it finds the whole batch ready.
+    std::swap(calls.front(), calls.back());
     engine_->defer([self = shared_from_this(), calls = std::move(calls)] { self->deliver(calls); });
   }
   if (is_released_ && is_idle) withdraw();
