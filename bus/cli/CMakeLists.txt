@@ -7,6 +7,7 @@ find_package(RapidJSON CONFIG REQUIRED QUIET)
 # Turning messages into text and back needs no bus, and is tested without one.
 add_library(
   towpath_cli_format STATIC
+  format/call_text.cpp
   format/flat_schema.cpp
   format/from_json.cpp
   format/json_value.cpp

@@ -95,6 +95,8 @@ void pub(const NetworkArguments& network, const PubArguments& arguments,
          const std::stop_token& stop);
 void sub(const NetworkArguments& network, const SubArguments& arguments,
          const std::stop_token& stop);
+void call(const NetworkArguments& network, const CallArguments& arguments,
+          const std::stop_token& stop);
 void info(const NetworkArguments& network, const InfoArguments& arguments,
           const std::stop_token& stop);
 void record(const NetworkArguments& network, const RecordArguments& arguments,

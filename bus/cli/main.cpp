@@ -65,6 +65,7 @@ class CommandLine {
     add_pub();
     add_sub(false);
     add_sub(true);
+    add_call();
     add_info();
     add_record();
     add_replay();
@@ -162,6 +163,16 @@ class CommandLine {
     add_count(verb, "--producers", producers, "End when this many have sent Stop (1); 0 for never");
   }
 
+  void add_call() {
+    CLI::App& verb = add_networked("call", "Call a method and print its reply", call, call_, false);
+    verb.add_option("METHOD", call_.method, "A dotted name")->required();
+    // Given an optional, CLI11 would take an empty argument for none.
+    verb.add_option_function<std::string>(
+        "VALUE", [this](const std::string& value) { call_.value = value; },
+        "JSON or text; by default stdin");
+    add_real(verb, "--timeout", call_.timeout, "Give up waiting for the reply (30)");
+  }
+
   void add_info() {
     CLI::App& verb =
         add_networked("info", "Show a peer's topics, methods and peers", info, info_, true);
@@ -217,6 +228,7 @@ class CommandLine {
   PubArguments pub_;
   SubArguments sub_;
   SubArguments tap_;
+  CallArguments call_;
   InfoArguments info_;
   RecordArguments record_;
   ReplayArguments replay_;

@@ -7,7 +7,7 @@ if(NOT TOWPATH_BUILD_CLI)
   return()
 endif()
 
-towpath_test(cli SOURCES json_test.cpp topics_test.cpp verbs_test.cpp
+towpath_test(cli SOURCES call_test.cpp json_test.cpp topics_test.cpp verbs_test.cpp
              LINK towpath::towpath towpath_cli_format towpath_test_process util)
 target_compile_definitions(cli_test PRIVATE TOWPATH_COMMAND="$<TARGET_FILE:towpath_cli>")
 add_dependencies(cli_test towpath_cli)

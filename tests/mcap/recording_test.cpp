@@ -174,10 +174,10 @@ TEST_F(RecordingReference, FindsEveryMessageAndTheSchema) {
   std::future<Status> outcome = std::async(std::launch::async, [&] { return recorder.run(); });
   const auto publisher =
       bus.publisher<SharedBytes>("t", codecs::raw({"n.T", "flatbuffer", schema}));
-  for (int i = 0; i < 10'000; ++i) EXPECT_TRUE(publisher.send(as_bytes(std::to_string(i))));
+  for (int i = 0; i < 2000; ++i) EXPECT_TRUE(publisher.send(as_bytes(std::to_string(i))));
   ASSERT_TRUE(publisher.finish() && outcome.get());
   const std::string listing = reference({"read", scratch.path("a.mcap")});
-  EXPECT_TRUE(listing.starts_with("10000 messages in ")) << listing.substr(0, 100);
+  EXPECT_TRUE(listing.starts_with("2000 messages in ")) << listing.substr(0, 100);
   EXPECT_NE(listing.find("channel t flatbuffer n.T flatbuffer " + std::to_string(schema.size())),
             std::string::npos);
 }

@@ -146,9 +146,7 @@ class Assembler {
   /// Writes a scalar or a struct at `out`, which has room for it and is zeroed.
   void store(const Element& element, const JsonValue& value, char* out) {
     if (!element.is_struct()) {
-      const std::uint64_t bits = checked(scalar_from(value, element));
-      for (std::size_t i = 0; i < element.size; ++i) out[i] = static_cast<char>(bits >> (8 * i));
-      return;
+      return store_bits(checked(scalar_from(value, element)), {out, element.size});
     }
     const Layout& layout = schema_.layout(*element.object);
     const std::vector<const JsonValue*> given = match(*element.object, layout, value);

@@ -123,6 +123,17 @@ bool is_signed(reflection::BaseType type) {
          type == reflection::Long;
 }
 
+std::uint64_t load_bits(ByteView bytes, bool extend_sign) {
+  std::uint64_t bits = extend_sign && bytes.back() >= std::byte{0x80} ? UINT64_MAX : 0;
+  for (std::size_t i = bytes.size(); i-- > 0;)
+    bits = bits << 8 | std::to_integer<unsigned>(bytes[i]);
+  return bits;
+}
+
+void store_bits(std::uint64_t bits, std::span<char> bytes) {
+  for (char& byte : bytes) byte = static_cast<char>(std::exchange(bits, bits >> 8));
+}
+
 std::uint64_t rank(std::uint64_t bits, reflection::BaseType type) {
   constexpr std::uint64_t sign = std::uint64_t{1} << 63;
   if (!flatbuffers::IsFloat(type)) return is_signed(type) ? bits ^ sign : bits;

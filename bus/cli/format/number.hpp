@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <towpath/core/bytes.hpp>
 #include <towpath/core/result.hpp>
 
 namespace towpath::cli {
@@ -16,6 +17,10 @@ namespace towpath::cli {
 /// Appends the shortest JSON that reads back as exactly these bits. JSON has no numbers for NaN and
 /// the infinities, so they become the strings "NaN", "Infinity" and "-Infinity".
 void append_number(std::string& out, std::uint64_t bits, reflection::BaseType type);
+
+/// Little-endian, in 1 to 8 bytes.
+[[nodiscard]] std::uint64_t load_bits(ByteView bytes, bool extend_sign);
+void store_bits(std::uint64_t bits, std::span<char> bytes);
 
 /// A number that orders as the scalar with these bits does.
 [[nodiscard]] std::uint64_t rank(std::uint64_t bits, reflection::BaseType type);

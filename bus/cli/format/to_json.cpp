@@ -48,10 +48,7 @@ class Printer {
 
   [[nodiscard]] std::uint64_t load(std::size_t position, std::size_t size,
                                    bool extend_sign = false) const {
-    const ByteView bytes = bytes_at(position, size);
-    std::uint64_t bits = extend_sign && bytes.back() >= std::byte{0x80} ? UINT64_MAX : 0;
-    for (std::size_t i = size; i-- > 0;) bits = bits << 8 | std::to_integer<unsigned>(bytes[i]);
-    return bits;
+    return load_bits(bytes_at(position, size), extend_sign);
   }
 
   [[nodiscard]] std::size_t follow(std::size_t position) const {

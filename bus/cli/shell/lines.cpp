@@ -10,11 +10,6 @@
 #include <system_error>
 
 namespace towpath::cli {
-namespace {
-
-constexpr std::size_t max_line_bytes = std::size_t{64} << 20;
-
-}  // namespace
 
 Lines::Lines(const std::string& file, const std::stop_token& stop)
     : name_{file == "-" ? "stdin" : file}, stop_{stop} {

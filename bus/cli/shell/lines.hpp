@@ -37,6 +37,7 @@ class Lines {
   bool has_ended_ = false;
 };
 
+inline constexpr std::size_t max_line_bytes = std::size_t{64} << 20;
 inline constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 
 }  // namespace towpath::cli

@@ -36,18 +36,21 @@ Bus open_bus(const NetworkArguments& network) {
   });
 }
 
+Wait for_a_moment(const Wait& wait) {
+  return {std::min(wait.deadline(), Clock::now() + std::chrono::milliseconds{300}),
+          wait.stop_token()};
+}
+
 void await_peers(const Bus& bus, const NetworkArguments& network, const Wait& wait) {
-  constexpr std::chrono::milliseconds moment{300};
   const Wait whole = wait.started();
-  const Wait briefly{std::min(whole.deadline(), Clock::now() + moment), wait.stop_token()};
   const std::size_t expected = std::max<std::size_t>(network.connect.size(), 1);
-  if (bus.wait_for_peers(expected, briefly)) return;
+  if (bus.wait_for_peers(expected, for_a_moment(whole))) return;
   note(expected == 1 ? "waiting for a peer" : fmt::format("waiting for {} peers", expected));
   const Status met = bus.wait_for_peers(1, whole);
   if (met.code() == Errc::cancelled) throw Exception{met.code(), "interrupted"};
   if (met.code() == Errc::timed_out) throw Exception{met.code(), "no peer came in time"};
   if (!met) throw Exception{met.code(), "gave up: " + met.error().message()};
-  static_cast<void>(bus.wait_for_peers(expected, {moment, wait.stop_token()}));
+  static_cast<void>(bus.wait_for_peers(expected, for_a_moment(whole)));
 }
 
 void abandon(Bus& bus) { static_cast<void>(bus.close(std::chrono::milliseconds{200})); }

@@ -23,6 +23,9 @@ auto from_arguments(Make make) {
 /// A bus that listens and connects as asked, and tells stderr of what goes wrong.
 [[nodiscard]] Bus open_bus(const NetworkArguments& network);
 
+/// The part of `wait`, which has started, that can pass before it is worth a word on stderr.
+[[nodiscard]] Wait for_a_moment(const Wait& wait);
+
 /// Waits for a first peer, saying so if that takes a while, and briefly for the other addresses.
 /// Throws `Exception` if none comes.
 void await_peers(const Bus& bus, const NetworkArguments& network, const Wait& wait);
