@@ -36,7 +36,7 @@ Status Answer::respond(const Result<Encoded>& reply) const {
   const Status sound =
       reply ? protocol::check_size("reply", reply->bytes.size(), limit) : reply.status();
   if (sound) return core_->answer(context_.call_, reply, is_batched_);
-  return fail(sound.error()).and_then([&] { return sound; });
+  return fail(sound.error()).and_then([&] { return Status{sound}; });
 }
 
 Status Answer::fail(const Error& why) const {

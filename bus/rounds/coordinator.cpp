@@ -156,7 +156,7 @@ void Coordinator::start(const std::shared_ptr<Round>& round) {
 
 void Coordinator::finish(const Round& round, Result<std::vector<SharedBytes>> outcome) {
   const auto place = std::ranges::find(rounds_, &round, &std::shared_ptr<Round>::get);
-  const std::shared_ptr<Round> ended = *place;
+  const std::shared_ptr<Round> ended = std::move(*place);
   rounds_.erase(place);
   ended->timer.cancel();
   ended->promise.set_result(std::move(outcome));

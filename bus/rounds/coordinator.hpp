@@ -62,7 +62,7 @@ class Coordinator {
 
   void seat_first(Rank& rank);
   void take_output(std::size_t rank, const StepCall& call, const Headers& headers);
-  void give_work(std::size_t rank);
+  void give_work(std::size_t number);
   void finish(const Round& round, Result<std::vector<SharedBytes>> outcome);
   void advance();
   [[nodiscard]] Error expiry(const Round& round) const;
