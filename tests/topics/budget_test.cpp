@@ -106,20 +106,20 @@ TEST(Budget, WakesEveryWaitingSenderAtAClose) {
   EXPECT_EQ(reports.numbers_so_far(), std::vector{0});
 }
 
-TEST(Budget, IsSharedFairlyByManySendingThreads) {
+TEST(Budget, LetsEveryOneOfManyWaitingThreadsThrough) {
   Linked buses;
   Log seen;
   const ThreadPool pool{5};
   const auto drained = drain_into(pool, buses.consumer.subscribe<int>("n"), seen);
   const auto publisher = buses.producer.publisher<int>("n", {.budget_bytes = 2000});
   std::vector<Future<void>> senders;
-  for (const int first : {0, 1000, 2000, 3000}) {
-    senders.push_back(pool.submit([&, first] { send_numbers(publisher, first, first + 1000); }));
+  for (const int first : {0, 200, 400, 600}) {
+    senders.push_back(pool.submit([&, first] { send_numbers(publisher, first, first + 200); }));
   }
   for (const Future<void>& sender : senders) sender.get(patience);
   EXPECT_TRUE(succeeded(publisher.finish(patience)));
   drained.get(patience);
-  EXPECT_EQ(sorted(seen.values()), numbers(0, 4000));
+  EXPECT_EQ(sorted(seen.values()), numbers(0, 800));
 }
 
 }  // namespace

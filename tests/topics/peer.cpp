@@ -140,6 +140,8 @@ void signals(const Arguments& /*arguments*/) {
   ::setitimer(ITIMER_REAL, &never, nullptr);
 }
 
+bool is_forked_child = false;
+
 void require_success(pid_t child) {
   int status = -1;
   require(::waitpid(child, &status, 0) == child && status == 0, "the child exits with 0");
@@ -156,6 +158,7 @@ void forks(const Arguments& /*arguments*/) {
 
   const pid_t child = ::fork();
   if (child == 0) {
+    is_forked_child = true;
     held.reject("the parent must not hear of this");
     require(out.send(7).code() == Errc::closed && out.flush().code() == Errc::closed &&
                 out.send_tracked(7).result().code() == Errc::closed &&
@@ -202,6 +205,10 @@ void terminates(const Arguments& /*arguments*/) {
 }
 
 }  // namespace
+
+// In a forked child, whatever the parent's other threads held is out of reach.
+// NOLINTNEXTLINE(bugprone-reserved-identifier): LeakSanitizer looks for this name
+extern "C" int __lsan_is_turned_off() { return is_forked_child ? 1 : 0; }
 
 int main(int argc, char** argv) try {
   const std::map<std::string, void (*)(const Arguments&)> roles{{"work", work},

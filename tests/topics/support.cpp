@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <thread>
 
+// libzmq can leak a receive buffer when a link is given up in the middle of a packet.
+// NOLINTNEXTLINE(bugprone-reserved-identifier): LeakSanitizer looks for this name
+extern "C" const char* __lsan_default_suppressions() { return "leak:libzmq.so\n"; }
+
 namespace towpath::test {
 
 void send_numbers(const Publisher<int>& publisher, int first, int end) {
