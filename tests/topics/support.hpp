@@ -17,9 +17,9 @@ using Kind = Event::Kind;
 
 inline const std::string any_port = "tcp://127.0.0.1:0";
 
-/// For the few tests that are mostly bulk, which ThreadSanitizer would take minutes over.
+/// For the few tests that are mostly bulk, which a sanitizer would take minutes over.
 constexpr int bulk(int count) {
-#ifdef __SANITIZE_THREAD__
+#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
   count /= 10;
 #endif
   return count;
