@@ -50,11 +50,14 @@ function(towpath_program name)
   towpath_warnings(${name})
 endfunction()
 
-# Adds each folder under `parent` that has a CMakeLists.txt.
+# Adds each folder under `parent` that has a CMakeLists.txt, except those named after it.
 function(towpath_add_subdirectories parent)
   file(GLOB lists CONFIGURE_DEPENDS ${parent}/*/CMakeLists.txt)
   foreach(list IN LISTS lists)
     cmake_path(GET list PARENT_PATH folder)
-    add_subdirectory(${folder})
+    cmake_path(GET folder FILENAME name)
+    if(NOT name IN_LIST ARGN)
+      add_subdirectory(${folder})
+    endif()
   endforeach()
 endfunction()

@@ -12,4 +12,8 @@ function(towpath_test name)
                        PROPERTIES TIMEOUT 300 LABELS ${name})
 endfunction()
 
-towpath_add_subdirectories(${CMAKE_CURRENT_SOURCE_DIR})
+# These parts start no thread, so ThreadSanitizer could find nothing in them.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
+  set(single_threaded core docs metrics protocol schema simulation)
+endif()
+towpath_add_subdirectories(${CMAKE_CURRENT_SOURCE_DIR} ${single_threaded})
