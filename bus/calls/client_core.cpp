@@ -91,7 +91,8 @@ OpenedStreams ClientCore::open_streams(const Result<Encoded>& request, const Hea
 Job ClientCore::canceller(std::shared_ptr<MadeCall> call) {
   return [self = shared_from_this(), call = std::move(call)] {
     // Copies, since the outcome destroys this callback while it runs.
-    std::shared_ptr { self } -> cancel(*std::shared_ptr{call});
+    const std::pair held{self, call};
+    held.first->cancel(*held.second);
   };
 }
 

@@ -3,6 +3,14 @@
 #include "engine/engine.hpp"
 
 namespace towpath {
+namespace {
+
+void keep_for_ever(std::shared_ptr<detail::Engine> engine) {
+  static auto* const kept = new std::vector<std::shared_ptr<detail::Engine>>;
+  kept->push_back(std::move(engine));
+}
+
+}  // namespace
 
 Bus::Bus() : Bus{BusOptions{}} {}
 
@@ -12,10 +20,7 @@ Bus::~Bus() {
   if (!engine_) return;
   engine_->close_lingering();
   // In a forked child its threads and sockets are the parent's, so it must never be destroyed.
-  if (engine_->is_inherited()) {
-    static auto* const kept = new std::vector<std::shared_ptr<detail::Engine>>;
-    kept->push_back(std::move(engine_));
-  }
+  if (engine_->is_inherited()) keep_for_ever(std::move(engine_));
 }
 
 Bus::Bus(Bus&& other) noexcept = default;

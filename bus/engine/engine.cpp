@@ -253,7 +253,7 @@ Status Engine::await_that(const Wait& wait, Function<bool()> holds) {
 
 Status Engine::wait_for_peers(std::size_t count, const Wait& wait) {
   bool has_them = false;
-  const Status waited = await_that(wait, [&] {
+  Status waited = await_that(wait, [&] {
     has_them = node_.open_peers() >= count;
     return has_them || state_ == State::closed;
   });

@@ -98,7 +98,7 @@ class Node {
   void on_hello(LinkId id, Link& link, const Frame& frame);
   Result<Peer> admit(const Link& link, const Frame& frame) const;
   void on_reset(LinkId id, Link& link, const Frame& frame);
-  void on_session_frame(LinkId id, Session& session, const Frame& frame);
+  void on_session_frame(LinkId id, Session& known, const Frame& frame);
   void on_bad_frame(LinkId id, Link& link, const Error& error);
   void unbind(LinkId id, Link& link);
   void ignore(LinkId id, Link& link);

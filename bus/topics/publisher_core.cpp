@@ -157,8 +157,8 @@ void PublisherCore::collect_unless_behind() {
 void PublisherCore::collect(Staging::Sealing sealing) {
   if (outlet_.is_closed()) return;
   staging_.collect(sealing, collected_);
-  for (auto& [sequence, promise] : collected_.trackers) {
-    outlet_.track(sequence, [this, promise = std::move(promise)](Status outcome) mutable {
+  for (auto& [sequence, tracker] : collected_.trackers) {
+    outlet_.track(sequence, [this, promise = std::move(tracker)](Status outcome) mutable {
       engine_->defer([promise = std::move(promise), outcome = std::move(outcome)] {
         promise.set_result(outcome);
       });

@@ -26,8 +26,8 @@ Bytes ring_schema(int count, int extra_fields) {
   std::string text;
   for (int i = 0; i < count; ++i) {
     const std::string prefix = "T" + std::to_string(count) + "_";
-    text += "table " + prefix + std::to_string(i) + " { next:" + prefix +
-            std::to_string((i + 1) % count) + ";";
+    text.append("table ").append(prefix).append(std::to_string(i));
+    text.append(" { next:").append(prefix).append(std::to_string((i + 1) % count)).append(";");
     for (int field = 0; field < extra_fields; ++field) {
       text += " f" + std::to_string(field) + ":int (deprecated);";
     }

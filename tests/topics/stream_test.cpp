@@ -34,7 +34,8 @@ TEST(Stream, CarriesEverySizeUnchanged) {
     Linked buses;
     auto subscription = buses.consumer.subscribe<std::string>("blobs");
     auto publisher = buses.producer.publisher<std::string>("blobs", {.compression = compression});
-    for (const std::size_t size : {0, 1, 7, 8, 1023, 8192, 32767, 32768, 1 << 20, 3'000'001}) {
+    for (const std::size_t size :
+         {0U, 1U, 7U, 8U, 1023U, 8192U, 32767U, 32768U, 1U << 20, 3'000'001U}) {
       std::string blob(size, 'x');
       for (std::size_t i = 0; i < size; i += 5) blob[i] = static_cast<char>(i * i >> 7);
       publisher.send(blob, {.key = "k"}).or_throw();

@@ -51,8 +51,8 @@ Result<SharedBytes> hex_request(std::string_view hex) {
   Bytes bytes;
   for (std::string_view rest = hex; !rest.empty(); rest.remove_prefix(2)) {
     std::uint8_t byte = 0;
-    if (rest.size() < 2 ||
-        std::from_chars(rest.data(), rest.data() + 2, byte, 16).ptr != rest.data() + 2) {
+    const char* digits = &rest.front();
+    if (rest.size() < 2 || std::from_chars(digits, digits + 2, byte, 16).ptr != digits + 2) {
       return Error{
           Errc::invalid_argument,
           fmt::format("expected its bytes in hex, two digits each, found {}", excerpt(hex))};

@@ -84,7 +84,7 @@ std::string printable(std::string_view text) {
     } else if (steers_a_terminal(*character)) {
       append_escaped(out, *character);
     } else {
-      out.append(first, text.data());
+      out.append(first, std::to_address(text.begin()));
     }
   }
   return out;
