@@ -73,7 +73,8 @@ void Node::on_session_frame(LinkId id, Session& known, const Frame& frame) {
   if (header.from_epoch == 0 || header.from_epoch < known.peer_epoch()) return;
   const bool is_renewed = known.is_started() && header.from_epoch > known.peer_epoch();
   if (is_renewed && is_leaving_) {
-    end(known, {Errc::peer_lost, "it had given up the session"});
+    // It has taken our goodbye, and a link that was still being greeted has outrun the answer.
+    end(known, Errc::closed);
     return;
   }
   Session& session = is_renewed ? replace(known, header) : known;

@@ -14,7 +14,7 @@ const Reader& enrol(World& world, Process& process, protocol::Subscribers& subsc
   const std::string& group = plan.options.group;
   const Reader& reader = world.readers.emplace_back(Reader{
       number, group.empty() ? fmt::format("{}/{}", process.node().config().name, number) : group,
-      !group.empty(), !plan.is_tap && !plan.options.drop_oldest});
+      !group.empty(), !plan.is_tap && !plan.options.drop_oldest, plan.is_tap});
   if (!reader.is_reliable) world.lossy_destinations.insert(reader.destination);
   return reader;
 }

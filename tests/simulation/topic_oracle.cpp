@@ -76,7 +76,7 @@ void Stream::on_settled_below(std::uint64_t sequence, const PublisherOptions& op
     std::size_t destinations = 0;
     for (auto& [name, account] : accounts_) {
       const Copy& one = copy(name, settled);
-      destinations += one.is_due || one.is_reported ? 1 : 0;
+      destinations += one.is_due || one.is_reported || one.has_reached_destination ? 1 : 0;
       expect(!one.is_due || !account.is_reliable || one.is_handled || one.is_reported, settled,
              name, "it was neither handled nor reported");
     }
@@ -108,6 +108,7 @@ void Stream::on_arrival(const Reader& reader, std::uint32_t epoch, const protoco
     check(!slice.redelivered || (reader.is_group && losses_ > 0), "it is marked without a loss");
     const bool is_first = !std::exchange(copy(reader.destination, sequence).has_arrived, true);
     check(is_first || reader.is_group, "it arrived twice");
+    copy(reader.destination, sequence).has_reached_destination = !reader.is_tap;
 
     // Not first deliveries: what a leaver had yet to receive, and what waited for a key's owner.
     const bool has_waited = reader.is_group && (had_leavers || !sent.key.empty());

@@ -42,6 +42,7 @@ struct Reader {
   std::string destination;
   bool is_group = false;
   bool is_reliable = true;
+  bool is_tap = false;
 };
 
 /// One publisher's messages.
@@ -88,6 +89,8 @@ class Stream {
   struct Copy {
     bool is_due = false;
     bool has_arrived = false;
+    /// Not at a tap. A destination on its publisher's bus can go before a ledger shows it.
+    bool has_reached_destination = false;
     bool is_handled = false;
     bool has_failed = false;
     bool is_reported = false;
