@@ -1,12 +1,22 @@
 #include "transport/packets.hpp"
 
 #include <array>
+#include <atomic>
 
 namespace towpath::transport {
 namespace {
 
 /// Nothing of a message is seen until all of it has come, so a slow link needs them short.
 constexpr std::size_t full_burst_bytes = std::size_t{1} << 20;
+
+/// A packet is received after it was sent, so between two buses of one process it orders memory.
+/// ThreadSanitizer cannot see that through a packaged libzmq, and is told here.
+void note_passage([[maybe_unused]] std::memory_order order) noexcept {
+#ifdef __SANITIZE_THREAD__
+  static std::atomic<std::size_t> passages{0};
+  passages.fetch_add(1, order);
+#endif
+}
 
 }  // namespace
 
@@ -29,6 +39,7 @@ bool send_burst(Socket& socket, Burst burst) {
     parts[count++] = to_part(packet.head);
     if (!packet.body.empty()) parts[count++] = to_part(packet.body);
   }
+  note_passage(std::memory_order_release);
   for (std::size_t index = 0; index < count; ++index) {
     if (!socket.send(parts[index], index + 1 < count)) return false;
   }
@@ -36,6 +47,7 @@ bool send_burst(Socket& socket, Burst burst) {
 }
 
 bool receive_burst(Socket& socket, zmq::message_t& part, std::vector<protocol::Packet>& packets) {
+  note_passage(std::memory_order_acquire);
   const std::size_t before = packets.size();
   for (std::size_t index = 0; index < 2 * packets_per_burst; ++index) {
     const bool is_last = !part.more();
