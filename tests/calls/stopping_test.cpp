@@ -163,6 +163,22 @@ TEST(Stopping, EachEndLearnsThatTheOtherHasGone) {
   EXPECT_TRUE(succeeded(await_stop(call.stop_token())));
 }
 
+TEST(Stopping, ClosingTheCallersBusCancelsCallsInFlightAndRefusesLaterOnes) {
+  Ends ends;
+  const Gate gate;
+  const Server server = ends.server.serve<int, int>("work", ends.pool, [&](int number) {
+    gate.pass();
+    return number;
+  });
+  const auto client = ends.caller.client<int, int>("work");
+  const Future<int> in_flight = client.call(1, patience);
+  gate.await_arrival();
+  EXPECT_TRUE(succeeded(ends.caller.close(patience)));
+  EXPECT_EQ(in_flight.result().code(), Errc::cancelled);
+  EXPECT_EQ(client.call(2, patience).result().code(), Errc::closed);
+  gate.open();
+}
+
 TEST(Stopping, AClosingServerFinishesWhatItTookAndNewCallsGoElsewhere) {
   Ends ends;
   const Gate gate;

@@ -179,8 +179,12 @@ TEST(Closing, WhileSixteenThreadsPublishAndCallKeepsEachOnesOrderAndAllThatWasAc
       while ((sent = publisher.send(count * threads + thread))) {
         if (++count % 100 != 0) continue;
         const Result<int> reply = twice.call(count, patience).result();
-        EXPECT_TRUE(reply ? *reply == 2 * count : reply.code() == Errc::closed)
-            << to_string(reply.code());
+        if (reply.code() == Errc::cancelled) {  // only the close may do that, to a call in flight
+          EXPECT_EQ(twice.call(count, patience).result().code(), Errc::closed);
+        } else {
+          EXPECT_TRUE(reply ? *reply == 2 * count : reply.code() == Errc::closed)
+              << to_string(reply.code());
+        }
       }
       EXPECT_EQ(sent.code(), Errc::closed);
       EXPECT_EQ(publisher.send_tracked(0).result().code(), Errc::closed);
