@@ -1,7 +1,6 @@
 // Topics against their peers: separate processes over loopback TCP.
 #include <fmt/core.h>
 
-#include <cstdlib>
 #include <list>
 
 #include "bus/contenders.hpp"
@@ -48,17 +47,15 @@ double run_latency(Record& record) {
   return trial.board().figures[0];
 }
 
-/// The first contender is ours. With BENCH_PEERS, only peers whose names hold it run.
+/// The first contender is ours.
 std::list<Record> compare(const Suite& suite, const std::string& name, std::string_view unit,
                           const std::vector<Contender>& contenders,
                           const std::function<double(Record&)>& run) {
   if (!suite.wants(name)) return {};
-  const char* chosen = std::getenv("BENCH_PEERS");
   std::list<Record> records;
   std::vector<Side> sides;
   for (const Contender& contender : contenders) {
-    if (!sides.empty() && chosen != nullptr && contender.name.find(chosen) == std::string::npos)
-      continue;
+    if (!sides.empty() && !suite.wants_peer(contender.name)) continue;
     sides.push_back({contender.name, [&run, &record = records.emplace_back(Record{contender})] {
                        return run(record);
                      }});

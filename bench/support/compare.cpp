@@ -15,13 +15,17 @@ double quantile(std::vector<double> values, double share) {
 
 Suite::Suite(int argc, char** argv) : filter_{argc > 1 ? argv[1] : ""} {
   if (const char* rounds = std::getenv("BENCH_ROUNDS")) rounds_ = std::stoul(rounds);
+  if (const char* peers = std::getenv("BENCH_PEERS")) peer_filter_ = peers;
 }
+
+bool Suite::wants_peer(std::string_view name) const { return name.find(peer_filter_) != name.npos; }
 
 bool Suite::wants(std::string_view name) const { return name.find(filter_) != name.npos; }
 
 void Suite::compare(std::string_view name, std::string_view unit, const Side& ours,
-                    const std::vector<Side>& peers) const {
+                    std::vector<Side> peers) const {
   if (!wants(name)) return;
+  std::erase_if(peers, [&](const Side& peer) { return !wants_peer(peer.name); });
   std::vector<std::vector<double>> figures(peers.size() + 1);
   for (std::size_t round = 0; round < rounds_; ++round) {
     for (std::size_t turn = 0; turn < figures.size(); ++turn) {

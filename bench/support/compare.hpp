@@ -22,14 +22,17 @@ class Suite {
   Suite(int argc, char** argv);
 
   [[nodiscard]] bool wants(std::string_view name) const;
+  /// With BENCH_PEERS set, only peers whose names hold it run.
+  [[nodiscard]] bool wants_peer(std::string_view name) const;
 
   /// Runs every side once a round, in rotating order, for nine rounds or BENCH_ROUNDS. Prints each
   /// side's median, and for each peer the median and range of `ours / peer` within a round.
   void compare(std::string_view name, std::string_view unit, const Side& ours,
-               const std::vector<Side>& peers) const;
+               std::vector<Side> peers) const;
 
  private:
   std::string filter_;
+  std::string peer_filter_;
   std::size_t rounds_ = 9;
 };
 
