@@ -25,7 +25,6 @@ ClientCore::ClientCore(std::shared_ptr<Engine> engine, std::string method,
       window_bytes_{streams_replies_ ? options.stream_window_bytes : 0},
       limits_{options.limits},
       caller_{engine_->callers(), *this, std::move(method), std::move(signature), options},
-      collect_{engine_->node().timers(), [this] { collect(); }},
       hand_over_{engine_->node().timers(), [this] { hand_over(); }} {}
 
 void ClientCore::open() {
@@ -97,7 +96,11 @@ Job ClientCore::canceller(std::shared_ptr<MadeCall> call) {
 }
 
 void ClientCore::submit(std::shared_ptr<MadeCall> call, const Wait& wait) {
-  if (call->reply.future) call->reply.future->on_cancel(canceller(call));
+  if (call->reply.future) {
+    call->reply.future->mark_remote();
+    call->reply.future->on_cancel(canceller(call));
+  }
+  engine_->expect();
   if (wait.stop_token().stop_possible()) {
     call->on_stop = std::make_unique<std::stop_callback<Job>>(wait.stop_token(), canceller(call));
   }
@@ -118,14 +121,13 @@ void ClientCore::submit(std::shared_ptr<MadeCall> call, const Wait& wait) {
   const std::shared_ptr<ClientCore> alive = shared_from_this();  // an inline handler may drop it
   const Engine::Step step{*engine_};
   if (may_wait && !has_left_) {
-    collect_.after(next_step);
+    engine_->gather(*this);
   } else {
     collect();
   }
 }
 
 void ClientCore::collect() {
-  collect_.cancel();
   {
     const std::lock_guard staging{staging_};
     collected_.swap(staged_);

@@ -46,6 +46,7 @@ class ClientCore final : public Participant,
   void unblock() override;
   void stop_output() override { withdraw(); }
   void withdraw() override;
+  void catch_up() override { collect(); }
 
  private:
   using Calls = std::vector<std::shared_ptr<protocol::Outcall>>;
@@ -80,7 +81,6 @@ class ClientCore final : public Participant,
 
   // Under the engine's lock.
   protocol::Caller caller_;
-  protocol::Timer collect_;
   protocol::Timer hand_over_;
   Calls collected_;
   Calls finished_;

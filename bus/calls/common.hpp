@@ -11,10 +11,8 @@
 namespace towpath::detail {
 
 /// Things sent this close together are a burst. Its first leaves at once, from the sender's thread;
-/// the rest gather while the I/O thread wakes, and leave in one frame.
+/// the rest gather for a moment, and leave in one frame.
 inline constexpr Duration burst_gap = std::chrono::microseconds{20};
-/// A timer set this far ahead runs in the next step, for which it wakes the I/O thread.
-inline constexpr Duration next_step{1};
 
 /// Throws for a bad name or option. `options` is the struct's name.
 void check_method(std::string_view method, std::string_view options, std::size_t max_calls,

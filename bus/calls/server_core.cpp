@@ -26,11 +26,11 @@ ServerCore::ServerCore(std::shared_ptr<Engine> engine, std::string method,
       callee_{engine_->callees(),   *this,   std::move(method),
               std::move(signature), options, concurrency_},
       dispatch_{engine_->node().timers(), [this] { dispatch(); }},
-      collect_{engine_->node().timers(), [this] { collect(); }},
       sweep_{engine_->node().timers(), [this] { sweep(); }} {}
 
 void ServerCore::open() {
   engine_->enlist(shared_from_this());
+  if (options_.run_inline) engine_->seat().reserve(1);
   callee_.open();
 }
 
@@ -124,6 +124,7 @@ void ServerCore::withdraw() {
   close_intake(true);
   callee_.close();
   sweep_.cancel();
+  if (options_.run_inline) engine_->seat().reserve(-1);
   engine_->discharge(*this);
 }
 

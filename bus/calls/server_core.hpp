@@ -57,6 +57,7 @@ class ServerCore final : public Participant,
   [[nodiscard]] bool holds_work(std::thread::id closer) const override;
   void unblock() override;
   void withdraw() override;
+  void catch_up() override { collect(); }
   void add_stats(Stats& stats) const override;
 
  private:
@@ -116,7 +117,6 @@ class ServerCore final : public Participant,
   // Under the engine's lock.
   protocol::Callee callee_;
   protocol::Timer dispatch_;
-  protocol::Timer collect_;
   protocol::Timer sweep_;
   Calls arrived_;
   Calls collected_;

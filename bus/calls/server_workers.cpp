@@ -49,7 +49,6 @@ void ServerCore::dispatch() {
     return engine_->notify(changed_);
   }
   const bool recruits = workers_ == 0 || (!is_quick_ && workers_ < concurrency_);
-  // Set here, a sweep costs no wake-up: this is the thread that it runs on.
   const bool sweeps = is_quick_ && (!recruits || queue_.size() > 1);
   workers_ += recruits ? 1 : 0;
   lock.unlock();
@@ -125,6 +124,7 @@ void ServerCore::work() {
   }
   working_for = outer;
   --running_;
+  engine_->expect();
   if (is_closing_) engine_->in_step([&] { check_progress(); });
 }
 
@@ -152,6 +152,7 @@ std::optional<Result<Answer>> ServerCore::take() {
     std::unique_lock lock{mutex_};
     if (queue_.empty()) {
       if (is_closing_) return Errc::closed;
+      engine_->expect();
       return std::nullopt;
     }
     auto call = std::static_pointer_cast<ServedCall>(std::move(queue_.front()));
@@ -192,14 +193,13 @@ void ServerCore::hand_in(std::shared_ptr<protocol::Incall> call, Time now, bool 
 
   const Engine::Step step{*engine_};
   if (may_wait && !has_left_) {
-    collect_.after(next_step);
+    engine_->gather(*this);
   } else {
     collect();
   }
 }
 
 void ServerCore::collect() {
-  collect_.cancel();
   {
     const std::lock_guard lock{mutex_};
     collected_.swap(answers_);

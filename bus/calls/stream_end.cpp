@@ -56,6 +56,7 @@ std::optional<Result<SharedBytes>> take_item(StreamEnd& end) {
   std::optional<Result<SharedBytes>> item = pipe.take();
   const bool owes_credit = pipe.owes_credit();
   held.unlock();
+  if (!item) end.engine->expect();
   if (owes_credit) end.engine->in_step([&] { pipe.grant(); });
   return item;
 }

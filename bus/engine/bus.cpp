@@ -14,7 +14,7 @@ void keep_for_ever(std::shared_ptr<detail::Engine> engine) {
 
 Bus::Bus() : Bus{BusOptions{}} {}
 
-Bus::Bus(BusOptions options) : engine_{std::make_shared<detail::Engine>(std::move(options))} {}
+Bus::Bus(BusOptions options) : engine_{detail::Engine::make(std::move(options))} {}
 
 Bus::~Bus() {
   if (!engine_) return;

@@ -1,4 +1,4 @@
-// Steps, the I/O thread and connections. Closing is in shutdown.cpp.
+// Steps and connections. Reading is in intake.cpp, and closing in shutdown.cpp.
 #include "engine/engine.hpp"
 
 #include <fmt/core.h>
@@ -12,6 +12,8 @@ namespace {
 /// Starting before one's peer is normal, so stderr hears of it only when it lasts.
 constexpr Duration quiet_outage = std::chrono::seconds{3};
 constexpr std::size_t most_outages = 1024;
+/// About what it takes to wake a thread or two, which a frame of its own would cost.
+constexpr Duration longest_gathering = std::chrono::microseconds{50};
 
 std::mt19937_64 seeded_generator() {
   std::random_device device;
@@ -69,11 +71,9 @@ Engine::Step::Step(Engine& engine) : engine_{engine} {
 Engine::Step::~Step() {
   engine_.node_.poll();
   engine_.send_outgoing();
-  if (const Time due = engine_.node_.wake_at(); std::this_thread::get_id() == engine_.io_id_) {
-    engine_.sleeps_until_ = due;
-  } else if (due < engine_.sleeps_until_ && engine_.transport_) {
-    engine_.sleeps_until_ = due;
-    engine_.transport_->wake();
+  const Time due = engine_.node_.wake_at();
+  if (std::exchange(engine_.next_timer_, due) != due && engine_.transport_) {
+    engine_.transport_->set_deadline(due);
   }
   Deferred jobs;
   engine_.deferred_.move_to(jobs);
@@ -85,7 +85,8 @@ Engine::Step::~Step() {
 Engine::Engine(BusOptions options)
     : linger_{options.linger},
       random_{seeded_generator()},
-      transport_{std::make_shared<transport::Transport>(std::move(options.security))},
+      transport_{std::make_shared<transport::Transport>(std::move(options.security),
+                                                        transport::resolve_host, seat_->lookout())},
       node_{node_config(options, random_()), *this, Clock::now()},
       callbacks_{std::move(options.on_event)} {
   const Step step{*this};
@@ -96,56 +97,31 @@ Engine::Engine(BusOptions options)
 
 Engine::~Engine() = default;
 
-void Engine::run_io() {
-  std::shared_ptr<transport::Transport> sockets;
-  std::vector<transport::LinkEvent> events;
-  std::vector<Result<protocol::Frame>> frames;
-  for (;;) {
-    {
-      const Step step{*this};
-      if (!transport_) return;
-      if (!sockets) sockets = transport_;
-      auto frame = frames.begin();
-      for (transport::LinkEvent& event : events) {
-        apply(event, event.kind == transport::LinkEvent::Kind::packet ? &*frame++ : nullptr);
-      }
-    }
-    events.clear();
-    frames.clear();
-    // Read afresh: a deferred job may have taken a step of its own.
-    const Time deadline = look([&] { return sleeps_until_; });
-    sockets->poll(deadline, events);
-    for (const transport::LinkEvent& event : events) {  // checksums need no lock
-      if (event.kind == transport::LinkEvent::Kind::packet) {
-        frames.push_back(protocol::parse_frame(event.packet));
-      }
-    }
-  }
+std::shared_ptr<Engine> Engine::make(BusOptions options) {
+  auto engine = std::make_shared<Engine>(std::move(options));
+  engine->seat_->open(engine);
+  return engine;
 }
 
-void Engine::apply(transport::LinkEvent& event, const Result<protocol::Frame>* frame) {
-  using Kind = transport::LinkEvent::Kind;
-  switch (event.kind) {
-    case Kind::packet:
-      node_.on_frame(event.link, *frame);
-      break;
-    case Kind::dialled:
-    case Kind::accepted:
-      node_.on_link_up(event.link, event.kind == Kind::dialled, std::move(event.address),
-                       std::move(event.key));
-      break;
-    case Kind::down:
-      node_.on_link_down(event.link);
-      break;
-    case Kind::trouble: {
-      const Error error = event.error.value_or(Errc::unreachable);
-      raise({.kind = error.code() == Errc::unreachable ? Event::Kind::unreachable
-                                                       : Event::Kind::refused,
-             .peer = std::move(event.address),
-             .cause = error.code(),
-             .message = error.message()});
-      break;
-    }
+void Engine::gather(Participant& participant) {
+  if (std::ranges::find(gathering_, &participant) == gathering_.end()) {
+    gathering_.push_back(&participant);
+  }
+  gathered_.after(longest_gathering);
+  is_gathering_ = true;
+}
+
+void Engine::end_gathering() {
+  if (is_gathering_) in_step([&] { send_gathered(); });
+}
+
+void Engine::send_gathered() {
+  gathered_.cancel();
+  is_gathering_ = false;
+  while (!gathering_.empty()) {
+    Participant& participant = *gathering_.back();
+    gathering_.pop_back();
+    participant.catch_up();
   }
 }
 
@@ -207,8 +183,12 @@ void Engine::require_own_process() const {
   if (is_inherited()) inherited_error().raise();
 }
 
-void Engine::require_room(std::string_view kind, std::size_t count) const {
+void Engine::require_open() const {
   if (state_ != State::open) throw Exception{Errc::closed, "the bus is closed"};
+}
+
+void Engine::require_room(std::string_view kind, std::size_t count) const {
+  require_open();
   if (count >= protocol::max_handles) {
     throw Exception{Errc::limit_exceeded,
                     fmt::format("a bus may have at most {} {}; close some, or use another bus",
@@ -219,7 +199,7 @@ void Engine::require_room(std::string_view kind, std::size_t count) const {
 std::shared_ptr<transport::Transport> Engine::open_transport() const {
   require_own_process();
   const auto held = lock();
-  require_room("", 0);
+  require_open();
   return transport_;
 }
 

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "engine/callbacks.hpp"
+#include "engine/intake_seat.hpp"
 #include "engine/participant.hpp"
 #include "protocol/calls/callees.hpp"
 #include "protocol/calls/callers.hpp"
@@ -27,7 +28,8 @@ namespace towpath::detail {
 ///
 /// One mutex guards all protocol state. Whichever thread has an input takes a `Step` and sends what
 /// comes of it, so a message on an idle link needs no hand-off; the I/O thread only brings in
-/// frames and time. Work comes in batches, so the mutex is taken once for many messages.
+/// time, and frames while nobody has the `IntakeSeat`. Work comes in batches, so the mutex is taken
+/// once for many messages.
 class Engine final : public std::enable_shared_from_this<Engine>, private protocol::Driver {
   /// Jobs for after the unlock. The first few need no allocation.
   class Deferred {
@@ -55,6 +57,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
     Engine& engine_;
   };
 
+  [[nodiscard]] static std::shared_ptr<Engine> make(BusOptions options);
   explicit Engine(BusOptions options);
   ~Engine() override;
 
@@ -81,6 +84,14 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
     return node_.config().max_message_bytes;
   }
 
+  /// Has this thread read the sockets itself, if its next wait is for the bus or in an idle pool.
+  void expect() const noexcept { expect_from(vigil_); }
+  [[nodiscard]] IntakeSeat& seat() const noexcept { return *seat_; }
+  /// For the seat: a thread is about to wait, so what has gathered will not grow.
+  void end_gathering();
+  /// For the seat, which it gives up.
+  void read_from_lookout(std::unique_lock<std::mutex> seat, bool may_take_in);
+
   std::string listen(std::string_view address);
   void connect(std::string_view address, const ConnectOptions& options, bool all);
   Status disconnect(std::string_view address, const Wait& wait);
@@ -104,6 +115,9 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   /// Runs `job` on this thread once it has unlocked. Wake-ups and promises go through here.
   void defer(Job job) { deferred_.add(std::move(job)); }
   void notify(std::shared_ptr<Signal> signal);
+
+  /// Has an enlisted participant `catch_up` when a thread waits for the bus, or in a moment.
+  void gather(Participant& participant);
 
   /// Throws unless another handle may be made, of a `kind` that there are `count` of.
   void require_room(std::string_view kind, std::size_t count) const;
@@ -130,9 +144,12 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   void raise(Event event) override;
 
   void send_outgoing();
+  void send_gathered();
   void run_io();
+  void take_in(transport::Transport& sockets, std::unique_lock<std::mutex> seat);
   void apply(transport::LinkEvent& event, const Result<protocol::Frame>* frame);
   bool is_news(const Event& event);
+  void require_open() const;
   [[nodiscard]] std::shared_ptr<transport::Transport> open_transport() const;
   [[nodiscard]] Stats gather_stats() const;
 
@@ -149,6 +166,15 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   const Duration linger_;
   std::atomic<int> watchers_{0};
   Signal stepped_;  // notified after each step while there are watchers
+  const std::shared_ptr<IntakeSeat> seat_ = std::make_shared<IntakeSeat>();
+  const std::shared_ptr<Vigil> vigil_ = seat_;
+  std::atomic<bool> is_gathering_{false};
+  std::atomic<bool> is_io_over_{false};
+
+  /// Held from taking events until they are applied, which keeps their order. Outside the other.
+  std::mutex intake_;
+  std::vector<transport::LinkEvent> events_;
+  std::vector<Result<protocol::Frame>> frames_;
 
   mutable std::mutex mutex_;
   State state_ = State::open;
@@ -169,7 +195,9 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   std::optional<Error> last_trouble_;
   Time absence_began_;
   Time absence_ended_;
-  Time sleeps_until_;  // the I/O thread
+  Time next_timer_ = Time::max();  // as the transport knows it
+  std::vector<Participant*> gathering_;
+  protocol::Timer gathered_{node_.timers(), [this] { send_gathered(); }};
 
   std::thread io_;
   std::thread::id io_id_;

@@ -17,6 +17,7 @@ void Engine::enlist(std::shared_ptr<Participant> participant) {
 }
 
 void Engine::discharge(Participant& participant) {
+  std::erase(gathering_, &participant);
   // It may hold the user's hooks, whose destructors must not run under the lock.
   if (auto entry = participants_.extract(&participant))
     defer([last = std::move(entry.mapped())] {});
@@ -113,13 +114,15 @@ Status Engine::shut_down(const Wait& wait, bool is_destructor) {
 }
 
 void Engine::stop_threads() {
+  seat_->close();
   in_step([&] { node_.stop(); });
   std::shared_ptr<transport::Transport> sockets;
   std::unique_ptr<ThreadPool> hooks;
   std::map<const Participant*, std::shared_ptr<Participant>> discharged;
-  in_step([&] { sockets = std::move(transport_); });
-  sockets->wake();
+  is_io_over_ = true;
+  look([&] { transport_->wake(); });
   io_.join();
+  in_step([&] { sockets = std::move(transport_); });
   sockets.reset();
   in_step([&] {
     hooks = callbacks_.finish();

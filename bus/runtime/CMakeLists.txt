@@ -15,6 +15,7 @@ towpath_library(
   thread.cpp
   thread_pool.cpp
   timer.cpp
+  vigil.cpp
   waiter.cpp
   when.cpp)
 target_link_libraries(towpath_runtime PUBLIC towpath::core Threads::Threads)

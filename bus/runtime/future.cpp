@@ -4,6 +4,7 @@
 #include "future_extras.hpp"
 #include "pool_core.hpp"
 #include "spin.hpp"
+#include "vigil.hpp"
 
 namespace towpath::detail {
 namespace {
@@ -134,8 +135,8 @@ Errc FutureCore::wait_slowly(const Wait& wait) {
 
 Errc FutureCore::sleep(Time deadline, const std::stop_token& stop) {
   for (Spin spin; !ready();) {
-    if (spin.again()) continue;
-    Sleeper sleeper;
+    if (!has(is_remote) && spin.again()) continue;
+    Sleeper sleeper{has(is_remote) ? last_expectation() : std::weak_ptr<Vigil>{}};
     Entry entry{.waiter = &sleeper};
     if (!add(entry)) break;
     const Errc ended = sleeper.sleep(deadline, stop);

@@ -3,11 +3,14 @@
 #include <system_error>
 
 #include "spin.hpp"
+#include "vigil.hpp"
 
 namespace towpath::detail {
 namespace {
 
 thread_local const PoolCore* this_pool = nullptr;
+/// Set while a worker counts as asleep. It may be keeping a vigil, and so post work.
+thread_local Entry* own_sleep = nullptr;
 
 Error pool_closed() {
   return {Errc::closed, "the thread pool has shut down, and takes no more work"};
@@ -58,7 +61,7 @@ Status PoolCore::post(Job& job, const Wait* room) {
     return Error{Errc::closed, "this thread pool belongs to the parent process; make a new one"};
   }
   // The job may destroy the pool before this call is over.
-  const bool is_inside = this_pool == this;
+  const bool is_inside = this_pool == this && own_sleep == nullptr;
   const std::shared_ptr<PoolCore> alive = is_inside ? nullptr : shared_from_this();
   if (max_queued_ != 0) {
     if (Status taken = take_room(is_inside ? nullptr : room); !taken) return taken;
@@ -124,6 +127,7 @@ void PoolCore::work() {
 
 // Entered as a searcher. An empty job means that the pool is finished.
 Job PoolCore::search() {
+  const std::weak_ptr<Vigil> vigil = take_expectation();
   do {
     Spin spin;
     do {
@@ -131,13 +135,13 @@ Job PoolCore::search() {
         --searching_;
         return job;
       }
-    } while (searching_ == 1 && spin.again());
-  } while (sleep());
+    } while (searching_ == 1 && vigil.expired() && spin.again());
+  } while (sleep(vigil));
   return {};
 }
 
-bool PoolCore::sleep() {
-  Sleeper sleeper;
+bool PoolCore::sleep(const std::weak_ptr<Vigil>& vigil) {
+  Sleeper sleeper{vigil};
   Entry entry{.waiter = &sleeper};
   std::unique_lock lock{mutex_};
   ++sleeping_;
@@ -155,12 +159,18 @@ bool PoolCore::sleep() {
   }
   sleepers_.push_front(entry);  // the last to sleep has the warmest cache
   lock.unlock();
+  own_sleep = &entry;
   static_cast<void>(sleeper.sleep());
+  own_sleep = nullptr;
   return entry.outcome == Errc::ok;
 }
 
 void PoolCore::wake_one() noexcept {
   std::unique_lock lock{mutex_};
+  if (this_pool == this && own_sleep != nullptr && own_sleep->linked) {
+    sleepers_.remove(*own_sleep);  // this thread is the cheapest to wake
+    sleepers_.push_front(*own_sleep);
+  }
   Entry* const entry = searching_ == 0 ? sleepers_.claim_first() : nullptr;
   if (entry == nullptr) return;
   ++searching_;

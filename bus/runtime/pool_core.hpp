@@ -48,7 +48,7 @@ class PoolCore final : public ExecutorCore, public std::enable_shared_from_this<
   Job pop();
   void work();
   Job search();
-  bool sleep();
+  bool sleep(const std::weak_ptr<Vigil>& vigil);
   void wake_one() noexcept;
 
   const std::size_t size_;

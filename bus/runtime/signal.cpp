@@ -1,6 +1,8 @@
 #include <towpath/runtime/detail/signal.hpp>
 #include <towpath/runtime/detail/thread.hpp>
 
+#include "vigil.hpp"
+
 namespace towpath::detail {
 namespace {
 
@@ -79,12 +81,13 @@ Errc retry(Signal& signal, const Wait& wait, Function<bool()> attempt) {
   const Time deadline = wait.deadline();
   for (;;) {
     const Signal::Key key = signal.prepare();
+    take_expectation();  // only the attempt's own counts
     if (attempt()) return Errc::ok;
     // Checked here too, or a stream of notices could keep the wait from ending.
     if (wait.stop_token().stop_requested()) return Errc::cancelled;
     if (deadline != Time::max() && Clock::now() >= deadline) return Errc::timed_out;
 
-    Sleeper sleeper;
+    Sleeper sleeper{take_expectation()};
     Entry entry{.waiter = &sleeper};
     if (!signal.add(entry, key)) continue;
     if (const Errc ended = sleeper.sleep(deadline, wait.stop_token()); ended != Errc::ok) {

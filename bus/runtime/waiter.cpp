@@ -5,6 +5,8 @@
 #include <ctime>
 #include <towpath/runtime/detail/waiter.hpp>
 
+#include "vigil.hpp"
+
 namespace towpath::detail {
 
 void WaitList::push_back(Entry& entry) noexcept {
@@ -83,11 +85,26 @@ Errc Sleeper::sleep(Time deadline, const std::stop_token& stop) noexcept {
                                      outcome = Errc::cancelled;
                                      wake();
                                    }};
+  keep_vigil(deadline);
   if (!sleep_until(deadline)) {
     if (claim()) return Errc::timed_out;
     sleep_until(Time::max());  // the winner is about to wake us
   }
   return outcome;
+}
+
+void Sleeper::keep_vigil(Time deadline) noexcept {
+  // After these, the input is evidently for others, who could use the seat.
+  constexpr int most_rounds = 4;
+  const std::shared_ptr<Vigil> vigil = vigil_.lock();
+  if (!vigil) return;
+  for (int round = 0; round < most_rounds && state_ == awake && vigil->sit(deadline); ++round) {
+    if (change(awake, watching)) {
+      vigil->watch(deadline);
+      change(watching, awake);
+    }
+    vigil->rise();
+  }
 }
 
 // The deadline is absolute, so a signal neither shortens nor restarts the wait.
@@ -98,8 +115,7 @@ bool Sleeper::sleep_until(Time deadline) noexcept {
   limit.tv_sec = seconds.count();
   limit.tv_nsec = std::chrono::nanoseconds{deadline.time_since_epoch() - seconds}.count();
 
-  std::uint32_t expected = awake;
-  state_.compare_exchange_strong(expected, asleep);
+  change(awake, asleep);
   while (state_.load() != woken) {
     if (is_limited && Clock::now() >= deadline) return false;
     syscall(SYS_futex, &state_, FUTEX_WAIT_BITSET_PRIVATE, asleep, is_limited ? &limit : nullptr,
@@ -111,7 +127,10 @@ bool Sleeper::sleep_until(Time deadline) noexcept {
 // The sleeper may be gone by the system call, which only uses its address as a name.
 void Sleeper::wake() noexcept {
   void* const address = &state_;
-  if (state_.exchange(woken) == asleep) syscall(SYS_futex, address, FUTEX_WAKE_PRIVATE, 1);
+  const std::shared_ptr<Vigil> vigil = vigil_.lock();
+  const std::uint32_t was = state_.exchange(woken);
+  if (was == asleep) syscall(SYS_futex, address, FUTEX_WAKE_PRIVATE, 1);
+  if (was == watching) vigil->interrupt();
 }
 
 }  // namespace towpath::detail

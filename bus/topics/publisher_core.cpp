@@ -35,7 +35,10 @@ class PublisherCore::Sending final : public Attempt {
   Sending& operator=(const Sending&) = delete;
 
   [[nodiscard]] std::shared_ptr<Signal> signal() const override { return *turn_; }
-  std::optional<Status> ask() override { return core_->try_send(message_, &turn_); }
+  std::optional<Status> ask() override {
+    core_->engine_->expect();
+    return core_->try_send(message_, &turn_);
+  }
 
  private:
   std::shared_ptr<PublisherCore> core_;
@@ -72,6 +75,7 @@ class PublisherCore::Watching final : public Attempt {
 
   [[nodiscard]] std::shared_ptr<Signal> signal() const override { return core_->progress_; }
   std::optional<Status> ask() override {
+    core_->engine_->expect();
     if (!outcome_) {
       const auto held = core_->engine_->lock();
       outcome_ = answer_();

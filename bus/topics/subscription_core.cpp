@@ -54,6 +54,7 @@ void SubscriptionCore::reclaim(const protocol::Inflow* flow) {
 }
 
 Poll SubscriptionCore::nothing() const noexcept {
+  engine_->expect();
   return inbox_.has_ended() ? Poll::ended : Poll::empty;
 }
 

@@ -1,14 +1,6 @@
 #include "transport/doorbell.hpp"
 
-#include <sys/eventfd.h>
-
-#include <towpath/core/error.hpp>
-
 namespace towpath::transport {
-
-Doorbell::Doorbell() : event_{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)} {
-  if (!event_) throw Exception{Errc::io_error, "cannot make an eventfd: " + errno_text(errno)};
-}
 
 void Doorbell::ring(EndpointId endpoint) {
   std::unique_lock lock{mutex_};
@@ -38,9 +30,8 @@ bool Doorbell::get_up(std::vector<EndpointId>& rung) {
 
 void Doorbell::rouse(std::unique_lock<std::mutex> lock) noexcept {
   if (!std::exchange(is_asleep_, false)) return;
-  const int event = event_.get();
   lock.unlock();
-  ::eventfd_write(event, 1);
+  flag_.raise();
 }
 
 }  // namespace towpath::transport

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <vector>
 
-#include "transport/descriptor.hpp"
+#include "transport/poller.hpp"
 
 namespace towpath::transport {
 
@@ -15,10 +15,8 @@ using EndpointId = std::uint64_t;
 /// thread sleeps. Nothing else is locked under its mutex, so it may be rung under any lock.
 class Doorbell {
  public:
-  Doorbell();
-
   /// An edge on this follows a ring that finds the thread asleep. It is never read.
-  [[nodiscard]] int descriptor() const { return event_.get(); }
+  [[nodiscard]] int descriptor() const { return flag_.descriptor(); }
 
   void ring(EndpointId endpoint);
   void wake() noexcept;
@@ -31,7 +29,7 @@ class Doorbell {
  private:
   void rouse(std::unique_lock<std::mutex> lock) noexcept;
 
-  Descriptor event_;
+  Flag flag_;
   std::mutex mutex_;
   std::vector<EndpointId> rung_;
   bool is_woken_ = false;

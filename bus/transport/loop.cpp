@@ -6,7 +6,7 @@
 namespace towpath::transport {
 namespace {
 
-/// Endpoints count from 1, so the doorbell's token names none.
+/// Endpoints count from 1, so the token of a doorbell or an alarm names none.
 constexpr std::uint64_t token_of(EndpointId id, bool is_monitor) {
   return id << 1 | (is_monitor ? 1 : 0);
 }
@@ -54,7 +54,11 @@ void Endpoint::call_at(Time time) {
 
 void Endpoint::watch(Socket& socket) {
   if (!loop_.context_) loop_.context_ = Context::shared();
-  loop_.poller_.add(socket.descriptor(), token_of(id_, false));
+  constexpr auto first_waiter = Poller::Trigger::first_waiter;
+  if (const auto& lookout = loop_.lookout_) {
+    lookout->poller_.add(socket.descriptor(), token_of(id_, false), first_waiter);
+  }
+  loop_.poller_.add(socket.descriptor(), token_of(id_, false), first_waiter);
   loop_.poller_.add(socket.monitor().descriptor(), token_of(id_, true));
   // Neither descriptor signals until its socket has been found empty.
   has_news_ = true;
@@ -62,6 +66,7 @@ void Endpoint::watch(Socket& socket) {
 }
 
 void Endpoint::retire(Socket& socket, std::chrono::milliseconds linger) {
+  if (loop_.lookout_) loop_.lookout_->poller_.remove(socket.descriptor());
   loop_.poller_.remove(socket.descriptor());
   loop_.poller_.remove(socket.monitor().descriptor());
   std::unique_ptr<Monitor> monitor = socket.close(linger);
@@ -103,8 +108,9 @@ void Endpoint::report(std::string address, Error trouble) {
                            .error = std::move(trouble)});
 }
 
-Loop::Loop(Security security, Resolve resolve)
-    : security_{std::move(security)}, resolve_{std::move(resolve)} {
+Loop::Loop(Security security, Resolve resolve, std::shared_ptr<Lookout> lookout)
+    : security_{std::move(security)}, resolve_{std::move(resolve)}, lookout_{std::move(lookout)} {
+  poller_.add(alarm_.descriptor(), token_of(0, false), Poller::Trigger::edge);
   poller_.add(doorbell_->descriptor(), token_of(0, false), Poller::Trigger::edge);
 }
 
@@ -121,13 +127,24 @@ void Loop::drop(LinkId link) {
   owner->drop(link);
 }
 
-void Loop::poll(Time deadline, std::vector<LinkEvent>& events) {
+void Loop::set_deadline(Time deadline) {
+  const std::lock_guard lock{mutex_};
+  deadline_ = deadline;
+  alarm_.set(next_alarm());
+}
+
+Time Loop::next_alarm() const {
+  return timers_.empty() ? deadline_ : std::min(deadline_, timers_.begin()->first);
+}
+
+void Loop::wait() {
   std::unique_lock lock{mutex_};
   for (bool is_done = false; !is_done;) {
-    Time until = timers_.empty() ? deadline : std::min(deadline, timers_.begin()->first);
-    if (!queue_.empty() || !doorbell_->fall_asleep()) until = Time::min();
+    // An alarm that has rung is not set again for the same time.
+    const bool is_due = next_alarm() <= Clock::now();
+    const bool may_sleep = !is_due && queue_.empty() && doorbell_->fall_asleep();
     lock.unlock();
-    poller_.wait(until, tokens_);
+    poller_.wait(may_sleep ? Time::max() : Time::min(), tokens_);
     lock.lock();
 
     const bool is_woken = doorbell_->get_up(round_);
@@ -138,8 +155,24 @@ void Loop::poll(Time deadline, std::vector<LinkEvent>& events) {
       enqueue(timers_.extract(timers_.begin()).value().second, false);
     }
     serve_round();
-    is_done = is_woken || !events_.empty() || now >= deadline;
+    alarm_.set(next_alarm());
+    is_done = is_woken || !events_.empty() || now >= deadline_;
   }
+}
+
+bool Loop::serve_lookout() {
+  const std::lock_guard lock{mutex_};
+  for (const std::uint64_t token : lookout_->tokens_) {
+    const auto found = endpoints_.find(token >> 1);
+    if (found != endpoints_.end() && found->second->serve(false)) found->second->call();
+  }
+  lookout_->tokens_.clear();
+  alarm_.set(next_alarm());
+  return !events_.empty();
+}
+
+void Loop::take(std::vector<LinkEvent>& events) {
+  const std::lock_guard lock{mutex_};
   std::ranges::move(events_, std::back_inserter(events));
   events_.clear();
 }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "transport/doorbell.hpp"
-#include "transport/poller.hpp"
+#include "transport/lookout.hpp"
 #include "transport/socket.hpp"
 #include "transport/transport.hpp"
 
@@ -70,9 +70,9 @@ class Endpoint {
 /// Serves the endpoints of a transport in turn, and gathers their events.
 class Loop {
  public:
-  Loop(Security security, Resolve resolve);
+  Loop(Security security, Resolve resolve, std::shared_ptr<Lookout> lookout = nullptr);
 
-  /// Guards the loop, its endpoints and their sockets. `poll` releases it while it waits.
+  /// Guards the loop, its endpoints and their sockets. `wait` releases it while it waits.
   [[nodiscard]] std::mutex& mutex() const { return mutex_; }
   [[nodiscard]] const Security& security() const { return security_; }
   [[nodiscard]] const Resolve& resolve() const { return resolve_; }
@@ -81,7 +81,12 @@ class Loop {
   [[nodiscard]] Endpoint* owner_of(LinkId link) const;
   void drop(LinkId link);
 
-  void poll(Time deadline, std::vector<LinkEvent>& events);
+  // See `Transport`.
+  void set_deadline(Time deadline);
+  void wait();
+  [[nodiscard]] bool serve_lookout();
+  void take(std::vector<LinkEvent>& events);
+
   /// Waits until closed sockets have sent what they can. Not while another thread polls.
   void await_lingering();
   void wake() noexcept { doorbell_->wake(); }
@@ -92,13 +97,17 @@ class Loop {
   void enqueue(EndpointId id, bool has_news);
   void on_readable(std::uint64_t token);
   void serve_round();
+  [[nodiscard]] Time next_alarm() const;
 
   const Security security_;
   const Resolve resolve_;
   const std::shared_ptr<Doorbell> doorbell_ = std::make_shared<Doorbell>();
+  const std::shared_ptr<Lookout> lookout_;
   Poller poller_;
 
   mutable std::mutex mutex_;
+  Alarm alarm_;
+  Time deadline_ = Time::max();
   /// Held from the first socket on, so that it is not made anew for each attempt to connect.
   std::shared_ptr<Context> context_;
   EndpointId last_endpoint_ = 0;

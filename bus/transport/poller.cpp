@@ -1,21 +1,36 @@
 #include "transport/poller.hpp"
 
-#include <poll.h>
-#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
 
 #include <algorithm>
-#include <array>
 #include <towpath/core/error.hpp>
 
 namespace towpath::transport {
+namespace {
 
-Poller::Poller() : epoll_{::epoll_create1(EPOLL_CLOEXEC)} {
-  if (!epoll_) throw Exception{Errc::io_error, "cannot make an epoll set: " + errno_text(errno)};
+Descriptor made(int descriptor, const char* what) {
+  if (descriptor >= 0) return Descriptor{descriptor};
+  const std::string why = errno_text(errno);
+  throw Exception{Errc::io_error, std::string{"cannot make "} + what + ": " + why};
 }
+
+int milliseconds_until(Time deadline) {
+  if (deadline == Time::max()) return -1;
+  if (deadline == Time::min()) return 0;
+  const Duration left = std::clamp<Duration>(deadline - Clock::now(), {}, std::chrono::hours{1});
+  return static_cast<int>(std::chrono::floor<std::chrono::milliseconds>(left).count());
+}
+
+}  // namespace
+
+Poller::Poller() : epoll_{made(::epoll_create1(EPOLL_CLOEXEC), "an epoll set")} {}
 
 void Poller::add(int descriptor, std::uint64_t token, Trigger trigger) {
   epoll_event event{};
-  event.events = trigger == Trigger::edge ? EPOLLIN | EPOLLET : EPOLLIN;
+  event.events = EPOLLIN;
+  if (trigger == Trigger::edge) event.events |= EPOLLET;
+  if (trigger == Trigger::first_waiter) event.events |= EPOLLEXCLUSIVE;
   event.data.u64 = token;
   if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, descriptor, &event) != 0) {
     throw Exception{Errc::io_error, "cannot watch a socket: " + errno_text(errno)};
@@ -26,28 +41,36 @@ void Poller::remove(int descriptor) noexcept {
   ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, descriptor, nullptr);
 }
 
+// It must leave nothing behind, since no other poller hears of a `first_waiter` that woke this one.
 void Poller::wait(Time deadline, std::vector<std::uint64_t>& tokens) {
-  using std::chrono::milliseconds;
   tokens.clear();
-  int timeout = -1;
-  if (deadline != Time::max()) {
-    const Time now = Clock::now();
-    const Duration left =
-        deadline > now ? std::min<Duration>(deadline - now, std::chrono::hours{1}) : Duration{};
-    timeout = static_cast<int>(std::chrono::floor<milliseconds>(left).count());
-    // epoll counts in milliseconds, and its finer call needs Linux 5.11.
-    if (timeout == 0 && left > Duration{}) {
-      pollfd set{epoll_.get(), POLLIN, 0};
-      const timespec span{0, std::chrono::nanoseconds{left}.count()};
-      if (::ppoll(&set, 1, &span, nullptr) <= 0) return;
+  for (int timeout = milliseconds_until(deadline);; timeout = 0) {
+    const int room = static_cast<int>(events_.size());
+    const int count = ::epoll_wait(epoll_.get(), events_.data(), room, timeout);
+    if (count < 0 && errno == EINTR) continue;
+    for (int index = 0; index < count; ++index) {
+      tokens.push_back(std::uint64_t{events_[static_cast<std::size_t>(index)].data.u64});
     }
-  }
-  std::array<epoll_event, 64> events;
-  const int count = ::epoll_wait(epoll_.get(), events.data(), events.size(), timeout);
-  for (int index = 0; index < count; ++index) {
-    const std::uint64_t token = events[static_cast<std::size_t>(index)].data.u64;
-    tokens.push_back(token);
+    if (count < room) return;
+    events_.resize(2 * events_.size());
   }
 }
+
+Alarm::Alarm() : timer_{made(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "a timer")} {}
+
+void Alarm::set(Time time) noexcept {
+  if (std::exchange(time_, time) == time) return;
+  itimerspec setting{};  // zero is never
+  if (time != Time::max()) {
+    const Duration since = std::max(time.time_since_epoch(), Duration{1});
+    const auto seconds = std::chrono::floor<std::chrono::seconds>(since);
+    setting.it_value = {seconds.count(), std::chrono::nanoseconds{since - seconds}.count()};
+  }
+  ::timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
+}
+
+Flag::Flag() : event_{made(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "an eventfd")} {}
+
+void Flag::raise() const noexcept { ::eventfd_write(event_.get(), 1); }
 
 }  // namespace towpath::transport

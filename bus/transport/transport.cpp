@@ -28,14 +28,15 @@ class Transport::Impl {
     }
   };
 
-  Impl(Security security, Resolve resolve) : loop{std::move(security), std::move(resolve)} {}
+  Impl(Security security, Resolve resolve, std::shared_ptr<Lookout> lookout)
+      : loop{std::move(security), std::move(resolve), std::move(lookout)} {}
 
   Loop loop;
   std::vector<Entry> entries;  // under the loop's mutex
 };
 
-Transport::Transport(Security security, Resolve resolve)
-    : impl_{std::make_unique<Impl>(std::move(security), std::move(resolve))} {}
+Transport::Transport(Security security, Resolve resolve, std::shared_ptr<Lookout> lookout)
+    : impl_{std::make_unique<Impl>(std::move(security), std::move(resolve), std::move(lookout))} {}
 
 Transport::~Transport() = default;
 
@@ -124,9 +125,13 @@ void Transport::confirm(LinkId link) {
   if (Endpoint* const owner = impl_->loop.owner_of(link)) owner->confirm();
 }
 
-void Transport::poll(Time deadline, std::vector<LinkEvent>& events) {
-  impl_->loop.poll(deadline, events);
-}
+void Transport::wait() { impl_->loop.wait(); }
+
+void Transport::set_deadline(Time deadline) { impl_->loop.set_deadline(deadline); }
+
+bool Transport::serve_lookout() { return impl_->loop.serve_lookout(); }
+
+void Transport::take(std::vector<LinkEvent>& events) { impl_->loop.take(events); }
 
 void Transport::wake() noexcept { impl_->loop.wake(); }
 

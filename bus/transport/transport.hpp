@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "protocol/link.hpp"
+#include "transport/lookout.hpp"
 #include "transport/resolve.hpp"
 
 namespace towpath::transport {
@@ -37,11 +38,12 @@ struct LinkEvent {
 };
 
 /// The sockets of one bus: a ROUTER for each listener and a fresh DEALER for each attempt to
-/// connect, retried with jittered back-off until `disconnect`. One thread calls `poll`; any thread
+/// connect, retried with jittered back-off until `disconnect`. One thread calls `wait`; any thread
 /// may call the rest, and none of those waits for that thread or for the network.
 class Transport {
  public:
-  explicit Transport(Security security, Resolve resolve = resolve_host);
+  explicit Transport(Security security, Resolve resolve = resolve_host,
+                     std::shared_ptr<Lookout> lookout = nullptr);
   /// Gives packets already sent a moment to leave, and removes the ipc files that it made.
   ~Transport();
   Transport(const Transport&) = delete;
@@ -59,7 +61,7 @@ class Transport {
   [[nodiscard]] std::vector<LinkId> links_of(std::string_view address) const;
 
   /// Queues `packet`, without limit: sessions bound what is in flight. Large parts are not copied.
-  /// If the link has broken the packet is dropped, and `poll` reports `down` once.
+  /// If the link has broken the packet is dropped, and one `down` event follows.
   void send(LinkId link, const Packet& packet) { send(link, std::span{&packet, 1}); }
   /// The same for several, which is cheaper than one by one.
   void send(LinkId link, std::span<const Packet> packets);
@@ -70,10 +72,16 @@ class Transport {
   /// A dialled link has proved good: the back-off starts from its shortest again.
   void confirm(LinkId link);
 
-  /// Appends what has happened, a bounded amount at a time and fairly among sockets. If nothing
-  /// has, waits until something does, `deadline` (to the microsecond) or `wake`.
-  void poll(Time deadline, std::vector<LinkEvent>& events);
-  /// Ends the current or next wait of `poll`.
+  /// Gathers what has happened, a bounded amount at a time and fairly among sockets. If nothing
+  /// has, waits until something does, the deadline (to the microsecond) or `wake`.
+  void wait();
+  /// For the current and later waits. It wakes no thread.
+  void set_deadline(Time deadline);
+  /// Gathers what the lookout's last wait found. Says whether there is anything to take.
+  [[nodiscard]] bool serve_lookout();
+  /// Appends what has been gathered, in order.
+  void take(std::vector<LinkEvent>& events);
+  /// Ends the current or next `wait`.
   void wake() noexcept;
 
  private:

@@ -168,7 +168,7 @@ TEST(AcceptedLink, GoesDownWhileAnotherKeepsTheSocketBusy) {
   for (const Time limit = Clock::now() + patience; !is_down && Clock::now() < limit;) {
     for (int index = 0; index < 300; ++index) busy.say(loud, "loud");
     std::vector<LinkEvent> events;
-    server.poll(limit, events);
+    poll_once(server, limit, events);
     for (const LinkEvent& event : events) {
       is_down = is_down || event.kind == Kind::down;
       if (!is_down && as_text(event.packet.head.view()) == "brief") ++brief_packets;
@@ -183,11 +183,11 @@ TEST(Polling, EndsAtItsDeadlineOrAnEarlierWake) {
   std::vector<LinkEvent> events;
   for (const Duration span : {Duration{300us}, Duration{2500us}}) {
     const Time deadline = Clock::now() + span;
-    transport.poll(deadline, events);
+    poll_once(transport, deadline, events);
     EXPECT_GE(Clock::now(), deadline);
   }
   transport.wake();
-  transport.poll(Time::max(), events);
+  poll_once(transport, Time::max(), events);
   EXPECT_TRUE(events.empty());
 }
 

@@ -85,7 +85,8 @@ TEST(Process, RidesOutSignals) {
   }
   std::vector<LinkEvent> events;
   const Time deadline = Clock::now() + 20ms;
-  Transport{{}}.poll(deadline, events);
+  Transport idle{{}};
+  poll_once(idle, deadline, events);
   EXPECT_GE(Clock::now(), deadline);
   const itimerval never{};
   ::setitimer(ITIMER_REAL, &never, nullptr);

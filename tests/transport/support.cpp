@@ -20,7 +20,7 @@ Peer::Peer(Security security, Resolve resolve)
     : Transport{std::move(security), std::move(resolve)},
       thread_{[this](const std::stop_token& stop) {
         for (std::vector<LinkEvent> events; !stop.stop_requested(); events.clear()) {
-          poll(Time::max(), events);
+          poll_once(*this, Time::max(), events);
           const std::lock_guard lock{mutex_};
           for (LinkEvent& event : events) events_.push_back(std::move(event));
           arrived_.notify_all();
@@ -66,7 +66,7 @@ std::vector<LinkEvent> poll_until(Transport& transport, Kind kind) {
   const Time limit = Clock::now() + patience;
   std::vector<LinkEvent> events;
   for (std::size_t seen = 0; Clock::now() < limit;) {
-    transport.poll(limit, events);
+    poll_once(transport, limit, events);
     for (; seen < events.size(); ++seen) {
       if (events[seen].kind == kind) return events;
     }

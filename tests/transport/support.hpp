@@ -55,6 +55,12 @@ struct Ends {
 /// Waits for the link that `client` is dialling, and has it speak.
 Ends greet(Peer& client, Peer& server);
 
+inline void poll_once(Transport& transport, Time deadline, std::vector<LinkEvent>& events) {
+  transport.set_deadline(deadline);
+  transport.wait();
+  transport.take(events);
+}
+
 /// Polls on this thread until an event of `kind`, and returns all up to it.
 std::vector<LinkEvent> poll_until(Transport& transport, Kind kind);
 

@@ -76,6 +76,8 @@ class FutureCore {
   void bind(std::thread thread);
   void record_times();
   void mark_started();
+  /// The result comes through a bus, whose sockets a waiter may read itself.
+  void mark_remote() noexcept { set(is_remote); }
   [[nodiscard]] FutureTimes times();
 
   /// Offers a step and queues it. Waits for room in the queue if `room` is given.
@@ -99,6 +101,7 @@ class FutureCore {
     has_thread = 64,
     has_hook = 128,
     is_timed = 256,
+    is_remote = 512,
   };
 
   virtual ~FutureCore();

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <towpath/core/error.hpp>
 #include <towpath/core/wait.hpp>
 
@@ -75,17 +76,28 @@ class SmallMutex {
   std::atomic<std::uint32_t> state_{open};
 };
 
+class Vigil;
+
 /// A waiter that blocks its thread, once.
 class Sleeper final : public Waiter {
  public:
+  Sleeper() = default;
+  /// Watches `vigil`, if it can, before it sleeps.
+  explicit Sleeper(std::weak_ptr<Vigil> vigil) noexcept : vigil_{std::move(vigil)} {}
+
   /// `ok` when another party won the claim; `timed_out` or `cancelled` when none can any more.
   [[nodiscard]] Errc sleep(Time deadline = Time::max(), const std::stop_token& stop = {}) noexcept;
   void wake() noexcept override;
 
  private:
-  enum : std::uint32_t { awake, asleep, woken };
+  enum : std::uint32_t { awake, watching, asleep, woken };
+  bool change(std::uint32_t from, std::uint32_t to) noexcept {
+    return state_.compare_exchange_strong(from, to);
+  }
+  void keep_vigil(Time deadline) noexcept;
   bool sleep_until(Time deadline) noexcept;
 
+  const std::weak_ptr<Vigil> vigil_;
   std::atomic<std::uint32_t> state_{awake};
 };
 

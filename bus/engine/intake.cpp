@@ -1,0 +1,67 @@
+// How what the sockets bring reaches the protocol: on the I/O thread, or on one that has the seat.
+#include "engine/engine.hpp"
+
+namespace towpath::detail {
+
+void Engine::run_io() {
+  const std::shared_ptr<transport::Transport> sockets = look([&] { return transport_; });
+  while (!is_io_over_) {
+    sockets->wait();
+    take_in(*sockets, {});
+  }
+}
+
+// The transport stays until the seat is empty for good.
+void Engine::read_from_lookout(std::unique_lock<std::mutex> seat, bool may_take_in) {
+  if (!transport_->serve_lookout()) return;
+  if (!may_take_in) return transport_->wake();
+  take_in(*transport_, std::move(seat));
+}
+
+void Engine::take_in(transport::Transport& sockets, std::unique_lock<std::mutex> seat) {
+  std::unique_lock intake{intake_};
+  sockets.take(events_);
+  for (const transport::LinkEvent& event : events_) {  // checksums need no step
+    if (event.kind == transport::LinkEvent::Kind::packet) {
+      frames_.push_back(protocol::parse_frame(event.packet));
+    }
+  }
+  const Step step{*this};
+  auto frame = frames_.begin();
+  for (transport::LinkEvent& event : events_) {
+    apply(event, event.kind == transport::LinkEvent::Kind::packet ? &*frame++ : nullptr);
+  }
+  events_.clear();
+  frames_.clear();
+  // Before the step's deferred jobs, which may take long, or close the bus.
+  intake.unlock();
+  if (seat) seat.unlock();
+}
+
+void Engine::apply(transport::LinkEvent& event, const Result<protocol::Frame>* frame) {
+  using Kind = transport::LinkEvent::Kind;
+  switch (event.kind) {
+    case Kind::packet:
+      node_.on_frame(event.link, *frame);
+      break;
+    case Kind::dialled:
+    case Kind::accepted:
+      node_.on_link_up(event.link, event.kind == Kind::dialled, std::move(event.address),
+                       std::move(event.key));
+      break;
+    case Kind::down:
+      node_.on_link_down(event.link);
+      break;
+    case Kind::trouble: {
+      const Error error = event.error.value_or(Errc::unreachable);
+      raise({.kind = error.code() == Errc::unreachable ? Event::Kind::unreachable
+                                                       : Event::Kind::refused,
+             .peer = std::move(event.address),
+             .cause = error.code(),
+             .message = error.message()});
+      break;
+    }
+  }
+}
+
+}  // namespace towpath::detail

@@ -1,0 +1,35 @@
+#include "engine/intake_seat.hpp"
+
+#include "engine/engine.hpp"
+
+namespace towpath::detail {
+
+void IntakeSeat::close() {
+  reserve(1);
+  const std::lock_guard emptied{taken_};
+}
+
+void IntakeSeat::reserve(int change) noexcept {
+  if ((reservations_ += change) == 1) interrupt();
+}
+
+bool IntakeSeat::sit(Time deadline) noexcept {
+  std::shared_ptr<Engine> engine = engine_.lock();
+  if (!engine || engine->is_inherited()) return false;
+  engine->end_gathering();
+  if (deadline != Time::max() && deadline <= Clock::now() + std::chrono::milliseconds{1}) {
+    return false;  // finer than a lookout can wait
+  }
+  std::unique_lock taken{taken_, std::try_to_lock};
+  if (!taken || reservations_ != 0) return false;
+  host_ = std::move(engine);
+  taken.release();
+  return true;
+}
+
+void IntakeSeat::rise() noexcept {
+  const std::shared_ptr<Engine> engine = std::move(host_);
+  engine->read_from_lookout(std::unique_lock{taken_, std::adopt_lock}, reservations_ == 0);
+}
+
+}  // namespace towpath::detail
