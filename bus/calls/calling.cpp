@@ -26,8 +26,8 @@ Calling::Calling(std::shared_ptr<Engine> engine, std::string_view method, Method
 Calling::~Calling() { core_->release(); }
 
 void Calling::call(const Result<Encoded>& request, const Headers* headers, const Wait& wait,
-                   ReplySlot reply) const {
-  core_->call(request, headers, wait, std::move(reply));
+                   ReplySlot reply, std::shared_ptr<MadeCall>& made) const {
+  core_->call(request, headers, wait, std::move(reply), made);
 }
 
 OpenedStreams Calling::open(const Result<Encoded>& request, const Headers* headers,

@@ -52,13 +52,15 @@ Status ClientCore::fill(MadeCall& call, const Result<Encoded>& request, const He
 }
 
 void ClientCore::call(const Result<Encoded>& request, const Headers* headers, const Wait& wait,
-                      ReplySlot reply) {
-  auto call = std::make_shared<MadeCall>();
+                      ReplySlot reply, std::shared_ptr<MadeCall>& made) {
+  auto call = std::make_shared_for_overwrite<MadeCall>();
   if (Status filled = fill(*call, request, headers, wait); !filled) {
     reply.future->fail(std::move(filled).error());
     return;
   }
   call->reply = std::move(reply);
+  call->client = weak_from_this();
+  made = call;
   submit(std::move(call), wait);
 }
 
@@ -77,6 +79,7 @@ OpenedStreams ClientCore::open_streams(const Result<Encoded>& request, const Hea
   }
   call->pipe = {shared, &shared->pipe};
   call->reply = std::move(reply);
+  if (call->reply.future) call->reply.future->on_cancel(canceller(call));
   if (ends.replies) ends.replies->on_drop = canceller(call);
   if (ends.requests) {
     ends.requests->on_drop = [self = shared_from_this(), call] {
@@ -96,23 +99,21 @@ Job ClientCore::canceller(std::shared_ptr<MadeCall> call) {
 }
 
 void ClientCore::submit(std::shared_ptr<MadeCall> call, const Wait& wait) {
-  if (call->reply.future) {
-    call->reply.future->mark_remote();
-    call->reply.future->on_cancel(canceller(call));
-  }
   engine_->expect();
   if (wait.stop_token().stop_possible()) {
     call->on_stop = std::make_unique<std::stop_callback<Job>>(wait.stop_token(), canceller(call));
   }
 
-  const Time now = Clock::now();
   const bool is_small = call->payload.view().size() <= largest_staged_request;
   std::unique_lock staging{staging_};
   const bool is_first = staged_.empty();
-  const bool is_burst = !is_first || unfinished_ >= deep_pipeline ||
-                        (unfinished_ > 0 && now - last_submit_ < burst_gap);
-  const bool may_wait = is_burst && is_small && staged_.size() < most_staged_calls;
-  last_submit_ = now;
+  bool is_burst = !is_first || was_burst_ || unfinished_ >= deep_pipeline;
+  if (!is_burst) {
+    const Time now = Clock::now();
+    is_burst = now - std::exchange(last_start_, now) < burst_gap && unfinished_ > 0;
+  }
+  static const size_t most = getenv("MOST") ? atol(getenv("MOST")) : most_staged_calls;
+  const bool may_wait = is_burst && is_small && staged_.size() + 1 < most;
   ++unfinished_;
   staged_.push_back(std::move(call));
   staging.unlock();
@@ -131,6 +132,7 @@ void ClientCore::collect() {
   {
     const std::lock_guard staging{staging_};
     collected_.swap(staged_);
+    if (!collected_.empty()) was_burst_ = collected_.size() > 1;
   }
   for (std::shared_ptr<protocol::Outcall>& call : collected_) caller_.start(std::move(call));
   collected_.clear();
@@ -141,6 +143,10 @@ void ClientCore::cancel(MadeCall& call) {
   const Engine::Step step{*engine_};
   caller_.cancel(call);
   collect();
+}
+
+void cancel_call(MadeCall& call) noexcept {
+  if (const std::shared_ptr<ClientCore> client = call.client.lock()) client->cancel(call);
 }
 
 // Outcomes
@@ -191,14 +197,15 @@ void ClientCore::resolve(MadeCall& call) const {
   if (!reply.future) return;
   if (!call.outcome) {
     reply.future->fail(call.outcome.error());
-    return;
+  } else {
+    reply.resolve(*reply.future.operator->(), reply_codec_.get(),
+                  {.message = {call.payload.view(), call.payload.owner(), limits_},
+                   .headers = call.headers,
+                   .queue_time = call.queue_time,
+                   .run_time = call.run_time,
+                   .server = call.offer->server});
   }
-  reply.resolve(*reply.future.operator->(), reply_codec_.get(),
-                {.message = {call.payload.view(), call.payload.owner(), limits_},
-                 .headers = call.headers,
-                 .queue_time = call.queue_time,
-                 .run_time = call.run_time,
-                 .server = call.offer->server});
+  call.payload.release();  // the future may keep the call for long
 }
 
 std::optional<Result<MethodType>> ClientCore::server() const {

@@ -13,6 +13,7 @@ namespace towpath::detail {
 /// A call, with what leads to its future.
 class MadeCall final : public protocol::Outcall {
  public:
+  std::weak_ptr<ClientCore> client;
   // Both are given up outside the lock, before the call is.
   ReplySlot reply;
   std::unique_ptr<std::stop_callback<Job>> on_stop;
@@ -33,9 +34,10 @@ class ClientCore final : public Participant,
 
   [[nodiscard]] Engine& engine() const noexcept { return *engine_; }
   void call(const Result<Encoded>& request, const Headers* headers, const Wait& wait,
-            ReplySlot reply);
+            ReplySlot reply, std::shared_ptr<MadeCall>& made);
   OpenedStreams open_streams(const Result<Encoded>& request, const Headers* headers,
                              const Wait& wait, ReplySlot reply);
+  void cancel(MadeCall& call);
   [[nodiscard]] std::optional<Result<MethodType>> server() const;
   [[nodiscard]] const std::shared_ptr<Signal>& servers_changed() const noexcept {
     return servers_changed_;
@@ -55,7 +57,6 @@ class ClientCore final : public Participant,
               const Wait& wait) const;
   void submit(std::shared_ptr<MadeCall> call, const Wait& wait);
   [[nodiscard]] Job canceller(std::shared_ptr<MadeCall> call);
-  void cancel(MadeCall& call);
   void deliver(const Calls& calls) const;
   void resolve(MadeCall& call) const;
 
@@ -74,10 +75,11 @@ class ClientCore final : public Participant,
   const DecodeLimits limits_;
   const std::shared_ptr<Signal> servers_changed_ = std::make_shared<Signal>();
 
-  std::mutex staging_;  // inside the engine's lock; guards these three
+  std::mutex staging_;  // inside the engine's lock; guards these four
   Calls staged_;
   std::size_t unfinished_ = 0;
-  Time last_submit_;
+  Time last_start_;  // of a burst
+  bool was_burst_ = false;
 
   // Under the engine's lock.
   protocol::Caller caller_;

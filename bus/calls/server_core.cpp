@@ -4,6 +4,9 @@
 namespace towpath::detail {
 namespace {
 
+/// The allocator is slow for blocks that come and go by the hundred.
+constexpr std::size_t most_spare_calls = 512;
+
 std::size_t concurrency_of(const ServerOptions& options,
                            const std::optional<AnyExecutor>& executor) {
   if (options.run_inline) return 1;
@@ -42,12 +45,25 @@ MethodStats ServerCore::stats() const {
 void ServerCore::add_stats(Stats& stats) const { stats.methods.push_back(callee_.stats()); }
 
 std::shared_ptr<protocol::Incall> ServerCore::make_call() {
-  auto call = std::make_shared<ServedCall>();
+  if (!spare_.empty()) {
+    std::shared_ptr<protocol::Incall> call = std::move(spare_.back());
+    spare_.pop_back();
+    return call;
+  }
+  auto call = std::make_shared_for_overwrite<ServedCall>();
   if (has_stream_) {
     call->shared_pipe = std::make_shared<SharedPipe>(*engine_, window_bytes_);
     call->pipe = {call->shared_pipe, &call->shared_pipe->pipe};
   }
   return call;
+}
+
+void ServerCore::recycle(const std::shared_ptr<protocol::Incall>& call) {
+  if (has_stream_ || spare_.size() == most_spare_calls || call.use_count() != 1) return;
+  spare_.push_back(call);  // a copy, whose count orders this after the last use elsewhere
+  auto* const served = static_cast<ServedCall*>(call.get());
+  std::destroy_at(served);
+  ::new (served) ServedCall;
 }
 
 void ServerCore::on_call(std::shared_ptr<protocol::Incall> call) {

@@ -84,6 +84,7 @@ class ServerCore final : public Participant,
   std::shared_ptr<protocol::Incall> make_call() override;
   void on_call(std::shared_ptr<protocol::Incall> call) override;
   void on_dropped(const std::shared_ptr<protocol::Incall>& call) override;
+  void recycle(const std::shared_ptr<protocol::Incall>& call);
   void stop(const std::shared_ptr<protocol::Incall>& call);
   void dispatch();
   void collect();
@@ -120,6 +121,7 @@ class ServerCore final : public Participant,
   protocol::Timer sweep_;
   Calls arrived_;
   Calls collected_;
+  Calls spare_;
   bool has_left_ = false;
 };
 

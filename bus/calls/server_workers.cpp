@@ -205,7 +205,10 @@ void ServerCore::collect() {
     collected_.swap(answers_);
     is_step_coming_ = false;
   }
-  for (const std::shared_ptr<protocol::Incall>& call : collected_) callee_.finish(call);
+  for (const std::shared_ptr<protocol::Incall>& call : collected_) {
+    callee_.finish(call);
+    recycle(call);
+  }
   collected_.clear();
   check_progress();
 }

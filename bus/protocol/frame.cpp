@@ -13,8 +13,6 @@ constexpr std::size_t checked_from = 16;
 constexpr std::uint8_t flag_wants_ack = 1;
 constexpr std::uint8_t flag_body_follows = 1;
 
-/// Below this, a copy costs less than a second part.
-constexpr std::size_t smallest_second_part = std::size_t{8} << 10;
 constexpr std::size_t full_head_bytes = std::size_t{48} << 10;
 
 std::uint64_t frame_checksum(ByteView head, ByteView body) {
@@ -81,7 +79,7 @@ void FrameWriter::add(const Message& message) {
   store<std::uint16_t>(at + 2, static_cast<std::uint16_t>(head_size));
   store<std::uint32_t>(at + 4, static_cast<std::uint32_t>(message.body.size()));
   at += message_header_bytes;
-  std::ranges::copy(message.extra, std::copy_n(message.fixed.data(), message.fixed_size, at));
+  std::ranges::copy(message.extra, copy_short({message.fixed.data(), message.fixed_size}, at));
   if (body_follows) {
     body_ = message.body;
   } else {
@@ -99,7 +97,7 @@ Packet FrameWriter::finish(const FrameHeader& header) {
   return packet;
 }
 
-Result<Incoming> FrameReader::next() {
+Status FrameReader::next(Incoming& message) {
   const SharedBytes& content = frame_->content;
   const std::size_t left = content.size() - offset_;
   if (left < message_header_bytes) return violation("a frame ends inside a message's header");
@@ -114,12 +112,16 @@ Result<Incoming> FrameReader::next() {
     return violation("a message's size disagrees with its frame's");
   }
 
-  Incoming message{static_cast<MessageKind>(at[0]),
-                   {at + message_header_bytes, head_size},
-                   body_follows ? frame_->body : content.slice(offset_ + body_at, body_size),
-                   body_follows ? body_size : content.size()};
+  message.kind = static_cast<MessageKind>(at[0]);
+  message.head = {at + message_header_bytes, head_size};
+  if (body_follows) {
+    message.body = frame_->body;
+  } else {
+    message.body.assign(content.owner(), {at + body_at, body_size});
+  }
+  message.pinned_bytes = body_follows ? body_size : content.size();
   offset_ += size;
-  return message;
+  return {};
 }
 
 }  // namespace towpath::protocol

@@ -14,6 +14,8 @@ namespace towpath::protocol {
 
 inline constexpr std::size_t frame_header_bytes = 40;
 inline constexpr std::size_t message_header_bytes = 8;
+/// Below this, a copy of a body costs less than a second part.
+inline constexpr std::size_t smallest_second_part = std::size_t{8} << 10;
 
 enum class FrameType : std::uint8_t { hello = 1, reset = 2, session = 3 };
 
@@ -101,7 +103,8 @@ class FrameReader {
  public:
   explicit FrameReader(const Frame& frame) noexcept : frame_{&frame} {}
   [[nodiscard]] bool is_done() const noexcept { return offset_ == frame_->content.size(); }
-  Result<Incoming> next();
+  /// Reusing `message` spares counting references to the frame.
+  Status next(Incoming& message);
 
  private:
   const Frame* frame_;

@@ -90,6 +90,7 @@ void Lanes::write(Lane& lane, bool is_control, FrameWriter& frame) {
 }
 
 std::size_t Lanes::bytes_in(LaneId id) const {
+  if (turns_.empty()) return 0;
   const auto lane = lanes_.find(id);
   return lane == lanes_.end() ? 0 : lane->second.bytes;
 }

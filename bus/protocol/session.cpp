@@ -48,6 +48,17 @@ void Session::send(LaneId lane, Message message) {
   mark_dirty();
 }
 
+bool Session::send_copy(const Message& message) {
+  if (message.body.size() >= smallest_second_part || !lanes_.is_empty() || !control_.is_empty() ||
+      unacked_bytes_ >= window_bytes || is_halted_) {
+    return false;
+  }
+  frame_.add(message);
+  if (frame_.is_full()) emit_frame();
+  mark_dirty();
+  return true;
+}
+
 ControlWriter& Session::control() {
   if (control_.is_full()) lanes_.push(control_lane, control_.finish());
   mark_dirty();
@@ -239,10 +250,10 @@ Status Session::receive(LinkId link, const Frame& frame) {
     owes_ack_ = true;
     mark_dirty();
   }
+  Incoming message;
   for (FrameReader reader{frame}; !reader.is_done() && !peer_said_goodbye_;) {
-    const Result<Incoming> message = reader.next();
-    if (!message) return message.error();
-    if (Status delivered = deliver(*message); !delivered) {
+    if (Status read = reader.next(message); !read) return read;
+    if (Status delivered = deliver(message); !delivered) {
       return violation(delivered.error().message());
     }
   }

@@ -47,6 +47,9 @@ class Session {
   [[nodiscard]] bool has_room(LaneId lane) const;
   [[nodiscard]] std::size_t bytes_in(LaneId lane) const { return lanes_.bytes_in(lane); }
   void send(LaneId lane, Message message);
+  /// Copies a small message straight into the next frame, if nothing is ahead of it in any lane.
+  /// Operations that the step adds later then follow it.
+  [[nodiscard]] bool send_copy(const Message& message);
   /// Drops what `lane` has not begun to send. It is not used again.
   void discard(LaneId lane) { lanes_.discard(lane); }
   /// Operations added here leave at the end of the step, ahead of all lanes.

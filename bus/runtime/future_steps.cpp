@@ -103,6 +103,7 @@ void FutureCore::cancel() noexcept {
 
     stop.request_stop();
     if (callback) callback();
+    next->on_cancelled();
     if (is_on_offer(step) && !has_inputs) next->discard_step(step, Errc::cancelled);
   }
 }

@@ -35,7 +35,8 @@ TEST(CallWire, ARequest) {
             "04001d0002000000 0700000000000000 00ca9a3b00000000 0200000000000000 "
             "010001006b000000 6869000000000000");
   ByteView headers;
-  const Incoming message = FrameReader{frame}.next().value();
+  Incoming message;
+  FrameReader{frame}.next(message).or_throw();
   const RequestHead head = parse_request(message, 2, headers).value();
   EXPECT_EQ(std::tuple(head.call, head.remaining, head.method, headers.size()),
             std::tuple(7U, Duration{1s}, 2U, 5U));

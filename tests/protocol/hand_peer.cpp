@@ -114,7 +114,11 @@ void HandPeer::read() {
     }
     if (frame.header.sequence != received_ + 1) continue;
     ++received_;
-    for (FrameReader reader{frame}; !reader.is_done();) take(reader.next().value());
+    Incoming message;
+    for (FrameReader reader{frame}; !reader.is_done();) {
+      reader.next(message).or_throw();
+      take(message);
+    }
   }
 }
 

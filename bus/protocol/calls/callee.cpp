@@ -66,7 +66,7 @@ void Callee::on_request(Visitor& visitor, const RequestHead& head, ByteView head
 
   std::shared_ptr<Incall> call = owner_.make_call();
   call->request.assign(message);
-  call->headers = SharedBytes::copy_of(headers);
+  if (!headers.empty()) call->headers = SharedBytes::copy_of(headers);
   call->arrived = service_.node().now();
   call->deadline = detail::later(call->arrived, head.remaining);
   call->peer = visitor.peer;
@@ -79,7 +79,7 @@ void Callee::on_request(Visitor& visitor, const RequestHead& head, ByteView head
   ++awaited_;
   pending_bytes_ += cost;
   deadlines_.set(*call, call->deadline);
-  visitor.calls.emplace(head.call, call);
+  visitor.calls.add(call);
   owner_.on_call(std::move(call));
 }
 
@@ -91,35 +91,36 @@ void Callee::finish(const std::shared_ptr<Incall>& call) {
     return;
   }
   ReplyHead head{call->id_, call->queue_time, call->run_time, reported_load(), call->ending};
-  SharedBytes body = call->reply.share(call);
   if (head.ending == Ending::replied) {
-    if (Status fits = check_size("reply", body.size(), call->peer->max_message_bytes); !fits) {
+    const std::size_t size = call->reply.view().size();
+    if (Status fits = check_size("reply", size, call->peer->max_message_bytes); !fits) {
+      const SharedBytes body = error_body(fits.error());
       head.ending = Ending::failed;
-      body = error_body(fits.error());
+      call->reply.assign(body, &body);
     }
   }
   ++(head.ending == Ending::replied ? answered_ : failed_);
-  send_reply(*call, head, std::move(call->reply_headers), std::move(body));
+  Message reply =
+      reply_message(head, std::move(call->reply_headers), {nullptr, call->reply.view()});
+  if (call->pipe || !call->visitor_->session->send_copy(reply)) {
+    reply.body = call->reply.share(call);
+    send_reply(*call, std::move(reply));
+  }
   if (call->pipe) call->pipe->end(Error{Errc::cancelled, "the call has been answered"});
   release(*call);
 }
 
-void Callee::send_reply(Incall& call, const ReplyHead& head, SharedBytes headers,
-                        SharedBytes body) {
+void Callee::send_reply(Incall& call, Message reply) {
   const Visitor& visitor = *call.visitor_;
-  LaneId lane = body.size() > largest_quick_reply ? visitor.bulk_lane : visitor.quick_lane;
+  LaneId lane = reply.body.size() > largest_quick_reply ? visitor.bulk_lane : visitor.quick_lane;
   if (call.pipe) lane = call.pipe->flush();
-  visitor.session->send(lane, reply_message(head, std::move(headers), std::move(body)));
+  visitor.session->send(lane, std::move(reply));
 }
 
 std::shared_ptr<Incall> Callee::release(Incall& call) {
   --awaited_;
   deadlines_.remove(call);
-  auto& calls = std::exchange(call.visitor_, nullptr)->calls;
-  const auto entry = calls.find(call.id_);
-  std::shared_ptr<Incall> released = std::move(entry->second);
-  calls.erase(entry);
-  return released;
+  return std::exchange(call.visitor_, nullptr)->calls.remove(call);
 }
 
 void Callee::drop(Incall& call, Errc why) {
@@ -142,7 +143,8 @@ void Callee::close() {
     const Error why{Errc::peer_lost,
                     fmt::format("{} closed before it answered; the call of {} may have run",
                                 service_.node().config().name, method_)};
-    send_reply(*call, {.call = call->id_, .ending = Ending::failed}, {}, error_body(why));
+    send_reply(*call,
+               reply_message({.call = call->id_, .ending = Ending::failed}, {}, error_body(why)));
     drop(*call, Errc::cancelled);
   }
   deadlines_.stop();

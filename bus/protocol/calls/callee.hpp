@@ -7,6 +7,7 @@
 #include <towpath/bus/stats.hpp>
 #include <vector>
 
+#include "protocol/calls/call_table.hpp"
 #include "protocol/calls/deadlines.hpp"
 #include "protocol/calls/pipe.hpp"
 
@@ -41,8 +42,10 @@ class Incall : public Timed {
  private:
   friend class Callee;
   friend class Callees;
+  friend class CallTable<Incall>;
 
   CallId id_ = 0;
+  std::shared_ptr<Incall> next_in_table_;
   Callee* callee_ = nullptr;
   Visitor* visitor_ = nullptr;  // null once no reply is wanted
 };
@@ -92,7 +95,7 @@ class Callee {
 
  private:
   [[nodiscard]] std::uint32_t reported_load() const noexcept;
-  void send_reply(Incall& call, const ReplyHead& head, SharedBytes headers, SharedBytes body);
+  static void send_reply(Incall& call, Message reply);
   std::shared_ptr<Incall> release(Incall& call);
 
   Callees& service_;

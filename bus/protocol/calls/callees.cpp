@@ -26,11 +26,10 @@ void Callees::remove(std::uint32_t number) {
 }
 
 std::vector<std::shared_ptr<Incall>> Callees::calls_of(const Callee& callee) const {
+  const auto is_its = [&](const Incall& call) { return call.callee_ == &callee; };
   std::vector<std::shared_ptr<Incall>> calls;
   for (const auto& [epoch, visitor] : visitors_) {
-    for (const auto& [id, call] : visitor.calls) {
-      if (call->callee_ == &callee) calls.push_back(call);
-    }
+    std::ranges::move(visitor.calls.select(is_its), std::back_inserter(calls));
   }
   return calls;
 }
@@ -40,16 +39,14 @@ void Callees::on_start(Session& session) {
                                              .peer = std::make_shared<const Peer>(session.peer()),
                                              .quick_lane = session.new_lane(),
                                              .bulk_lane = session.new_lane(),
-                                             .refusal_lane = session.new_lane(),
-                                             .calls = decltype(Visitor::calls){&memory_}});
+                                             .refusal_lane = session.new_lane()});
   for (const auto& [number, callee] : callees_) callee->announce(session);
 }
 
 void Callees::on_end(Session& session, const Error& why) {
-  const auto& calls = visitors_.at(session.epoch()).calls;
-  while (!calls.empty()) {
-    Incall& call = *calls.begin()->second;
-    call.callee_->drop(call, why.code() == Errc::closed ? Errc::cancelled : Errc::peer_lost);
+  const auto is_any = [](const Incall& /*call*/) { return true; };
+  for (const auto& call : visitors_.at(session.epoch()).calls.select(is_any)) {
+    call->callee_->drop(*call, why.code() == Errc::closed ? Errc::cancelled : Errc::peer_lost);
   }
   visitors_.erase(session.epoch());
 }
@@ -88,7 +85,7 @@ Status Callees::on_request(Visitor& visitor, const Incoming& message) {
   if (callee == callees_.end()) return {};  // the Withdraw on its way sends the call elsewhere
 
   CallId& last = visitor.last_calls[head->method];
-  if (head->call <= last || visitor.calls.contains(head->call)) {
+  if (head->call <= last || visitor.calls.find(head->call) != nullptr) {
     return violation("it numbered a call out of turn");
   }
   if (visitor.session->bytes_in(visitor.refusal_lane) > max_control_bytes) {
@@ -102,9 +99,9 @@ Status Callees::on_request(Visitor& visitor, const Incoming& message) {
 Status Callees::on_note(Visitor& visitor, const Incoming& message) {
   const Result<NoteHead> note = parse_note(message, node_.config().max_message_bytes);
   if (!note) return note.error();
-  const auto entry = visitor.calls.find(note->call);
-  if (note->is_from_server || entry == visitor.calls.end()) return {};
-  Incall& call = *entry->second;
+  Incall* const found = visitor.calls.find(note->call);
+  if (note->is_from_server || found == nullptr) return {};
+  Incall& call = *found;
   if (note->kind != NoteHead::Kind::cancel) {
     return call.pipe ? call.pipe->on_note(*note, message) : Status{};
   }

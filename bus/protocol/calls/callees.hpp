@@ -2,8 +2,6 @@
 
 #include <map>
 #include <memory>
-#include <memory_resource>
-#include <unordered_map>
 #include <vector>
 
 #include "protocol/calls/callee.hpp"
@@ -19,7 +17,7 @@ struct Visitor {
   LaneId bulk_lane;
   LaneId refusal_lane;
   /// Those that await a reply.
-  std::pmr::unordered_map<CallId, std::shared_ptr<Incall>> calls;
+  CallTable<Incall> calls = {};
   /// The last request read, by the method's number.
   std::map<std::uint32_t, CallId> last_calls = {};
 };
@@ -49,7 +47,6 @@ class Callees final : public Service {
   Status on_note(Visitor& visitor, const Incoming& message);
 
   Node& node_;
-  std::pmr::unsynchronized_pool_resource memory_;
   std::map<std::uint32_t, Visitor> visitors_;  // by epoch
   std::map<std::uint32_t, Callee*> callees_;
   std::uint32_t last_number_ = 0;

@@ -91,11 +91,13 @@ std::optional<Result<std::shared_ptr<const Offer>>> Caller::server() const {
 }
 
 const std::shared_ptr<Offer>* Caller::least_loaded() const {
+  const auto has_room = [](const auto& offer) { return offer->session->has_room(offer->lane); };
+  if (servers_.size() == 1) return has_room(servers_[0]) ? servers_.data() : nullptr;
   const Time now = service_.node().now();
   const std::shared_ptr<Offer>* best = nullptr;
   std::pair<double, CallId> lowest;
   for (const std::shared_ptr<Offer>& offer : servers_) {
-    if (!offer->session->has_room(offer->lane)) continue;
+    if (!has_room(offer)) continue;
     const double others = now - offer->others_seen < load_lifetime ? offer->others : 0;
     // Among equals, the one that has gone longest without a call.
     const std::pair load{(offer->ours + others) / offer->workers, offer->last_call};
@@ -172,8 +174,12 @@ void Caller::send(std::shared_ptr<Outcall> call, const std::shared_ptr<Offer>& o
       .remaining = call->deadline == Time::max() ? Duration::max() : call->deadline - now,
       .method = offer->number,
       .credit = call->pipe ? call->pipe->open_to_server(session, call->id_) : 0};
-  session.send(offer->lane, request_message(head, call->headers, call->payload.share(call)));
-  service_.track(std::move(call));
+  Message message = request_message(head, call->headers, {nullptr, call->payload.view()});
+  if (!session.send_copy(message)) {
+    message.body = call->payload.share(call);
+    session.send(offer->lane, std::move(message));
+  }
+  service_.sent().add(std::move(call));
 }
 
 void Caller::enqueue(std::shared_ptr<Outcall> call, Outcall::Stage stage) {
@@ -187,7 +193,7 @@ std::shared_ptr<Outcall> Caller::take(Outcall& call) {
   if (call.stage_ == Outcall::Stage::sent) {
     --call.offer->ours;
     if (call.pipe) call.pipe->detach();
-    return service_.untrack(call.id_);
+    return service_.sent().remove(call);
   }
   std::shared_ptr<Outcall> taken = std::move(*call.place_);
   (call.stage_ == Outcall::Stage::waiting ? waiting_ : resting_).erase(call.place_);
@@ -214,7 +220,7 @@ void Caller::on_reply(Outcall& call, const ReplyHead& head, ByteView headers,
   switch (head.ending) {
     case Ending::replied:
       call.payload.assign(message);
-      call.headers = SharedBytes::copy_of(headers);
+      call.headers = headers.empty() ? SharedBytes{} : SharedBytes::copy_of(headers);
       call.queue_time = head.queue_time;
       call.run_time = head.run_time;
       return finish(take(call), {});
@@ -287,9 +293,8 @@ void Caller::fail_all(const Error& why) {
   while (!waiting_.empty()) give_up(*waiting_.front(), why);
   while (!resting_.empty()) give_up(*resting_.front(), why);
   if (open_calls_ == 0) return;
-  for (Outcall* call : service_.sent([&](const Outcall& one) { return one.caller_ == this; })) {
-    give_up(*call, why);
-  }
+  const auto is_ours = [&](const Outcall& call) { return call.caller_ == this; };
+  for (const auto& call : service_.sent().select(is_ours)) give_up(*call, why);
 }
 
 void Caller::close() {

@@ -7,6 +7,7 @@
 #include <towpath/bus/calls/options.hpp>
 #include <vector>
 
+#include "protocol/calls/call_table.hpp"
 #include "protocol/calls/deadlines.hpp"
 #include "protocol/calls/pipe.hpp"
 
@@ -54,11 +55,13 @@ class Outcall : public Timed {
  private:
   friend class Caller;
   friend class Callers;
+  friend class CallTable<Outcall>;
   enum class Stage : std::uint8_t { fresh, cancelled_early, waiting, resting, sent, finished };
 
   Stage stage_ = Stage::fresh;
   std::uint32_t attempts_ = 0;
   CallId id_ = 0;
+  std::shared_ptr<Outcall> next_in_table_;
   Caller* caller_ = nullptr;
   std::size_t cost_ = 0;
   std::list<std::shared_ptr<Outcall>>::iterator place_;  // while waiting or resting

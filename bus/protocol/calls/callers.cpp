@@ -43,31 +43,9 @@ Error Callers::report_misfit(const Offer& offer, const Error& why) {
   return {Errc::type_mismatch, std::move(message)};
 }
 
-void Callers::track(std::shared_ptr<Outcall> call) {
-  const CallId id = call->id_;
-  sent_.emplace(id, std::move(call));
-}
-
-std::shared_ptr<Outcall> Callers::untrack(CallId id) {
-  const auto entry = sent_.find(id);
-  std::shared_ptr<Outcall> call = std::move(entry->second);
-  sent_.erase(entry);
-  return call;
-}
-
-std::vector<Outcall*> Callers::sent(Function<bool(const Outcall&)> is_wanted) const {
-  std::vector<Outcall*> calls;
-  for (const auto& [id, call] : sent_) {
-    if (is_wanted(*call)) calls.push_back(call.get());
-  }
-  std::ranges::sort(calls, {}, &Outcall::id_);
-  return calls;
-}
-
 Outcall* Callers::find(const Session& session, CallId id) const {
-  const auto entry = sent_.find(id);
-  const bool is_there = entry != sent_.end() && entry->second->offer->session == &session;
-  return is_there ? entry->second.get() : nullptr;
+  Outcall* const call = sent_.find(id);
+  return call != nullptr && call->offer->session == &session ? call : nullptr;
 }
 
 void Callers::await_room(Caller& caller) { stalled_.push_back(&caller); }
@@ -82,7 +60,7 @@ void Callers::on_end(Session& session, const Error& why) {
   const auto ended = offers_.extract(session.epoch());
   for (const auto& [number, offer] : ended.mapped()) forget(*offer);
   const auto was_there = [&](const Outcall& call) { return call.offer->session == &session; };
-  for (Outcall* call : sent(was_there)) call->caller_->on_lost(*call, why);
+  for (const auto& call : sent_.select(was_there)) call->caller_->on_lost(*call, why);
 }
 
 void Callers::forget(const Offer& offer) {
@@ -133,7 +111,7 @@ void Callers::on_withdraw(Session& session, const wire::Withdraw& withdraw) {
   const auto came_late = [&](const Outcall& call) {
     return call.offer == offer && call.id_ > withdraw.last_call();
   };
-  for (Outcall* call : sent(came_late)) call->caller_->on_declined(*call);
+  for (const auto& call : sent_.select(came_late)) call->caller_->on_declined(*call);
 }
 
 Status Callers::on_message(Session& session, const Incoming& message) {

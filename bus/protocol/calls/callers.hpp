@@ -2,9 +2,7 @@
 
 #include <map>
 #include <memory>
-#include <memory_resource>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "protocol/calls/caller.hpp"
@@ -34,10 +32,8 @@ class Callers final : public Service {
   Error report_misfit(const Offer& offer, const Error& why);
 
   [[nodiscard]] CallId next_id() noexcept { return ++last_id_; }
-  void track(std::shared_ptr<Outcall> call);
-  std::shared_ptr<Outcall> untrack(CallId id);
-  /// The calls at servers that `is_wanted` picks, in the order sent.
-  [[nodiscard]] std::vector<Outcall*> sent(Function<bool(const Outcall&)> is_wanted) const;
+  /// The calls that are at servers.
+  [[nodiscard]] CallTable<Outcall>& sent() noexcept { return sent_; }
   /// Has `on_room` called once, when a session may take more.
   void await_room(Caller& caller);
 
@@ -55,8 +51,7 @@ class Callers final : public Service {
   std::multimap<std::string, Caller*> callers_;
   std::vector<Caller*> stalled_;
 
-  std::pmr::unsynchronized_pool_resource memory_;
-  std::pmr::unordered_map<CallId, std::shared_ptr<Outcall>> sent_{&memory_};
+  CallTable<Outcall> sent_;
   CallId last_id_ = 0;
 };
 

@@ -5,17 +5,22 @@ namespace towpath::protocol {
 void Deadlines::set(Timed& entry, Time due) {
   remove(entry);
   if (due == Time::max()) return;
-  heap_.emplace_back();
-  settle(heap_.size() - 1, {due, &entry});
+  entry.place_ = unsorted_.size();
+  entry.is_in_heap_ = false;
+  unsorted_.push_back({due, &entry});
   timer_.at(due);
 }
 
 void Deadlines::remove(Timed& entry) noexcept {
   const std::size_t place = std::exchange(entry.place_, Timed::nowhere);
   if (place == Timed::nowhere) return;
-  const Slot last = heap_.back();
-  heap_.pop_back();
-  if (place < heap_.size()) settle(place, last);
+  std::vector<Slot>& slots = entry.is_in_heap_ ? heap_ : unsorted_;
+  const Slot last = slots.back();
+  slots.pop_back();
+  if (place == slots.size()) return;
+  if (entry.is_in_heap_) return settle(place, last);
+  slots[place] = last;
+  last.entry->place_ = place;
 }
 
 void Deadlines::settle(std::size_t place, Slot slot) noexcept {
@@ -35,6 +40,12 @@ void Deadlines::settle(std::size_t place, Slot slot) noexcept {
 }
 
 void Deadlines::run() {
+  for (const Slot slot : unsorted_) {
+    slot.entry->is_in_heap_ = true;
+    heap_.emplace_back();
+    settle(heap_.size() - 1, slot);
+  }
+  unsorted_.clear();
   while (!heap_.empty() && heap_.front().due <= timers_.now()) {
     Timed& entry = *heap_.front().entry;
     remove(entry);

@@ -13,10 +13,11 @@ class Timed {
   friend class Deadlines;
   static constexpr std::size_t nowhere = std::numeric_limits<std::size_t>::max();
   std::size_t place_ = nowhere;
+  bool is_in_heap_ = false;
 };
 
 /// Many times behind one timer. Most calls end long before theirs, so an entry allocates nothing,
-/// and removing one leaves the timer set: moving it for each call would wake the I/O thread.
+/// is not sorted until the timer has run, and leaves the timer set when it is removed.
 class Deadlines {
  public:
   /// `on_due` gets an entry that has been removed.
@@ -41,6 +42,7 @@ class Deadlines {
   Timers& timers_;
   Function<void(Timed&)> on_due_;
   Timer timer_;
+  std::vector<Slot> unsorted_;
   std::vector<Slot> heap_;
 };
 

@@ -31,6 +31,8 @@ class Payload {
   /// `shared`, if given, holds the same bytes.
   void assign(ByteView bytes, const SharedBytes* shared);
   void assign(const Incoming& message);
+  /// Frees a large one. What `share` gave stays good.
+  void release() noexcept { large_ = {}; }
 
   [[nodiscard]] ByteView view() const noexcept {
     return large_.empty() ? ByteView{small_.data(), small_size_} : large_.view();

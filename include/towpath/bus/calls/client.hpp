@@ -96,7 +96,7 @@ class Client {
       return {detail::Access::make<Requests>(std::move(ends.requests), request_codec_),
               detail::Access::make<Outcome>(std::move(ends.replies), *reply_codec_)};
     } else {
-      Outcome reply = detail::adopt(new detail::FutureState<Held<OneReply>>);
+      Outcome reply = detail::adopt(new detail::ReplyState<Held<OneReply>>);
       detail::OpenedStreams ends = calling_->open(detail::Encoded{}, &headers, wait, slot(reply));
       return {detail::Access::make<Requests>(std::move(ends.requests), request_codec_),
               std::move(reply)};
@@ -133,8 +133,9 @@ class Client {
       return detail::Access::make<R>(calling_->open(encoded, headers, wait, {}).replies,
                                      *reply_codec_);
     } else {
-      R future = detail::adopt(new detail::FutureState<typename R::value_type>);
-      calling_->call(encoded, headers, wait, slot(future));
+      auto* const state = new detail::ReplyState<typename R::value_type>;
+      R future = detail::adopt(state);
+      calling_->call(encoded, headers, wait, slot(future), state->call);
       return future;
     }
   }

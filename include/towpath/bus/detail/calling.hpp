@@ -13,6 +13,7 @@ namespace towpath::detail {
 
 class ClientCore;
 class Engine;
+class MadeCall;
 
 template <typename Request, typename Reply, Codec RequestCodec, Codec ReplyCodec>
 [[nodiscard]] MethodType method_type(const RequestCodec& request, const ReplyCodec& reply) {
@@ -44,6 +45,23 @@ struct ArrivedReply {
 
 [[nodiscard]] Headers read_headers(const SharedBytes& block);
 
+void cancel_call(MadeCall& call) noexcept;
+
+/// The future of a call's one reply. It shares the call, so that a cancel needs no callback.
+template <typename T>
+class ReplyState final : public FutureState<T> {
+ public:
+  ReplyState() noexcept { this->start_with(FutureCore::is_remote); }
+
+  /// Set, if at all, before anyone can cancel.
+  std::shared_ptr<MadeCall> call;
+
+ private:
+  void on_cancelled() noexcept override {
+    if (call) cancel_call(*call);
+  }
+};
+
 /// Where a call's one reply goes. `resolve` gets the client's reply codec.
 struct ReplySlot {
   FutureRef future = {};
@@ -68,7 +86,7 @@ class Calling {
 
   /// `headers` may be null. A failed `request` becomes the call's outcome.
   void call(const Result<Encoded>& request, const Headers* headers, const Wait& wait,
-            ReplySlot reply) const;
+            ReplySlot reply, std::shared_ptr<MadeCall>& made) const;
   /// `reply` is empty if the replies are a stream.
   [[nodiscard]] OpenedStreams open(const Result<Encoded>& request, const Headers* headers,
                                    const Wait& wait, ReplySlot reply) const;

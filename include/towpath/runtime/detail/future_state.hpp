@@ -76,8 +76,6 @@ class FutureCore {
   void bind(std::thread thread);
   void record_times();
   void mark_started();
-  /// The result comes through a bus, whose sockets a waiter may read itself.
-  void mark_remote() noexcept { set(is_remote); }
   [[nodiscard]] FutureTimes times();
 
   /// Offers a step and queues it. Waits for room in the queue if `room` is given.
@@ -101,10 +99,12 @@ class FutureCore {
     has_thread = 64,
     has_hook = 128,
     is_timed = 256,
-    is_remote = 512,
+    is_remote = 512,  // the result comes through a bus, whose sockets a waiter may read itself
   };
 
   virtual ~FutureCore();
+  /// Only while no other thread knows of this future.
+  void start_with(Flag flag) noexcept { flags_.store(flag, std::memory_order_relaxed); }
   [[nodiscard]] bool has(Flag flag) const noexcept { return (flags_.load() & flag) != 0; }
   /// True for the first caller.
   bool set(Flag flag) noexcept { return (flags_.fetch_or(flag) & flag) == 0; }
@@ -116,6 +116,8 @@ class FutureCore {
 
   /// Where the cancel callback is kept, under the mutex. Null if there is none and not `needed`.
   virtual Job* cancel_callback(bool needed);
+  /// Told of the first cancel, outside the mutex.
+  virtual void on_cancelled() noexcept {}
   /// Runs a step.
   virtual void execute() noexcept {}
   /// Destroys the work instead of running it, then fails.
