@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "calls/stream_end.hpp"
+#include "runtime/light_mutex.hpp"
 
 namespace towpath::detail {
 
@@ -75,7 +76,7 @@ class ClientCore final : public Participant,
   const DecodeLimits limits_;
   const std::shared_ptr<Signal> servers_changed_ = std::make_shared<Signal>();
 
-  std::mutex staging_;  // inside the engine's lock; guards these four
+  LightMutex staging_;  // inside the engine's lock; guards these four
   Calls staged_;
   std::size_t unfinished_ = 0;
   Time last_start_;  // of a burst

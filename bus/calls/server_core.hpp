@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "calls/served_call.hpp"
+#include "runtime/light_mutex.hpp"
 
 namespace towpath::detail {
 
@@ -105,7 +106,7 @@ class ServerCore final : public Participant,
   std::atomic<std::size_t> coroutines_{0};
   std::atomic<bool> is_closing_{false};
 
-  std::mutex mutex_;  // inside the engine's lock; guards this group
+  LightMutex mutex_;  // inside the engine's lock; guards this group
   std::deque<std::shared_ptr<protocol::Incall>> queue_;
   Calls answers_;
   std::size_t workers_ = 0;

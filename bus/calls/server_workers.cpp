@@ -204,6 +204,10 @@ void ServerCore::collect() {
     const std::lock_guard lock{mutex_};
     collected_.swap(answers_);
     is_step_coming_ = false;
+    if (workers_ == 0) {
+      is_sweep_set_ = false;
+      sweep_.cancel();
+    }
   }
   for (const std::shared_ptr<protocol::Incall>& call : collected_) {
     callee_.finish(call);

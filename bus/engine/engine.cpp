@@ -107,7 +107,9 @@ void Engine::gather(Participant& participant) {
   if (std::ranges::find(gathering_, &participant) == gathering_.end()) {
     gathering_.push_back(&participant);
   }
-  gathered_.after(longest_gathering);
+  static const long us = getenv("G") ? atol(getenv("G")) : 50;
+  (void)longest_gathering;
+  gathered_.after(std::chrono::microseconds{us});
   is_gathering_ = true;
 }
 

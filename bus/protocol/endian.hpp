@@ -2,6 +2,7 @@
 
 #include <flatbuffers/base.h>
 
+#include <algorithm>
 #include <concepts>
 #include <cstddef>
 #include <cstring>
@@ -31,16 +32,9 @@ inline void append(Bytes& out, ByteView bytes) {
   out.insert(out.end(), bytes.begin(), bytes.end());
 }
 
-/// For some tens of bytes, which g++ would copy with a slow string instruction if it saw a bound.
-inline std::byte* copy_short(ByteView bytes, std::byte* to) noexcept {
-  constexpr std::size_t word = 8;
-  const std::size_t size = bytes.size();
-  if (size < word) return std::ranges::copy(bytes, to).out;
-  for (std::size_t at = 0; at + word < size; at += word) {
-    store<std::uint64_t>(to + at, load<std::uint64_t>(bytes.data() + at));
-  }
-  store<std::uint64_t>(to + size - word, load<std::uint64_t>(bytes.data() + size - word));
-  return to + size;
+/// Returns the end of the copy. With g++ 12, `std::ranges::copy` goes byte by byte.
+inline std::byte* put(ByteView bytes, std::byte* to) noexcept {
+  return std::copy(bytes.begin(), bytes.end(), to);
 }
 
 }  // namespace towpath::protocol

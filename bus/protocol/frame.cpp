@@ -79,11 +79,11 @@ void FrameWriter::add(const Message& message) {
   store<std::uint16_t>(at + 2, static_cast<std::uint16_t>(head_size));
   store<std::uint32_t>(at + 4, static_cast<std::uint32_t>(message.body.size()));
   at += message_header_bytes;
-  std::ranges::copy(message.extra, copy_short({message.fixed.data(), message.fixed_size}, at));
+  put(message.extra, put({message.fixed.data(), message.fixed_size}, at));
   if (body_follows) {
     body_ = message.body;
   } else {
-    std::ranges::copy(message.body, at + padded(head_size));
+    put(message.body, at + padded(head_size));
   }
 }
 

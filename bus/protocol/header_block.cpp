@@ -66,8 +66,8 @@ void write_header_block(const Headers& headers, std::byte* out) noexcept {
     store<std::uint8_t>(out, static_cast<std::uint8_t>(entry.kind));
     store<std::uint8_t>(out + 1, static_cast<std::uint8_t>(entry.name.size()));
     store<std::uint16_t>(out + 2, static_cast<std::uint16_t>(entry.value.size()));
-    out = std::ranges::copy(as_bytes(entry.name), out + entry_head_bytes).out;
-    out = std::ranges::copy(as_bytes(entry.value), out).out;
+    out = put(as_bytes(entry.name), out + entry_head_bytes);
+    out = put(as_bytes(entry.value), out);
   });
 }
 

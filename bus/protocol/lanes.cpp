@@ -112,7 +112,7 @@ Result<std::optional<Incoming>> Reassembly::add(const Incoming& fragment) {
   if (size != partial.size || fragment.body.size() > size - partial.filled) {
     return violation("a fragment does not fit its message");
   }
-  std::ranges::copy(fragment.body, partial.bytes.get() + partial.filled);
+  put(fragment.body, partial.bytes.get() + partial.filled);
   partial.filled += fragment.body.size();
   if (partial.filled < size) return std::nullopt;
 

@@ -7,6 +7,7 @@ towpath_library(
   future.cpp
   future_steps.cpp
   job_queue.cpp
+  light_mutex.cpp
   pool_core.cpp
   ring.cpp
   select.cpp

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "protocol/topics/batch_builder.hpp"
+#include "runtime/light_mutex.hpp"
 
 namespace towpath::detail {
 
@@ -100,7 +101,7 @@ class Staging {
   const std::size_t largest_packed_;
   protocol::BatchCompressor compressor_;
 
-  mutable std::mutex mutex_;
+  mutable LightMutex mutex_;
   bool is_open_ = true;
   std::size_t used_ = 0;
   protocol::BatchBuilder builder_;

@@ -56,7 +56,7 @@ void Payload::assign(ByteView bytes, const SharedBytes* shared) {
     large_ = shared != nullptr ? *shared : SharedBytes::copy_of(bytes);
     return;
   }
-  copy_short(bytes, small_.data());
+  put(bytes, small_.data());
   small_size_ = bytes.size();
   large_ = {};
 }
