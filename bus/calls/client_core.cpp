@@ -112,8 +112,7 @@ void ClientCore::submit(std::shared_ptr<MadeCall> call, const Wait& wait) {
     const Time now = Clock::now();
     is_burst = now - std::exchange(last_start_, now) < burst_gap && unfinished_ > 0;
   }
-  static const size_t most = getenv("MOST") ? atol(getenv("MOST")) : most_staged_calls;
-  const bool may_wait = is_burst && is_small && staged_.size() + 1 < most;
+  const bool may_wait = is_burst && is_small && staged_.size() + 1 < most_staged_calls;
   ++unfinished_;
   staged_.push_back(std::move(call));
   staging.unlock();

@@ -12,8 +12,8 @@ namespace {
 /// Starting before one's peer is normal, so stderr hears of it only when it lasts.
 constexpr Duration quiet_outage = std::chrono::seconds{3};
 constexpr std::size_t most_outages = 1024;
-/// About what it takes to wake a thread or two, which a frame of its own would cost.
-constexpr Duration longest_gathering = std::chrono::microseconds{50};
+/// About what a frame of its own would cost in wake-ups, on its way there and back.
+constexpr Duration longest_gathering = std::chrono::microseconds{100};
 
 std::mt19937_64 seeded_generator() {
   std::random_device device;
@@ -107,9 +107,7 @@ void Engine::gather(Participant& participant) {
   if (std::ranges::find(gathering_, &participant) == gathering_.end()) {
     gathering_.push_back(&participant);
   }
-  static const long us = getenv("G") ? atol(getenv("G")) : 50;
-  (void)longest_gathering;
-  gathered_.after(std::chrono::microseconds{us});
+  gathered_.after(longest_gathering);
   is_gathering_ = true;
 }
 

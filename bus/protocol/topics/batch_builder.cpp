@@ -34,7 +34,7 @@ class BlockPool {
     if (lock && spare_.size() < most_spare) spare_.push_back(std::move(block));
   }
 
-  static constexpr std::size_t most_spare = 128;
+  static constexpr std::size_t most_spare = 64;
   std::mutex mutex_;  // only ever tried, so that a forked child cannot hang on it
   std::vector<std::unique_ptr<std::byte[]>> spare_;
 };

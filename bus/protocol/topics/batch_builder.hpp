@@ -22,7 +22,7 @@ class BatchBuilder {
  public:
   /// A payload this large is not packed, but is a batch of its own.
   static constexpr std::size_t smallest_detached = std::size_t{32} << 10;
-  static constexpr std::size_t block_bytes = std::size_t{120} << 10;
+  static constexpr std::size_t block_bytes = std::size_t{248} << 10;
 
   /// The sequence number of the next message.
   [[nodiscard]] std::uint64_t next_sequence() const noexcept { return first_ + offsets_.size(); }
