@@ -124,11 +124,11 @@ Status bad_claim(Reader& in, std::uint64_t count, std::size_t each) {
 
 Status claim_elements(Reader& in, std::uint64_t count, std::size_t each, std::size_t memory) {
   std::size_t& spent = ReaderAccess::memory(in);
-  if (count > (in.limits().max_memory - spent) / memory) {
+  if (count > (in.limits().max_memory_bytes - spent) / memory) {
     return in.error(Errc::limit_exceeded,
                     fmt::format("{} elements take the value over {} bytes of memory; send smaller "
-                                "values or raise DecodeLimits::max_memory",
-                                count, in.limits().max_memory));
+                                "values or raise DecodeLimits::max_memory_bytes",
+                                count, in.limits().max_memory_bytes));
   }
   if (each != 0 && !has_claimed(in, count, each)) return bad_claim(in, count, each);
   spent += static_cast<std::size_t>(count) * memory;

@@ -1,5 +1,5 @@
 // The FlatBuffers codec against the builder and verifier called by hand.
-#include <towpath/codecs/message.hpp>
+#include <towpath/codecs/detail/message.hpp>
 
 #include "record.hpp"
 #include "record_towpath.hpp"

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <optional>
 #include <towpath/bus/topic_options.hpp>
-#include <towpath/codecs/message.hpp>
+#include <towpath/codecs/detail/message.hpp>
 #include <towpath/runtime/detail/signal.hpp>
 #include <vector>
 

@@ -7,7 +7,7 @@ namespace {
 
 using Outcome = SubscriptionCore::Outcome;
 
-void check_subscription(std::string_view pattern, const SubscribeOptions& options, bool is_tap) {
+void check_subscription(std::string_view pattern, const SubscriptionOptions& options, bool is_tap) {
   const auto require = [](bool holds, const char* rule) {
     if (!holds) throw Exception{Errc::invalid_argument, rule};
   };
@@ -100,7 +100,7 @@ void Claim::rest() {
 // Subscribing
 
 Subscribing::Subscribing(std::shared_ptr<Engine> engine, std::string_view pattern, WireType type,
-                         SubscribeOptions options, bool is_tap) {
+                         SubscriptionOptions options, bool is_tap) {
   check_subscription(pattern, options, is_tap);
   engine->require_own_process();
   const Engine::Step step{*engine};

@@ -21,7 +21,7 @@ Run part_of(Run run, std::uint32_t begin, std::uint32_t end) {
 }  // namespace
 
 SubscriptionCore::SubscriptionCore(std::shared_ptr<Engine> engine, std::string pattern,
-                                   protocol::TypeRef type, SubscribeOptions options, bool is_tap)
+                                   protocol::TypeRef type, SubscriptionOptions options, bool is_tap)
     : engine_{std::move(engine)},
       inbox_{engine_->subscribers(), *this, std::move(pattern), std::move(type),
              std::move(options),     is_tap},

@@ -19,10 +19,10 @@ class SubscriptionCore final : public Participant,
 
   /// Within a step.
   SubscriptionCore(std::shared_ptr<Engine> engine, std::string pattern, protocol::TypeRef type,
-                   SubscribeOptions options, bool is_tap);
+                   SubscriptionOptions options, bool is_tap);
 
   [[nodiscard]] Engine& engine() const noexcept { return *engine_; }
-  [[nodiscard]] const SubscribeOptions& options() const noexcept { return inbox_.options(); }
+  [[nodiscard]] const SubscriptionOptions& options() const noexcept { return inbox_.options(); }
   [[nodiscard]] const std::shared_ptr<Signal>& readable() const noexcept { return readable_; }
   [[nodiscard]] bool has_more() const noexcept { return has_more_.load(std::memory_order_relaxed); }
 

@@ -1,4 +1,4 @@
-#include <towpath/codecs/message.hpp>
+#include <towpath/codecs/detail/message.hpp>
 
 #include "plain_towpath.hpp"
 #include "route_towpath.hpp"

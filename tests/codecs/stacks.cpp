@@ -7,7 +7,7 @@ namespace {
 
 namespace tc = towpath::codecs;
 
-constexpr towpath::DecodeLimits small_limits{.max_bytes = 1 << 16, .max_memory = 1 << 18};
+constexpr towpath::DecodeLimits small_limits{.max_bytes = 1 << 16, .max_memory_bytes = 1 << 18};
 
 /// The first value of some bytes, or that there is none.
 using First = std::optional<Everything>;

@@ -160,8 +160,10 @@ TEST(Limits, AClaimIsCheckedBeforeAnythingIsAllocated) {
   EXPECT_TRUE(fails(decode(tc::string, huge), Errc::limit_exceeded, "DecodeLimits::max_bytes"));
   EXPECT_TRUE(fails(decode(tc::vector(tc::u64), huge), Errc::limit_exceeded, "max_bytes"));
   EXPECT_TRUE(fails(decode(tc::framed(tc::u8), huge), Errc::limit_exceeded, "max_bytes"));
-  EXPECT_TRUE(fails(decode(tc::vector(tc::string), huge), Errc::limit_exceeded, "max_memory"));
-  EXPECT_TRUE(fails(decode(tc::map(tc::u8, tc::u8), huge), Errc::limit_exceeded, "max_memory"));
+  EXPECT_TRUE(
+      fails(decode(tc::vector(tc::string), huge), Errc::limit_exceeded, "max_memory_bytes"));
+  EXPECT_TRUE(
+      fails(decode(tc::map(tc::u8, tc::u8), huge), Errc::limit_exceeded, "max_memory_bytes"));
 
   const Bytes a_million = unhex("C0 84 3D 00 00");
   std::vector<std::uint64_t> numbers;
@@ -175,8 +177,8 @@ TEST(Limits, AClaimIsCheckedBeforeAnythingIsAllocated) {
 TEST(Limits, MemoryIsCountedOverTheWholeValue) {
   const auto codec = tc::vector(tc::vector(codec_for<std::monostate>()));
   const std::size_t outer = 2 * sizeof(std::vector<std::monostate>);
-  EXPECT_TRUE(decode(codec, unhex("02 64 64"), {.max_memory = outer + 200}));
-  EXPECT_TRUE(fails(decode(codec, unhex("02 64 64"), {.max_memory = outer + 199}),
+  EXPECT_TRUE(decode(codec, unhex("02 64 64"), {.max_memory_bytes = outer + 200}));
+  EXPECT_TRUE(fails(decode(codec, unhex("02 64 64"), {.max_memory_bytes = outer + 199}),
                     Errc::limit_exceeded, "in [1]"));
 }
 

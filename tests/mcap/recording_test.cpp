@@ -40,7 +40,7 @@ class Recording : public ::testing::Test {
     writer.close();
   }
 
-  Texts replayed(const ReplayOptions& options, std::size_t producers = 1) {
+  Texts replayed(const ReplayerOptions& options, std::size_t producers = 1) {
     const auto subscription = bus.subscribe<std::string>(">", {.producers = producers});
     Replayer replayer{bus, file, options};
     std::future<Status> outcome = start(replayer);

@@ -42,7 +42,7 @@ Outlet& Rig::publish(std::string topic, PublisherOptions options, const WireType
   return outlets_.back();
 }
 
-Inbox& Rig::subscribe(std::string pattern, SubscribeOptions options) {
+Inbox& Rig::subscribe(std::string pattern, SubscriptionOptions options) {
   Inbox::Observer& observer = *this;
   step([&] {
     inboxes_.emplace_back(subscribers, observer, std::move(pattern),

@@ -34,7 +34,7 @@ class Rig final : private Driver,
 
   Outlet& publish(std::string topic, PublisherOptions options = {},
                   const WireType& type = bytes_type);
-  Inbox& subscribe(std::string pattern, SubscribeOptions options = {});
+  Inbox& subscribe(std::string pattern, SubscriptionOptions options = {});
   /// One batch of `count` equal messages.
   void send(Outlet& outlet, std::string_view payload, std::size_t count = 1,
             const Headers& headers = {});

@@ -27,7 +27,7 @@ struct ProducerPlan {
 
 struct ConsumerPlan {
   std::string pattern;
-  SubscribeOptions options = {};
+  SubscriptionOptions options = {};
   bool is_tap = false;
   std::size_t workers = 1;
   /// How many messages a worker takes at once.

@@ -14,7 +14,7 @@ namespace {
 std::string proven_key(Bus& producer, Bus& consumer) {
   const auto publisher = producer.publisher<int>("probe");
   publisher.send(1).or_throw();
-  return consumer.subscribe<int>("probe").receive(patience).value().info().sender_key();
+  return std::string{consumer.subscribe<int>("probe").receive(patience).value().info().peer_key()};
 }
 
 void leave_stale_socket(const std::string& path) {
@@ -214,7 +214,7 @@ TEST(SetUp, RefusesBadOptionsByName) {
     EXPECT_TRUE(throws(Errc::invalid_argument, bad.first,
                        [&] { static_cast<void>(bus.publisher<int>("n", bad.second)); }));
   }
-  const std::vector<std::pair<std::string, SubscribeOptions>> of_subscription{
+  const std::vector<std::pair<std::string, SubscriptionOptions>> of_subscription{
       {"group", {.group = "*"}},
       {"group", {.group = "g", .drop_oldest = true}},
       {"budget_bytes", {.budget_bytes = 0}},

@@ -207,7 +207,7 @@ TEST(Disconnect, OfAListenerFreesItsAddressForAnotherBus) {
   second.listen(address);
   const auto publisher = second.publisher<int>("n");
   publisher.send(1).or_throw();
-  EXPECT_EQ(consumer.subscribe<int>("n").receive(patience).value().info().sender(), "second");
+  EXPECT_EQ(consumer.subscribe<int>("n").receive(patience).value().info().peer(), "second");
 }
 
 }  // namespace

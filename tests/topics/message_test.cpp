@@ -114,7 +114,7 @@ TEST(MessageHeaders, ArriveAsSentAndOnlyWithTheirOwnMessage) {
   EXPECT_EQ(with.info().header("a"), "1");
   EXPECT_EQ(with.info().header("empty"), "");
   EXPECT_EQ(with.info().header("b"), std::nullopt);
-  EXPECT_EQ(with.info().sender(), "sender");
+  EXPECT_EQ(with.info().peer(), "sender");
   EXPECT_EQ(with.info().type(), wire_type(codec_for<int>()));
   const Delivery<int> without = subscription.receive(patience).value();
   EXPECT_EQ(without.info().headers(), Headers{});

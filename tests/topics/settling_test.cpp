@@ -9,7 +9,7 @@ namespace {
 
 class Settling : public ::testing::Test {
  protected:
-  [[nodiscard]] Subscription<int> subscribe(SubscribeOptions options = {}) {
+  [[nodiscard]] Subscription<int> subscribe(SubscriptionOptions options = {}) {
     options.retry_delay = 1ms;
     return buses.consumer.subscribe<int>("n", std::move(options));
   }

@@ -109,7 +109,7 @@ void sub(const NetworkArguments& network, const SubArguments& arguments,
   constexpr std::uint64_t most_at_once = 1024;
   const Output output{stop};
   Bus bus = open_bus(network);
-  const SubscribeOptions options{
+  const SubscriptionOptions options{
       .group = arguments.group, .producers = arguments.producers, .manual_settle = true};
   const auto subscription = from_arguments([&] {
     return arguments.is_tap ? bus.tap<SharedBytes>(arguments.pattern, codecs::raw(), options)

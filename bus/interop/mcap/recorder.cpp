@@ -11,7 +11,7 @@ namespace {
 constexpr std::size_t most_chunk_messages = 16'384;
 constexpr std::size_t most_chunk_bytes = std::size_t{4} << 20;
 
-SubscribeOptions subscribe_options(const RecordOptions& options) {
+SubscriptionOptions subscribe_options(const RecorderOptions& options) {
   return {.group = options.group,
           .producers = options.producers,
           .prefetch = options.group.empty() ? 0 : most_chunk_messages,
@@ -23,7 +23,7 @@ SubscribeOptions subscribe_options(const RecordOptions& options) {
 class Recorder::Impl {
  public:
   Impl(Bus& bus, std::string_view pattern, const std::filesystem::path& file,
-       const RecordOptions& options)
+       const RecorderOptions& options)
       : writer_{file, options.overwrite},
         flush_interval_{options.flush_interval},
         subscription_{
@@ -115,9 +115,9 @@ class Recorder::Impl {
 };
 
 Recorder::Recorder(Bus& bus, std::string_view pattern, const std::filesystem::path& file,
-                   const RecordOptions& options) {
+                   const RecorderOptions& options) {
   if (options.flush_interval <= Duration::zero()) {
-    throw Exception{Errc::invalid_argument, "RecordOptions::flush_interval must be above zero"};
+    throw Exception{Errc::invalid_argument, "RecorderOptions::flush_interval must be above zero"};
   }
   // A bad name must not cost a file, and a refused file must not cost a publisher its messages.
   // So the names are tried first, on a bus that is linked to nobody.

@@ -32,7 +32,7 @@ class Replayer::Impl {
   using Outlet = Publisher<SharedBytes, detail::RawCodec>;
 
  public:
-  Impl(Bus& bus, const std::filesystem::path& file, ReplayOptions options)
+  Impl(Bus& bus, const std::filesystem::path& file, ReplayerOptions options)
       : bus_{bus},
         name_{file.string()},
         options_{std::move(options)},
@@ -138,7 +138,7 @@ class Replayer::Impl {
 
   Bus& bus_;
   std::string name_;
-  ReplayOptions options_;
+  ReplayerOptions options_;
   std::ifstream input_;
   std::optional<mcap::Reader> reader_;
   std::multimap<std::string, std::pair<WireType, Outlet>> outlets_;
@@ -147,7 +147,7 @@ class Replayer::Impl {
   bool has_run_ = false;
 };
 
-Replayer::Replayer(Bus& bus, const std::filesystem::path& file, ReplayOptions options)
+Replayer::Replayer(Bus& bus, const std::filesystem::path& file, ReplayerOptions options)
     : impl_{std::make_unique<Impl>(bus, file, std::move(options))} {}
 
 Replayer::~Replayer() = default;

@@ -10,8 +10,7 @@
 namespace towpath::detail {
 
 std::shared_ptr<PlainPort> PlainPort::open(zeromq::Endpoints endpoints,
-                                           transport::PlainSettings settings,
-                                           zeromq::OnError on_error) {
+                                           transport::PlainSettings settings, OnError on_error) {
   if (endpoints.listen.empty() && endpoints.connect.empty()) {
     throw Exception{Errc::invalid_argument, "a plain socket needs an address in listen or connect"};
   }
@@ -31,7 +30,7 @@ std::shared_ptr<PlainPort> PlainPort::open(zeromq::Endpoints endpoints,
   return port;
 }
 
-PlainPort::PlainPort(transport::PlainSettings settings, zeromq::OnError on_error)
+PlainPort::PlainPort(transport::PlainSettings settings, OnError on_error)
     : socket_{std::move(settings)},
       on_error_{std::move(on_error)},
       generation_{fork_generation()} {}

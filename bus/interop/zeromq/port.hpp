@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -17,11 +18,13 @@ namespace towpath::detail {
 /// until `close`, so the hook may close or drop its own handle.
 class PlainPort {
  public:
+  using OnError = std::function<void(const Error&)>;
+
   /// `settings` has all but what `endpoints` says.
   [[nodiscard]] static std::shared_ptr<PlainPort> open(zeromq::Endpoints endpoints,
                                                        transport::PlainSettings settings,
-                                                       zeromq::OnError on_error);
-  PlainPort(transport::PlainSettings settings, zeromq::OnError on_error);
+                                                       OnError on_error);
+  PlainPort(transport::PlainSettings settings, OnError on_error);
 
   [[nodiscard]] transport::PlainSocket& socket() { return socket_; }
   /// Notified whenever the socket may have a new answer.
@@ -39,7 +42,7 @@ class PlainPort {
   void run();
 
   transport::PlainSocket socket_;
-  const zeromq::OnError on_error_;
+  const OnError on_error_;
   const std::shared_ptr<Signal> changed_ = std::make_shared<Signal>();
   const std::uint32_t generation_;
   std::atomic<bool> is_stopping_{false};

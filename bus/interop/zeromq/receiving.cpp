@@ -24,7 +24,7 @@ struct PlainReceiving::Impl {
 };
 
 PlainReceiving::PlainReceiving(PlainPattern pattern, zeromq::Endpoints endpoints,
-                               zeromq::ReceiveOptions options)
+                               zeromq::ReceiverOptions options)
     : impl_{std::make_unique<Impl>()} {
   using Type = transport::PlainSettings::Type;
   const bool is_sub = pattern == PlainPattern::broadcast;
@@ -51,7 +51,7 @@ const DecodeLimits& PlainReceiving::limits() const { return impl_->limits; }
 
 const std::shared_ptr<Signal>& PlainReceiving::readable() const { return impl_->port->changed(); }
 
-zeromq::ReceiveStats PlainReceiving::stats() const {
+zeromq::ReceiverStats PlainReceiving::stats() const {
   return {.undecodable = impl_->undecodable, .failed = impl_->failed};
 }
 

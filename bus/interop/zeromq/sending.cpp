@@ -50,7 +50,7 @@ class BacklogEntry {
 }  // namespace
 
 struct PlainSending::Impl {
-  zeromq::SendOptions options;
+  zeromq::SenderOptions options;
   std::shared_ptr<PlainPort> port;
   std::shared_ptr<PlainBacklog> backlog = std::make_shared<PlainBacklog>();
   std::mutex mutex;  // orders sends against closing
@@ -58,7 +58,7 @@ struct PlainSending::Impl {
 };
 
 PlainSending::PlainSending(PlainPattern pattern, zeromq::Endpoints endpoints,
-                           zeromq::SendOptions options)
+                           zeromq::SenderOptions options)
     : impl_{std::make_unique<Impl>()} {
   using Type = transport::PlainSettings::Type;
   const bool is_pub = pattern == PlainPattern::broadcast;
@@ -94,7 +94,7 @@ Status PlainSending::send(std::optional<std::string_view> topic, const Encoded& 
   if (encoded.bytes.size() > self.options.max_message_bytes) {
     return Error{Errc::limit_exceeded,
                  fmt::format("a message of {} bytes is over the limit of {}; send less, or raise "
-                             "SendOptions::max_message_bytes",
+                             "SenderOptions::max_message_bytes",
                              encoded.bytes.size(), self.options.max_message_bytes)};
   }
   const auto entry = std::make_shared<BacklogEntry>(

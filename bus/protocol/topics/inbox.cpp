@@ -19,7 +19,7 @@ constexpr std::size_t most_workers = std::size_t{1} << 20;
 }  // namespace
 
 Inbox::Inbox(Subscribers& subscribers, Observer& observer, std::string pattern, TypeRef type,
-             SubscribeOptions options, bool is_tap)
+             SubscriptionOptions options, bool is_tap)
     : subscribers_{subscribers},
       timers_{subscribers.node().timers()},
       observer_{observer},

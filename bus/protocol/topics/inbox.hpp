@@ -31,7 +31,7 @@ class Inbox {
   };
 
   Inbox(Subscribers& subscribers, Observer& observer, std::string pattern, TypeRef type,
-        SubscribeOptions options, bool is_tap);
+        SubscriptionOptions options, bool is_tap);
 
   // For the consumer.
 
@@ -77,7 +77,7 @@ class Inbox {
   [[nodiscard]] Duration pace() const noexcept { return pace_; }
   Status outcome() const;
   [[nodiscard]] SubscriptionStats stats() const;
-  [[nodiscard]] const SubscribeOptions& options() const noexcept { return options_; }
+  [[nodiscard]] const SubscriptionOptions& options() const noexcept { return options_; }
 
   // For `Subscribers`.
 
@@ -120,7 +120,7 @@ class Inbox {
   Observer& observer_;
   std::string pattern_;
   TypeRef type_;
-  SubscribeOptions options_;
+  SubscriptionOptions options_;
   wire::Mode mode_;
   std::uint32_t id_ = 0;
   State state_ = State::active;

@@ -65,24 +65,25 @@ class Bus {
   /// In `pattern`, `*` stands for one segment and a final `>` for one or more. A publisher whose
   /// type this one cannot read is not matched, and both buses raise `type_mismatch`.
   template <typename T>
-  [[nodiscard]] Subscription<T> subscribe(std::string_view pattern, SubscribeOptions options = {}) {
+  [[nodiscard]] Subscription<T> subscribe(std::string_view pattern,
+                                          SubscriptionOptions options = {}) {
     return subscribe<T>(pattern, codec_for<T>(), std::move(options));
   }
   template <typename T, Codec C>
   [[nodiscard]] Subscription<T, C> subscribe(std::string_view pattern, C codec,
-                                             SubscribeOptions options = {}) {
+                                             SubscriptionOptions options = {}) {
     return subscription<T>(pattern, std::move(codec), std::move(options), false);
   }
 
   /// A subscription that only watches. It drops the oldest when behind, and to a publisher it is
   /// neither a destination nor a subscriber.
   template <typename T>
-  [[nodiscard]] Subscription<T> tap(std::string_view pattern, SubscribeOptions options = {}) {
+  [[nodiscard]] Subscription<T> tap(std::string_view pattern, SubscriptionOptions options = {}) {
     return tap<T>(pattern, codec_for<T>(), std::move(options));
   }
   template <typename T, Codec C>
   [[nodiscard]] Subscription<T, C> tap(std::string_view pattern, C codec,
-                                       SubscribeOptions options = {}) {
+                                       SubscriptionOptions options = {}) {
     return subscription<T>(pattern, std::move(codec), std::move(options), true);
   }
 
@@ -172,7 +173,7 @@ class Bus {
   }
 
   template <typename T, typename C>
-  Subscription<T, C> subscription(std::string_view pattern, C codec, SubscribeOptions options,
+  Subscription<T, C> subscription(std::string_view pattern, C codec, SubscriptionOptions options,
                                   bool is_tap) {
     require_codec_of<T, C>();
     auto subscribing = std::make_shared<detail::Subscribing>(engine_, pattern, wire_type(codec),

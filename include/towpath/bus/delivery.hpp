@@ -4,7 +4,7 @@
 #include <string>
 #include <towpath/bus/detail/subscribing.hpp>
 #include <towpath/bus/message.hpp>
-#include <towpath/codecs/message.hpp>
+#include <towpath/codecs/detail/message.hpp>
 #include <utility>
 
 namespace towpath {

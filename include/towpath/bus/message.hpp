@@ -50,9 +50,9 @@ class MessageInfo {
   [[nodiscard]] Headers headers() const;
 
   /// The name that the sending bus gave itself.
-  [[nodiscard]] const std::string& sender() const noexcept { return run_->origin->sender; }
-  /// The sender's proven public key in Z85; empty on a link without keys.
-  [[nodiscard]] const std::string& sender_key() const noexcept { return run_->origin->sender_key; }
+  [[nodiscard]] std::string_view peer() const noexcept { return run_->origin->sender; }
+  /// Its proven public key in Z85; empty on a link without keys.
+  [[nodiscard]] std::string_view peer_key() const noexcept { return run_->origin->sender_key; }
   /// The type as the publisher has it.
   [[nodiscard]] const WireType& type() const noexcept { return *run_->origin->type; }
   /// The encoded value.

@@ -33,7 +33,7 @@ struct PublisherOptions {
 
 inline constexpr std::uint32_t unlimited_attempts = std::numeric_limits<std::uint32_t>::max();
 
-struct SubscribeOptions {
+struct SubscriptionOptions {
   /// Subscriptions that name the same group share the messages, and take over what a lost member
   /// had not settled. A group, even of one, is what survives a consumer's restart.
   std::string group = {};

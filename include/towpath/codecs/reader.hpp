@@ -16,7 +16,7 @@ struct DecodeLimits {
   std::size_t max_bytes = std::size_t{64} << 20;
   /// The memory that the elements of a value's vectors and maps may take in all, since a byte of
   /// input can stand for a large element. Vectors of plain numbers are held to `max_bytes` instead.
-  std::size_t max_memory = std::size_t{256} << 20;
+  std::size_t max_memory_bytes = std::size_t{256} << 20;
   /// How deep containers and wrappers may nest, and the tables of a FlatBuffer.
   std::uint32_t max_depth = 64;
   /// Tables in one FlatBuffer.

@@ -16,10 +16,10 @@ namespace towpath {
 
 class Bus;
 
-struct RecordOptions {
-  /// As in `SubscribeOptions`. In a group, what one recorder left unwritten waits for the next.
+struct RecorderOptions {
+  /// As in `SubscriptionOptions`. In a group, what one recorder left unwritten waits for the next.
   std::string group = {};
-  /// As in `SubscribeOptions`: recording ends once this many publishers have finished.
+  /// As in `SubscriptionOptions`: recording ends once this many publishers have finished.
   std::size_t producers = 1;
   /// Otherwise an existing file is refused with `already_exists`.
   bool overwrite = false;
@@ -35,7 +35,7 @@ class Recorder {
  public:
   /// Creates the file and subscribes. Throws `Exception` if either fails.
   Recorder(Bus& bus, std::string_view pattern, const std::filesystem::path& file,
-           const RecordOptions& options = {});
+           const RecorderOptions& options = {});
   /// Leaves the subscription and completes the file, if `run` has not.
   ~Recorder();
   /// A moved-from recorder can only be destroyed or assigned to.
@@ -57,7 +57,7 @@ class Recorder {
   std::unique_ptr<Impl> impl_;
 };
 
-struct ReplayOptions {
+struct ReplayerOptions {
   /// 2 is twice the recorded pace; infinity is as fast as the subscribers take it. Above zero.
   double rate = 1;
   /// Only these topics; all if empty.
@@ -82,7 +82,7 @@ struct ReplayOptions {
 class Replayer {
  public:
   /// Throws `Exception` for a bad option, or a file that cannot be read or is not MCAP.
-  Replayer(Bus& bus, const std::filesystem::path& file, ReplayOptions options = {});
+  Replayer(Bus& bus, const std::filesystem::path& file, ReplayerOptions options = {});
   ~Replayer();
   /// A moved-from replayer can only be destroyed or assigned to.
   Replayer(Replayer&& other) noexcept;

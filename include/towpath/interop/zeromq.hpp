@@ -121,7 +121,7 @@ class Receiver {
 
   /// `Endpoints::listen`, with the ports that it got.
   [[nodiscard]] std::vector<std::string> addresses() const { return core_->addresses(); }
-  [[nodiscard]] ReceiveStats stats() const { return core_->stats(); }
+  [[nodiscard]] ReceiverStats stats() const { return core_->stats(); }
 
  private:
   friend struct detail::Access;
@@ -136,50 +136,50 @@ class Receiver {
 
 /// A PUSH socket: each message goes to one PULL peer, in turn among those with room.
 template <typename T, Codec C>
-[[nodiscard]] Sender<T, C> push(Endpoints endpoints, C codec, SendOptions options = {}) {
+[[nodiscard]] Sender<T, C> push(Endpoints endpoints, C codec, SenderOptions options = {}) {
   return {std::make_shared<detail::PlainSending>(detail::PlainPattern::pipeline,
                                                  std::move(endpoints), std::move(options)),
           std::move(codec)};
 }
 template <typename T>
-[[nodiscard]] Sender<T> push(Endpoints endpoints, SendOptions options = {}) {
+[[nodiscard]] Sender<T> push(Endpoints endpoints, SenderOptions options = {}) {
   return push<T>(std::move(endpoints), codec_for<T>(), std::move(options));
 }
 
 /// A PULL socket, for PUSH peers.
 template <typename T, Codec C>
-[[nodiscard]] Receiver<T, C> pull(Endpoints endpoints, C codec, ReceiveOptions options = {}) {
+[[nodiscard]] Receiver<T, C> pull(Endpoints endpoints, C codec, ReceiverOptions options = {}) {
   return {std::make_shared<detail::PlainReceiving>(detail::PlainPattern::pipeline,
                                                    std::move(endpoints), std::move(options)),
           std::move(codec)};
 }
 template <typename T>
-[[nodiscard]] Receiver<T> pull(Endpoints endpoints, ReceiveOptions options = {}) {
+[[nodiscard]] Receiver<T> pull(Endpoints endpoints, ReceiverOptions options = {}) {
   return pull<T>(std::move(endpoints), codec_for<T>(), std::move(options));
 }
 
 /// A PUB socket: each message goes to every SUB peer that wants it. Unlike ZeroMQ's own, by default
 /// it waits for a slow subscriber.
 template <typename T, Codec C>
-[[nodiscard]] Publisher<T, C> pub(Endpoints endpoints, C codec, SendOptions options = {}) {
+[[nodiscard]] Publisher<T, C> pub(Endpoints endpoints, C codec, SenderOptions options = {}) {
   return {std::make_shared<detail::PlainSending>(detail::PlainPattern::broadcast,
                                                  std::move(endpoints), std::move(options)),
           std::move(codec)};
 }
 template <typename T>
-[[nodiscard]] Publisher<T> pub(Endpoints endpoints, SendOptions options = {}) {
+[[nodiscard]] Publisher<T> pub(Endpoints endpoints, SenderOptions options = {}) {
   return pub<T>(std::move(endpoints), codec_for<T>(), std::move(options));
 }
 
 /// A SUB socket, for PUB peers.
 template <typename T, Codec C>
-[[nodiscard]] Receiver<T, C> sub(Endpoints endpoints, C codec, ReceiveOptions options = {}) {
+[[nodiscard]] Receiver<T, C> sub(Endpoints endpoints, C codec, ReceiverOptions options = {}) {
   return {std::make_shared<detail::PlainReceiving>(detail::PlainPattern::broadcast,
                                                    std::move(endpoints), std::move(options)),
           std::move(codec)};
 }
 template <typename T>
-[[nodiscard]] Receiver<T> sub(Endpoints endpoints, ReceiveOptions options = {}) {
+[[nodiscard]] Receiver<T> sub(Endpoints endpoints, ReceiverOptions options = {}) {
   return sub<T>(std::move(endpoints), codec_for<T>(), std::move(options));
 }
 

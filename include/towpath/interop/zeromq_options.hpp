@@ -26,12 +26,7 @@ struct Endpoints {
   Security security = {};
 };
 
-/// Gets what no call's result tells: failed attempts to connect (`unreachable`, `refused`), and
-/// each message that did not decode or whose handler failed. It may be called from several threads
-/// at once. If empty, the 1st, 2nd, 4th, 8th (and so on) error of each code goes to standard error.
-using OnError = std::function<void(const Error&)>;
-
-struct SendOptions {
+struct SenderOptions {
   /// A larger message is refused.
   std::size_t max_message_bytes = std::size_t{64} << 20;
   /// `send` waits while unsent messages take this much memory, so one message may go past it.
@@ -41,10 +36,13 @@ struct SendOptions {
   bool drop_when_behind = false;
   /// How long destruction waits for unsent messages.
   Duration linger = std::chrono::seconds{5};
-  OnError on_error = {};
+  /// Gets what no call's result tells: failed attempts to connect (`unreachable`, `refused`), and
+  /// what destruction left unsent. It may be called from several threads at once. If empty, the
+  /// 1st, 2nd, 4th, 8th (and so on) error of each code goes to standard error.
+  std::function<void(const Error&)> on_error = {};
 };
 
-struct ReceiveOptions {
+struct ReceiverOptions {
   /// For `sub` alone: take messages whose first frame starts with one of these. Empty takes all.
   std::vector<std::string> prefixes = {};
   /// libzmq hangs up on a peer that sends a larger frame, and does not tell us that this was why.
@@ -53,10 +51,11 @@ struct ReceiveOptions {
   /// for each connection, and after that the peer must wait or drop.
   std::size_t budget_bytes = std::size_t{8} << 20;
   DecodeLimits limits = {};
-  OnError on_error = {};
+  /// As in `SenderOptions`; it gets each message that did not decode or whose handler failed.
+  std::function<void(const Error&)> on_error = {};
 };
 
-struct ReceiveStats {
+struct ReceiverStats {
   /// Messages that did not decode, or had more than two frames. No handler saw them.
   std::uint64_t undecodable = 0;
   /// Messages whose handler, in a drain, threw or returned an error.

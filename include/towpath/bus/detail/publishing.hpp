@@ -4,7 +4,7 @@
 #include <memory>
 #include <towpath/bus/stats.hpp>
 #include <towpath/bus/topic_options.hpp>
-#include <towpath/codecs/message.hpp>
+#include <towpath/codecs/detail/message.hpp>
 #include <towpath/runtime/future.hpp>
 
 namespace towpath::detail {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 #include <towpath/bus/headers.hpp>
-#include <towpath/codecs/message.hpp>
+#include <towpath/codecs/detail/message.hpp>
 #include <towpath/runtime/detail/signal.hpp>
 
 // One end of a call's streams without their types, and what calls and streams share.

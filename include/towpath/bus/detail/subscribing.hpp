@@ -103,7 +103,7 @@ class Claim {
 class Subscribing {
  public:
   Subscribing(std::shared_ptr<Engine> engine, std::string_view pattern, WireType type,
-              SubscribeOptions options, bool is_tap);
+              SubscriptionOptions options, bool is_tap);
   ~Subscribing();
   Subscribing(const Subscribing&) = delete;
   Subscribing& operator=(const Subscribing&) = delete;

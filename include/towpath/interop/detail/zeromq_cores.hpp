@@ -3,7 +3,7 @@
 #include <memory>
 #include <optional>
 #include <string_view>
-#include <towpath/codecs/message.hpp>
+#include <towpath/codecs/detail/message.hpp>
 #include <towpath/interop/zeromq_options.hpp>
 #include <towpath/runtime/detail/signal.hpp>
 #include <towpath/runtime/detail/source.hpp>
@@ -17,7 +17,7 @@ enum class PlainPattern { pipeline, broadcast };
 
 class PlainSending {
  public:
-  PlainSending(PlainPattern pattern, zeromq::Endpoints endpoints, zeromq::SendOptions options);
+  PlainSending(PlainPattern pattern, zeromq::Endpoints endpoints, zeromq::SenderOptions options);
   ~PlainSending();
 
   [[nodiscard]] const std::vector<std::string>& addresses() const;
@@ -37,13 +37,14 @@ struct PlainFrames {
 
 class PlainReceiving {
  public:
-  PlainReceiving(PlainPattern pattern, zeromq::Endpoints endpoints, zeromq::ReceiveOptions options);
+  PlainReceiving(PlainPattern pattern, zeromq::Endpoints endpoints,
+                 zeromq::ReceiverOptions options);
   ~PlainReceiving();
 
   [[nodiscard]] const std::vector<std::string>& addresses() const;
   [[nodiscard]] const DecodeLimits& limits() const;
   [[nodiscard]] const std::shared_ptr<Signal>& readable() const;
-  [[nodiscard]] zeromq::ReceiveStats stats() const;
+  [[nodiscard]] zeromq::ReceiverStats stats() const;
 
   Poll take(PlainFrames& frames);
   void put_back(std::vector<PlainFrames> unused);

@@ -23,8 +23,10 @@ class Message {
  public:
   const T& operator*() const noexcept { return detail::unheld<T>(*value_); }
   const T* operator->() const noexcept { return std::addressof(**this); }
-  /// The value itself, or the `Flat` of a table, to move from.
-  [[nodiscard]] Held<T>& held() noexcept { return *value_; }
+  /// The value as it is held, a table as its `Flat`.
+  [[nodiscard]] Held<T>& value() & noexcept { return *value_; }
+  [[nodiscard]] const Held<T>& value() const& noexcept { return *value_; }
+  [[nodiscard]] Held<T> value() && { return std::move(*value_); }
   /// The first of two frames; empty if there was only one.
   [[nodiscard]] std::string_view topic() const noexcept { return as_text(frames_.topic.view()); }
 
