@@ -34,6 +34,23 @@ TEST(CallCodecs, CarryFlatBuffersBothWays) {
   EXPECT_EQ(reply->rise(), 3.5);
 }
 
+TEST(CallCodecs, CarryATypeThatHasNoDefault) {
+  struct Berth {
+    int number = 0;
+  };
+  const auto codec = codecs::fields(&Berth::number);
+  Ends ends;
+  const Server server = ends.server.serve<Berth, Berth>(
+      "next", codec, codec, ends.pool, [](Berth berth) { return Berth{berth.number + 1}; });
+  const auto next = ends.caller.client<Berth, Berth>("next", codec, codec);
+  EXPECT_EQ(next.call(Berth{1}, patience).get().number, 2);
+
+  const auto calls = ends.server.accept<Berth, Berth>("later", codec, codec);
+  const auto reply = ends.caller.client<Berth, Berth>("later", codec, codec).call({}, patience);
+  ASSERT_TRUE(succeeded(calls.receive(patience).value().respond(Berth{3})));
+  EXPECT_EQ(reply.get().number, 3);
+}
+
 TEST(CallCodecs, OfTheUserNeverRunOnTheIoThread) {
   Ends ends;
   const ThreadNameCodec codec;

@@ -23,6 +23,10 @@ namespace towpath {
 ///
 /// Addresses are `tcp://host:port`, `ipc://path` and `inproc://name`. Names are up to 255 bytes of
 /// dotted, non-empty segments, without white space, control characters, `*` or `>`.
+///
+/// Each way to make a handle has two forms: with the default codecs of its types, or with codecs
+/// given after the name. In their types, `detail::Checked<C, ...>` and `detail::CheckedFor<C, ...>`
+/// are just `C`.
 class Bus {
  public:
   Bus();
@@ -49,17 +53,18 @@ class Bus {
   /// `unreachable` or `refused`.
   Status wait_for_peers(std::size_t count = 1, const Wait& wait = {}) const;
 
+  /// Sends on `topic`, which may have other publishers too.
   template <typename T>
   [[nodiscard]] Publisher<T> publisher(std::string_view topic, PublisherOptions options = {}) {
     return publisher<T>(topic, codec_for<T>(), std::move(options));
   }
-  template <typename T, Codec C>
-  [[nodiscard]] Publisher<T, C> publisher(std::string_view topic, C codec,
-                                          PublisherOptions options = {}) {
-    require_codec_of<T, C>();
-    auto publishing =
-        std::make_shared<detail::Publishing>(engine_, topic, wire_type(codec), std::move(options));
-    return {std::move(publishing), std::move(codec)};
+  template <typename T, typename C>
+  [[nodiscard]] Publisher<T, detail::Checked<C, Held<T>>> publisher(std::string_view topic, C codec,
+                                                                    PublisherOptions options = {}) {
+    detail::Checked<C, Held<T>> checked = std::move(codec);
+    auto publishing = std::make_shared<detail::Publishing>(engine_, topic, wire_type(checked),
+                                                           std::move(options));
+    return {std::move(publishing), std::move(checked)};
   }
 
   /// In `pattern`, `*` stands for one segment and a final `>` for one or more. A publisher whose
@@ -69,10 +74,11 @@ class Bus {
                                           SubscriptionOptions options = {}) {
     return subscribe<T>(pattern, codec_for<T>(), std::move(options));
   }
-  template <typename T, Codec C>
-  [[nodiscard]] Subscription<T, C> subscribe(std::string_view pattern, C codec,
-                                             SubscriptionOptions options = {}) {
-    return subscription<T>(pattern, std::move(codec), std::move(options), false);
+  template <typename T, typename C>
+  [[nodiscard]] Subscription<T, detail::Checked<C, Held<T>>> subscribe(
+      std::string_view pattern, C codec, SubscriptionOptions options = {}) {
+    return subscription<T, detail::Checked<C, Held<T>>>(pattern, std::move(codec),
+                                                        std::move(options), false);
   }
 
   /// A subscription that only watches. It drops the oldest when behind, and to a publisher it is
@@ -81,10 +87,11 @@ class Bus {
   [[nodiscard]] Subscription<T> tap(std::string_view pattern, SubscriptionOptions options = {}) {
     return tap<T>(pattern, codec_for<T>(), std::move(options));
   }
-  template <typename T, Codec C>
-  [[nodiscard]] Subscription<T, C> tap(std::string_view pattern, C codec,
-                                       SubscriptionOptions options = {}) {
-    return subscription<T>(pattern, std::move(codec), std::move(options), true);
+  template <typename T, typename C>
+  [[nodiscard]] Subscription<T, detail::Checked<C, Held<T>>> tap(std::string_view pattern, C codec,
+                                                                 SubscriptionOptions options = {}) {
+    return subscription<T, detail::Checked<C, Held<T>>>(pattern, std::move(codec),
+                                                        std::move(options), true);
   }
 
   /// Calls `method` at any linked bus that offers it, or this one. Either type may be `Streamed`.
@@ -95,12 +102,15 @@ class Bus {
     return client<Request, Reply>(method, codec_for<detail::Single<Request>>(),
                                   codec_for<detail::Single<Reply>>(), options);
   }
-  template <typename Request, typename Reply, Codec RequestCodec, Codec ReplyCodec>
-  [[nodiscard]] Client<Request, Reply, RequestCodec, ReplyCodec> client(
-      std::string_view method, RequestCodec request, ReplyCodec reply,
-      const ClientOptions& options = {}) {
-    return detail::Access::make<Client<Request, Reply, RequestCodec, ReplyCodec>>(
-        engine_, method, std::move(request), std::move(reply), options);
+  template <typename Request, typename Reply, typename RequestCodec, typename ReplyCodec>
+  [[nodiscard]] Client<Request, Reply, detail::CheckedFor<RequestCodec, Request>,
+                       detail::CheckedFor<ReplyCodec, Reply>>
+  client(std::string_view method, RequestCodec request, ReplyCodec reply,
+         const ClientOptions& options = {}) {
+    detail::CheckedFor<RequestCodec, Request> of_request = std::move(request);
+    detail::CheckedFor<ReplyCodec, Reply> of_reply = std::move(reply);
+    return detail::Access::make<Client<Request, Reply, decltype(of_request), decltype(of_reply)>>(
+        engine_, method, std::move(of_request), std::move(of_reply), options);
   }
 
   /// Offers `method` while the result lives, and runs `handler` on `executor` for each call, on
@@ -119,16 +129,18 @@ class Bus {
                                  codec_for<detail::Single<Reply>>(), std::move(executor),
                                  std::move(handler), options);
   }
-  template <typename Request, typename Reply, Codec RequestCodec, Codec ReplyCodec,
+  template <typename Request, typename Reply, typename RequestCodec, typename ReplyCodec,
             typename Handler>
   [[nodiscard]] Server serve(std::string_view method, RequestCodec request, ReplyCodec reply,
                              AnyExecutor executor, Handler handler,
                              const ServerOptions& options = {}) {
-    MethodType type = detail::method_type<Request, Reply>(request, reply);
+    detail::CheckedFor<RequestCodec, Request> of_request = std::move(request);
+    detail::CheckedFor<ReplyCodec, Reply> of_reply = std::move(reply);
+    MethodType type = detail::method_type<Request, Reply>(of_request, of_reply);
     return detail::Access::make<Server>(std::make_shared<detail::Serving>(
         engine_, method, std::move(type), options, std::move(executor),
-        detail::TypedHandler<Request, Reply, RequestCodec, ReplyCodec, Handler>{
-            std::move(request), std::move(reply), std::move(handler)}));
+        detail::call_handler<Request, Reply>(std::move(of_request), std::move(of_reply),
+                                             std::move(handler))));
   }
 
   /// Offers `method` as a channel of open calls, to be answered later from any thread.
@@ -138,17 +150,21 @@ class Bus {
     return accept<Request, Reply>(method, codec_for<detail::Single<Request>>(),
                                   codec_for<detail::Single<Reply>>(), options);
   }
-  template <typename Request, typename Reply, Codec RequestCodec, Codec ReplyCodec>
-  [[nodiscard]] Acceptor<Request, Reply, RequestCodec, ReplyCodec> accept(
-      std::string_view method, RequestCodec request, ReplyCodec reply,
-      const ServerOptions& options = {}) {
+  template <typename Request, typename Reply, typename RequestCodec, typename ReplyCodec>
+  [[nodiscard]] Acceptor<Request, Reply, detail::CheckedFor<RequestCodec, Request>,
+                         detail::CheckedFor<ReplyCodec, Reply>>
+  accept(std::string_view method, RequestCodec request, ReplyCodec reply,
+         const ServerOptions& options = {}) {
+    detail::CheckedFor<RequestCodec, Request> of_request = std::move(request);
+    detail::CheckedFor<ReplyCodec, Reply> of_reply = std::move(reply);
     auto serving = std::make_shared<detail::Serving>(
-        engine_, method, detail::method_type<Request, Reply>(request, reply), options, std::nullopt,
-        nullptr);
-    return detail::Access::make<Acceptor<Request, Reply, RequestCodec, ReplyCodec>>(
-        std::move(serving), std::move(request), std::move(reply));
+        engine_, method, detail::method_type<Request, Reply>(of_request, of_reply), options,
+        std::nullopt, nullptr);
+    return detail::Access::make<Acceptor<Request, Reply, decltype(of_request), decltype(of_reply)>>(
+        std::move(serving), std::move(of_request), std::move(of_reply));
   }
 
+  /// This bus's handles and peers, as they are now.
   [[nodiscard]] Stats stats() const;
   /// Asks every peer for its `stats`, first waiting for a peer if there is none.
   Result<std::vector<Stats>> peer_stats(const Wait& wait = {}) const;
@@ -167,15 +183,8 @@ class Bus {
   friend struct detail::Access;
 
   template <typename T, typename C>
-  static constexpr void require_codec_of() noexcept {
-    static_assert(std::same_as<typename C::value_type, Held<T>>,
-                  "the codec's value_type must be the message type");
-  }
-
-  template <typename T, typename C>
   Subscription<T, C> subscription(std::string_view pattern, C codec, SubscriptionOptions options,
                                   bool is_tap) {
-    require_codec_of<T, C>();
     auto subscribing = std::make_shared<detail::Subscribing>(engine_, pattern, wire_type(codec),
                                                              std::move(options), is_tap);
     return {std::move(subscribing), std::move(codec)};

@@ -23,7 +23,12 @@ struct RoundsOptions {
 template <typename Input, typename Output, Codec InputCodec = decltype(codec_for<Input>()),
           Codec OutputCodec = decltype(codec_for<Output>())>
 class Rounds {
+  static_assert(detail::CodecOf<InputCodec, Held<Input>> &&
+                    detail::CodecOf<OutputCodec, Held<Output>>,
+                "each codec's value_type must be the type it is given for");
+
  public:
+  /// Throws `Exception` for a bad name or number of workers.
   Rounds(Bus& bus, std::string_view name, const RoundsOptions& options)
       : Rounds{bus, name, codec_for<Input>(), codec_for<Output>(), options} {}
   Rounds(Bus& bus, std::string_view name, InputCodec input, OutputCodec output,
@@ -51,15 +56,21 @@ class Rounds {
   /// `gather`, then `reduce(reduce(output0, output1), output2)` and so on, on the compute pool.
   template <typename Reduce>
   [[nodiscard]] Future<Held<Output>> run(Held<Input> input, Reduce reduce, const Wait& wait = {}) {
-    return start(std::move(input), wait)
-        .then([codecs = codecs_,
-               reduce = std::move(reduce)](const std::vector<SharedBytes>& encoded) mutable {
-          Held<Output> total = codecs->read_output(encoded.front());
-          for (std::size_t rank = 1; rank < encoded.size(); ++rank) {
-            total = reduce(std::move(total), codecs->read_output(encoded[rank]));
-          }
-          return total;
-        });
+    constexpr bool reduces = detail::Reduces<Reduce, Held<Output>>;
+    static_assert(reduces, "a round's reduce takes two outputs and returns one");
+    if constexpr (reduces) {
+      return start(std::move(input), wait)
+          .then([codecs = codecs_,
+                 reduce = std::move(reduce)](const std::vector<SharedBytes>& encoded) mutable {
+            Held<Output> total = codecs->read_output(encoded.front());
+            for (std::size_t rank = 1; rank < encoded.size(); ++rank) {
+              total = reduce(std::move(total), codecs->read_output(encoded[rank]));
+            }
+            return total;
+          });
+    } else {
+      return {};
+    }
   }
 
   /// Sends Stop once the rounds under way have ended, and waits until every worker has taken it or
@@ -86,20 +97,29 @@ class Rounds {
 /// `peer_lost` if the coordinator is lost, and with `already_exists` if another worker holds the
 /// rank and proves alive; until that is known, it waits. `wait` limits the wait for the coordinator
 /// and the rank. Cancelling the future gives the rank up.
-template <typename Input, typename Output, Codec InputCodec, Codec OutputCodec, typename Map>
+template <typename Input, typename Output, typename InputCodec, typename OutputCodec, typename Map>
 [[nodiscard]] Future<void> join_rounds(Bus& bus, std::string_view name, InputCodec input,
                                        OutputCodec output, std::size_t rank, AnyExecutor executor,
                                        Map map, const Wait& wait = {}) {
-  static_assert(std::invocable<Map&, const Input&>, "a round's map takes a const Input&");
-  detail::RoundCodecs<InputCodec, OutputCodec> codecs{std::move(input), std::move(output)};
-  MethodType type = codecs.type();
-  return detail::take_rank(
-      bus, name, std::move(type), rank, std::move(executor), wait,
-      [codecs = std::move(codecs), map = std::move(map)](const SharedBytes& bytes) mutable {
-        const Held<Input> given = detail::decode_data(codecs.input, bytes);
-        Result<Held<Output>> mapped = map(detail::unheld<Input>(given));
-        return detail::encode_data(codecs.output, std::move(mapped).value());
-      });
+  constexpr bool is_callable = std::invocable<Map&, const Input&>;
+  constexpr bool maps = std::is_invocable_r_v<Result<Held<Output>>, Map&, const Input&>;
+  static_assert(is_callable, "a round's map takes a const Input&");
+  static_assert(maps || !is_callable, "a round's map returns an Output, or a Result of one");
+  if constexpr (maps) {
+    detail::RoundCodecs<detail::Checked<InputCodec, Held<Input>>,
+                        detail::Checked<OutputCodec, Held<Output>>>
+        codecs{std::move(input), std::move(output)};
+    MethodType type = codecs.type();
+    return detail::take_rank(
+        bus, name, std::move(type), rank, std::move(executor), wait,
+        [codecs = std::move(codecs), map = std::move(map)](const SharedBytes& bytes) mutable {
+          const Held<Input> given = detail::decode_data(codecs.input, bytes);
+          Result<Held<Output>> mapped = map(detail::unheld<Input>(given));
+          return detail::encode_data(codecs.output, std::move(mapped).value());
+        });
+  } else {
+    return {};
+  }
 }
 template <typename Input, typename Output, typename Map>
 [[nodiscard]] Future<void> join_rounds(Bus& bus, std::string_view name, std::size_t rank,

@@ -28,6 +28,32 @@ concept Codec =
       { codec.decode(in) } -> std::same_as<Result<typename C::value_type>>;
     };
 
+namespace detail {
+
+template <typename C>
+void require_codec() {
+  constexpr bool is_codec = Codec<C>;
+  static_assert(is_codec,
+                "a codec is copyable and has a value_type, Status encode(const value_type&, "
+                "Writer&) const and Result<value_type> decode(Reader&) const");
+}
+
+template <typename C, typename V>
+Status refuse_value() {
+  constexpr bool is_encodable = Encodable<C, V>;
+  static_assert(
+      is_encodable,
+      "the codec cannot encode this value: give its value_type or, for a table, a builder "
+      "callback that returns its Offset, an object-API value or a finished buffer");
+  return Errc::invalid_argument;
+}
+
+/// Meant as a codec, but not one.
+template <typename C>
+concept FaultyCodec = !Codec<C> && (requires { &C::encode; } || requires { &C::decode; });
+
+}  // namespace detail
+
 /// What the codec's messages look like on the wire.
 template <Codec C>
 [[nodiscard]] WireType wire_type(const C& codec) {
@@ -36,9 +62,10 @@ template <Codec C>
 
 /// Appends `value` to `out`. If that fails or throws, `out` holds what it held before.
 template <Codec C, typename V = typename C::value_type>
-  requires detail::Encodable<C, V>
 [[gnu::always_inline]] inline Status encode(const C& codec, V&& value, Writer& out) {
-  if constexpr (detail::Storable<C>) {
+  if constexpr (!detail::Encodable<C, V>) {
+    return detail::refuse_value<C, V>();
+  } else if constexpr (detail::Storable<C>) {
     return codec.encode(std::forward<V>(value), out);  // room is reserved first, so all or nothing
   } else {
     detail::Rollback rollback{out};
@@ -50,17 +77,20 @@ template <Codec C, typename V = typename C::value_type>
 
 /// The same for a vector, at the cost of a copy.
 template <Codec C, typename V = typename C::value_type>
-  requires detail::Encodable<C, V>
 Status encode(const C& codec, V&& value, Bytes& out) {
-  const detail::Borrowed<detail::ScratchWriter> scratch;
-  Status status = codec.encode(std::forward<V>(value), scratch->writer);
-  const ByteView bytes = scratch->writer.view();
-  if (status) out.insert(out.end(), bytes.begin(), bytes.end());
-  return status;
+  if constexpr (!detail::Encodable<C, V>) {
+    return detail::refuse_value<C, V>();
+  } else {
+    const detail::Borrowed<detail::ScratchWriter> scratch;
+    Status status = codec.encode(std::forward<V>(value), scratch->writer);
+    const ByteView bytes = scratch->writer.view();
+    if (status) out.insert(out.end(), bytes.begin(), bytes.end());
+    return status;
+  }
 }
 
+/// The bytes of `value`, in a new vector.
 template <Codec C, typename V = typename C::value_type>
-  requires detail::Encodable<C, V>
 Result<Bytes> encode(const C& codec, V&& value) {
   Bytes bytes;
   Status status = towpath::encode(codec, std::forward<V>(value), bytes);
@@ -126,6 +156,16 @@ template <Codec C, detail::Readable B = ByteView>
     const DecodeLimits& limits = detail::default_limits) {
   if (detail::load_whole(codec, bytes, value, limits)) return {};
   return detail::read_whole(codec, bytes, value, limits);
+}
+
+// These two only explain what a codec is.
+template <detail::FaultyCodec C>
+Result<Bytes> encode(const C& /*codec*/, const auto&... /*rest*/) {
+  return detail::require_codec<C>(), Errc::invalid_argument;
+}
+template <detail::FaultyCodec C>
+Result<typename C::value_type> decode(const C& /*codec*/, const auto&... /*rest*/) {
+  return detail::require_codec<C>(), Errc::invalid_argument;
 }
 
 }  // namespace towpath

@@ -8,6 +8,7 @@
 #include <towpath/codecs/choices.hpp>
 #include <towpath/codecs/containers.hpp>
 #include <towpath/codecs/controlled.hpp>
+#include <towpath/codecs/detail/checked.hpp>
 #include <towpath/codecs/detail/record.hpp>
 #include <towpath/codecs/flat.hpp>
 #include <towpath/codecs/numbers.hpp>
@@ -36,6 +37,11 @@ namespace detail {
 template <typename T>
 concept HasDefault = requires { DefaultCodec<T>::make(); };
 
+template <typename T>
+struct DefaultOf : std::type_identity<NoCodecFor<T>> {};
+template <HasDefault T>
+struct DefaultOf<T> : std::type_identity<Checked<decltype(DefaultCodec<T>::make()), T>> {};
+
 template <const auto& codec>
 struct DefaultIs {
   static constexpr auto make() noexcept { return codec; }
@@ -44,18 +50,20 @@ struct DefaultIs {
 }  // namespace detail
 
 /// The default codec of `T`. Its `value_type` is `Held<T>`.
+// The type is spelt out so that naming it is no error: overloads that take a codec must not be
+// spoilt by those that need the default.
 template <typename T>
-[[nodiscard]] constexpr auto codec_for() {
-  if constexpr (detail::HasDefault<Held<T>>) {
-    static_assert(
-        std::same_as<typename decltype(DefaultCodec<Held<T>>::make())::value_type, Held<T>>,
-        "DefaultCodec<T>::make() must return a codec of T");
+[[nodiscard]] constexpr typename detail::DefaultOf<Held<T>>::type codec_for() {
+  constexpr bool has_default = detail::HasDefault<Held<T>>;
+  constexpr bool is_table = detail::Table<T>;
+  static_assert(has_default || !is_table,
+                "include the table's *_towpath.hpp, from towpath_add_schemas");
+  static_assert(has_default || is_table,
+                "this type has no default codec: pass one, or specialise towpath::DefaultCodec");
+  if constexpr (has_default) {
     return DefaultCodec<Held<T>>::make();
-  } else if constexpr (detail::Table<T>) {
-    static_assert(!detail::Table<T>, "include the table's *_towpath.hpp, from towpath_add_schemas");
   } else {
-    static_assert(detail::HasDefault<T>,
-                  "this type has no default codec: pass one, or specialise towpath::DefaultCodec");
+    return {};
   }
 }
 

@@ -7,6 +7,7 @@
 #include <tuple>
 #include <type_traits>
 #include <utility>
+#include <variant>
 
 namespace towpath::detail {
 
@@ -25,6 +26,18 @@ constexpr auto as_member(T Struct::* pointer) {
   return Member<Struct, decltype(codec_for<T>())>{pointer, codec_for<T>(), {}};
 }
 
+template <typename F>
+inline constexpr bool is_field = std::is_member_object_pointer_v<F>;
+template <typename Struct, typename C>
+inline constexpr bool is_field<Member<Struct, C>> = true;
+
+template <bool are_fields, bool are_of_one_struct>
+NoCodecFor<std::monostate> refuse_fields() {
+  static_assert(are_fields, "each field is a pointer to a data member, or a codecs::field of one");
+  static_assert(are_of_one_struct, "the fields must be members of one struct");
+  return {};
+}
+
 /// Of a struct and its bases, the struct.
 template <typename First, typename... Rest>
 struct MostDerived : std::type_identity<First> {};
@@ -36,9 +49,11 @@ template <typename Struct, typename... Members>
 constexpr auto by_member(Members... members) {
   using T = std::conditional_t<std::is_void_v<Struct>,
                                typename MostDerived<typename Members::Owner...>::type, Struct>;
-  static_assert((std::is_base_of_v<typename Members::Owner, T> && ...),
-                "the fields must be members of one struct");
-  return RecordCodec<T, Members...>{std::in_place, std::move(members)...};
+  if constexpr ((std::is_base_of_v<typename Members::Owner, T> && ...)) {
+    return RecordCodec<T, Members...>{std::in_place, std::move(members)...};
+  } else {
+    return refuse_fields<true, false>();
+  }
 }
 
 template <typename Record>
@@ -71,20 +86,18 @@ class VersionedCodec {
 namespace towpath::codecs {
 
 /// A member for `fields`, with a codec other than its type's default.
-template <typename Struct, typename T, Codec C>
-[[nodiscard]] constexpr detail::Member<Struct, C> field(T Struct::* member, C codec) {
-  static_assert(std::same_as<T, typename C::value_type>, "the codec must be of the member's type");
+template <typename Struct, typename T, typename C>
+[[nodiscard]] constexpr detail::Member<Struct, detail::Checked<C, T>> field(T Struct::* member,
+                                                                            C codec) {
   return {member, std::move(codec), {}};
 }
 
 /// The same with a name, for the paths in errors: `depth[3]`. A member without one goes by its
 /// position from zero: `#2[3]`. Names are not written, and are no part of the shape.
-template <typename Struct, typename T, Codec C = decltype(codec_for<T>())>
-[[nodiscard]] constexpr detail::Member<Struct, C> field(detail::FieldName name, T Struct::* member,
-                                                        C codec = codec_for<T>()) {
-  auto named = codecs::field(member, std::move(codec));
-  named.name = name.text;
-  return named;
+template <typename Struct, typename T, typename C = decltype(codec_for<T>())>
+[[nodiscard]] constexpr detail::Member<Struct, detail::Checked<C, T>> field(
+    detail::FieldName name, T Struct::* member, C codec = codec_for<T>()) {
+  return {member, std::move(codec), name.text};
 }
 
 /// A struct, as the members given, in that order and with nothing between them. Each is a `field`,
@@ -92,8 +105,12 @@ template <typename Struct, typename T, Codec C = decltype(codec_for<T>())>
 /// Name `Struct` only if all the members belong to its bases.
 template <typename Struct = void, typename First, typename... Rest>
 [[nodiscard]] constexpr Codec auto fields(First first, Rest... rest) {
-  return detail::by_member<Struct>(detail::as_member(std::move(first)),
-                                   detail::as_member(std::move(rest))...);
+  if constexpr ((detail::is_field<First> && ... && detail::is_field<Rest>)) {
+    return detail::by_member<Struct>(detail::as_member(std::move(first)),
+                                     detail::as_member(std::move(rest))...);
+  } else {
+    return detail::refuse_fields<false, true>();
+  }
 }
 
 /// A `std::tuple`, with the bytes and shape of a struct of the same fields.

@@ -67,7 +67,6 @@ class StreamWriter {
   /// Adds `value` to the buffer, first writing that out if it is full. After any failure none of
   /// `value` was taken, and the values before it are still on their way.
   template <typename V = value_type>
-    requires detail::Encodable<C, V>
   Status write(V&& value, const Wait& wait = {}) {
     if (output_.is_full()) {
       if (Status status = output_.drain(wait); !status) return status;

@@ -16,7 +16,6 @@
 // Copies of a handle share one socket and its thread, and any thread may use them. A mistake in
 // set-up throws `Exception`. In a forked child, inherited handles say `closed`.
 
-#include <concepts>
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -33,9 +32,6 @@ namespace towpath::zeromq {
 /// then reported to `on_error`.
 template <typename T, typename C = decltype(codec_for<T>())>
 class Sender {
-  static_assert(std::same_as<typename C::value_type, Held<T>>,
-                "the codec's value_type must be the message type");
-
  public:
   Sender(std::shared_ptr<detail::PlainSending> core, C codec)
       : core_{std::move(core)}, codec_{std::move(codec)} {}
@@ -99,9 +95,6 @@ class Publisher : public Sender<T, C> {
 /// the stream goes on. The socket closes once the last copy and the last drain are gone.
 template <typename T, typename C = decltype(codec_for<T>())>
 class Receiver {
-  static_assert(std::same_as<typename C::value_type, Held<T>>,
-                "the codec's value_type must be the message type");
-
  public:
   using value_type = Message<T>;
 
@@ -135,8 +128,9 @@ class Receiver {
 };
 
 /// A PUSH socket: each message goes to one PULL peer, in turn among those with room.
-template <typename T, Codec C>
-[[nodiscard]] Sender<T, C> push(Endpoints endpoints, C codec, SenderOptions options = {}) {
+template <typename T, typename C>
+[[nodiscard]] Sender<T, detail::Checked<C, Held<T>>> push(Endpoints endpoints, C codec,
+                                                          SenderOptions options = {}) {
   return {std::make_shared<detail::PlainSending>(detail::PlainPattern::pipeline,
                                                  std::move(endpoints), std::move(options)),
           std::move(codec)};
@@ -147,8 +141,9 @@ template <typename T>
 }
 
 /// A PULL socket, for PUSH peers.
-template <typename T, Codec C>
-[[nodiscard]] Receiver<T, C> pull(Endpoints endpoints, C codec, ReceiverOptions options = {}) {
+template <typename T, typename C>
+[[nodiscard]] Receiver<T, detail::Checked<C, Held<T>>> pull(Endpoints endpoints, C codec,
+                                                            ReceiverOptions options = {}) {
   return {std::make_shared<detail::PlainReceiving>(detail::PlainPattern::pipeline,
                                                    std::move(endpoints), std::move(options)),
           std::move(codec)};
@@ -160,8 +155,9 @@ template <typename T>
 
 /// A PUB socket: each message goes to every SUB peer that wants it. Unlike ZeroMQ's own, by default
 /// it waits for a slow subscriber.
-template <typename T, Codec C>
-[[nodiscard]] Publisher<T, C> pub(Endpoints endpoints, C codec, SenderOptions options = {}) {
+template <typename T, typename C>
+[[nodiscard]] Publisher<T, detail::Checked<C, Held<T>>> pub(Endpoints endpoints, C codec,
+                                                            SenderOptions options = {}) {
   return {std::make_shared<detail::PlainSending>(detail::PlainPattern::broadcast,
                                                  std::move(endpoints), std::move(options)),
           std::move(codec)};
@@ -172,8 +168,9 @@ template <typename T>
 }
 
 /// A SUB socket, for PUB peers.
-template <typename T, Codec C>
-[[nodiscard]] Receiver<T, C> sub(Endpoints endpoints, C codec, ReceiverOptions options = {}) {
+template <typename T, typename C>
+[[nodiscard]] Receiver<T, detail::Checked<C, Held<T>>> sub(Endpoints endpoints, C codec,
+                                                           ReceiverOptions options = {}) {
   return {std::make_shared<detail::PlainReceiving>(detail::PlainPattern::broadcast,
                                                    std::move(endpoints), std::move(options)),
           std::move(codec)};

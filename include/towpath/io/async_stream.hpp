@@ -105,7 +105,6 @@ class AsyncWriter {
   /// before its first byte, the stream goes on without it. If some of it was written (the error has
   /// the detail "written"), or after an `io_error`, every later write gives `closed`.
   template <typename V = value_type>
-    requires detail::Encodable<C, V>
   [[nodiscard]] Future<void> write_async(V&& value, const Wait& wait = {}) const {
     Result<Bytes> bytes = towpath::encode(codec_, std::forward<V>(value));
     if (!bytes) return ready_future<void>(bytes.status());

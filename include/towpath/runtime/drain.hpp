@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
 #include <memory>
+#include <span>
 #include <towpath/runtime/detail/access.hpp>
 #include <towpath/runtime/detail/drain_lanes.hpp>
 #include <towpath/runtime/executor.hpp>
@@ -13,7 +15,40 @@ namespace towpath {
 namespace detail {
 
 template <typename Handle>
-using SourceOf = decltype(Access::drain_source(std::declval<std::remove_cvref_t<Handle>&>(), 1));
+concept Drainable = requires(Handle& handle) { Access::drain_source(handle, 1); };
+
+/// Keeps `DrainOptions` whole for what cannot be drained, so that `start_drain` can say so.
+struct NoSource {};
+
+template <typename Handle>
+struct FindSource : std::type_identity<NoSource> {};
+template <Drainable Handle>
+struct FindSource<Handle>
+    : std::type_identity<decltype(Access::drain_source(std::declval<Handle&>(), 1))> {};
+template <typename Handle>
+using SourceOf = typename FindSource<std::remove_cvref_t<Handle>>::type;
+
+template <bool batched, typename S, typename Handler>
+concept Handles = (batched && std::invocable<Handler&, std::span<typename S::Ticket>>) ||
+                  (!batched && S::template accepts<Handler>);
+
+template <typename S, typename F>
+concept GivesKey = Handles<false, S, F> && requires(S& source, typename S::Ticket& ticket, F& key) {
+  std::hash<std::remove_cvref_t<decltype(source.peek(ticket, key))>>{}(source.peek(ticket, key));
+};
+
+/// A bare value, such as `false`, would pass for success.
+template <typename R>
+concept HandlerOutcome = std::is_void_v<R> || is_result<std::remove_cvref_t<R>> ||
+                         Unwrap<std::remove_cvref_t<R>>::is_later;
+
+template <bool batched, typename S, typename Handler>
+concept GivesOutcome =
+    Handles<batched, S, Handler> &&
+    ((batched && HandlerOutcome<std::invoke_result_t<Handler&, std::span<typename S::Ticket>>>) ||
+     (!batched && requires(S& source, typename S::Ticket& ticket, Handler& handler) {
+       { source.invoke(ticket, handler) } -> HandlerOutcome;
+     }));
 
 /// Holds any key function for a source of type `S`.
 template <typename S>
@@ -22,10 +57,18 @@ class KeyFunction {
   KeyFunction() noexcept = default;
   template <typename F>
     requires(!std::same_as<F, KeyFunction>)
-  KeyFunction(F key)
-      : make_{[key = std::move(key)](std::size_t limit) mutable -> std::unique_ptr<Feed<S>> {
-          return std::make_unique<KeyedFeed<S, F>>(std::move(key), limit);
-        }} {}
+  KeyFunction(F key) {
+    constexpr bool takes_item = Handles<false, S, F>;
+    constexpr bool gives_key = GivesKey<S, F>;
+    static_assert(takes_item, "a key function takes what a drain's handler takes");
+    static_assert(gives_key || !takes_item,
+                  "a key function returns something that has a std::hash");
+    if constexpr (gives_key) {
+      make_ = [key = std::move(key)](std::size_t limit) mutable -> std::unique_ptr<Feed<S>> {
+        return std::make_unique<KeyedFeed<S, F>>(std::move(key), limit);
+      };
+    }
+  }
 
   [[nodiscard]] std::unique_ptr<Feed<S>> make_feed(std::size_t limit) {
     return make_ ? make_(limit) : nullptr;
@@ -61,13 +104,33 @@ Future<void> start_drain(AnyExecutor executor, Handle& handle, Handler handler, 
                     "a drain's batch size and look_ahead must each be at least 1"};
   }
   using S = SourceOf<Handle>;
-  const std::size_t lanes = options.concurrency != 0 ? options.concurrency : executor.concurrency();
-  auto feed = lanes > 1 ? options.key.make_feed(std::max(options.look_ahead, most)) : nullptr;
-  const std::size_t in_hand = lanes * std::min<std::size_t>(most, 1U << 20);
-  return std::make_shared<Drain<S, Handler, batched>>(std::move(executor), lanes,
-                                                      Access::drain_source(handle, in_hand),
-                                                      std::move(handler), std::move(feed), most)
-      ->start();
+  constexpr bool is_source = !std::is_same_v<S, NoSource>;
+  constexpr bool takes_items = Handles<batched, S, Handler>;
+  constexpr bool gives_outcome = GivesOutcome<batched, S, Handler>;
+  static_assert(is_source,
+                "a drain's source is a channel or a subscription, or a zeromq::Receiver");
+  static_assert(takes_items || !is_source || batched,
+                "a drain's handler takes a channel's T or a subscription's const T&, which a "
+                "const MessageInfo& (for a zeromq::Receiver, the topic) may follow");
+  static_assert(takes_items || !is_source || !batched,
+                "a batch handler takes a std::span of a channel's T, a subscription's Delivery<T> "
+                "or a zeromq::Receiver's Message<T>");
+  static_assert(
+      gives_outcome || !takes_items,
+      "a drain's handler returns nothing, a Status, a Future or a Task; to fail, return an "
+      "Error in a Status, or throw");
+  if constexpr (gives_outcome) {
+    const std::size_t lanes =
+        options.concurrency != 0 ? options.concurrency : executor.concurrency();
+    auto feed = lanes > 1 ? options.key.make_feed(std::max(options.look_ahead, most)) : nullptr;
+    const std::size_t in_hand = lanes * std::min<std::size_t>(most, 1U << 20);
+    return std::make_shared<Drain<S, Handler, batched>>(std::move(executor), lanes,
+                                                        Access::drain_source(handle, in_hand),
+                                                        std::move(handler), std::move(feed), most)
+        ->start();
+  } else {
+    return {};
+  }
 }
 
 }  // namespace detail
@@ -88,8 +151,6 @@ Future<void> start_drain(AnyExecutor executor, Handle& handle, Handler handler, 
 template <typename Handle, typename Handler>
 Future<void> drain(AnyExecutor executor, Handle&& source, Handler handler,
                    DrainOptions<std::remove_cvref_t<Handle>> options = {}) {
-  static_assert(detail::SourceOf<Handle>::template accepts<Handler>,
-                "the handler cannot be called with an item of this source");
   return detail::start_drain<false>(std::move(executor), source, std::move(handler),
                                     std::move(options), 1);
 }

@@ -176,6 +176,21 @@ template <typename T>
 
 namespace detail {
 
+template <typename F, typename T>
+concept Continues = (std::is_void_v<T> && std::invocable<F&>) ||
+                    (!std::is_void_v<T> && std::invocable<F&, T>) || std::invocable<F&, Result<T>>;
+
+/// Chosen over the real `then` for a function that does not fit.
+template <typename T, typename F>
+  requires(!Continues<F, T>)
+Future<void> then(Future<T> /*before*/, AnyExecutor /*executor*/, F /*function*/) {
+  constexpr bool continues = Continues<F, T>;
+  static_assert(continues,
+                "a continuation takes the future's value (nothing for a Future<void>), or a Result "
+                "of it");
+  return {};
+}
+
 /// Calls `callback` on the resolving thread, or at once. It must not throw, nor look into a
 /// move-only value that another reader may be taking.
 template <typename T>

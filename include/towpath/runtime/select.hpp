@@ -44,8 +44,9 @@ std::size_t select(std::span<SelectCase> cases);
 
 /// Receives a value and calls `function(Result<T>)`. A channel that is closed and empty is always
 /// ready, with `closed`.
-template <typename T, std::invocable<Result<T>> F>
-[[nodiscard]] detail::ReceiveCase<T, F> on_receive(const Receiver<T>& channel, F function) {
+template <typename T, typename F>
+[[nodiscard]] detail::ReceiveCase<T, detail::Taking<F, T>> on_receive(const Receiver<T>& channel,
+                                                                      F function) {
   return {channel, std::move(function)};
 }
 
@@ -56,26 +57,28 @@ template <typename S, typename F>
     detail::Access::readable(source);
     source.receive(Wait{});
   }
-[[nodiscard]] detail::SourceCase<S, F> on_receive(S&& source, F function) {
+[[nodiscard]] detail::SourceCase<S, detail::Taking<F, detail::ReceivedFrom<S>>> on_receive(
+    S&& source, F function) {
   return {std::forward<S>(source), std::move(function)};
 }
 
 /// Sends `value` and calls `function(Status)`. A closed channel is always ready, with `closed`.
 /// As with `send`, only success moves from `value`.
-template <typename T, std::invocable<Status> F>
-[[nodiscard]] detail::SendCase<T, F> on_send(const Sender<T>& channel,
-                                             std::type_identity_t<T>&& value, F function) {
+template <typename T, typename F>
+[[nodiscard]] detail::SendCase<T, detail::Taking<F, void>> on_send(const Sender<T>& channel,
+                                                                   std::type_identity_t<T>&& value,
+                                                                   F function) {
   return {channel, std::addressof(value), std::nullopt, std::move(function)};
 }
-template <std::copy_constructible T, std::invocable<Status> F>
-[[nodiscard]] detail::SendCase<T, F> on_send(const Sender<T>& channel,
-                                             const std::type_identity_t<T>& value, F function) {
+template <std::copy_constructible T, typename F>
+[[nodiscard]] detail::SendCase<T, detail::Taking<F, void>> on_send(
+    const Sender<T>& channel, const std::type_identity_t<T>& value, F function) {
   return {channel, nullptr, std::optional<T>{std::in_place, value}, std::move(function)};
 }
 
 /// Calls `function(Result<T>)` if the future is ready.
-template <typename T, std::invocable<Result<T>> F>
-[[nodiscard]] detail::FutureCase<T, F> on_result(Future<T> future, F function) {
+template <typename T, typename F>
+[[nodiscard]] detail::FutureCase<T, detail::Taking<F, T>> on_result(Future<T> future, F function) {
   return {std::move(future), std::move(function)};
 }
 

@@ -9,6 +9,21 @@
 
 namespace towpath {
 
+namespace detail {
+
+template <typename F>
+concept Submittable = std::invocable<F&> || std::invocable<F&, std::stop_token>;
+
+template <typename F>
+struct FindValue : std::type_identity<void> {};
+template <Submittable F>
+struct FindValue<F> : std::type_identity<Unwrapped<Submitted<F>>> {};
+/// What the future of a submitted `F` holds.
+template <typename F>
+using SubmittedValue = typename FindValue<F>::type;
+
+}  // namespace detail
+
 /// How many CPUs this process may use, given its affinity mask and its control groups' quotas.
 [[nodiscard]] std::size_t available_cpus();
 
@@ -49,8 +64,14 @@ class ThreadPool {
   /// returns or throws; a `Result`, `Future` or `Task` is unwrapped. Waits up to `room` while a
   /// bounded queue is full. If it is refused, the future has `closed`, `timed_out` or `cancelled`.
   template <typename F>
-  Future<detail::Unwrapped<detail::Submitted<F>>> submit(F function, Wait room = {}) const {
-    return detail::submit(executor_, std::move(function), room);
+  Future<detail::SubmittedValue<F>> submit(F function, Wait room = {}) const {
+    constexpr bool is_callable = detail::Submittable<F>;
+    static_assert(is_callable, "a submitted function takes nothing or a std::stop_token");
+    if constexpr (is_callable) {
+      return detail::submit(executor_, std::move(function), room);
+    } else {
+      return {};
+    }
   }
 
   /// The same with no future: an exception goes to the error hook. A refused job is destroyed.
@@ -66,13 +87,14 @@ class ThreadPool {
   template <typename Handle, typename Handler>
   Future<void> drain(Handle&& source, Handler handler,
                      DrainOptions<std::remove_cvref_t<Handle>> options = {}) const {
-    return towpath::drain(executor_, source, std::move(handler), std::move(options));
+    return detail::start_drain<false>(executor_, source, std::move(handler), std::move(options), 1);
   }
   /// See `towpath::drain_batches`.
   template <typename Handle, typename Handler>
   Future<void> drain_batches(Handle&& source, std::size_t most, Handler handler,
                              DrainOptions<std::remove_cvref_t<Handle>> options = {}) const {
-    return towpath::drain_batches(executor_, source, most, std::move(handler), std::move(options));
+    return detail::start_drain<true>(executor_, source, std::move(handler), std::move(options),
+                                     most);
   }
 
   /// Refuses new work with `closed`, ends the pool's drains and waits for its threads; tasks still
@@ -95,11 +117,11 @@ class ThreadPool {
 [[nodiscard]] const ThreadPool& io_pool();
 
 template <typename F>
-Future<detail::Unwrapped<detail::Submitted<F>>> async(F function) {
+Future<detail::SubmittedValue<F>> async(F function) {
   return compute_pool().submit(std::move(function));
 }
 template <typename F>
-Future<detail::Unwrapped<detail::Submitted<F>>> async_io(F function) {
+Future<detail::SubmittedValue<F>> async_io(F function) {
   return io_pool().submit(std::move(function));
 }
 

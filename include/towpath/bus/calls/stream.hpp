@@ -31,6 +31,11 @@ template <typename T>
 inline constexpr bool is_streamed = !std::same_as<T, Single<T>>;
 template <typename T>
 using CallCodec = decltype(codec_for<Single<T>>());
+/// `C`, which must be a codec of the messages of `T`. A class, so that errors do not spell it out.
+template <typename C, typename T>
+struct CheckFor : std::type_identity<Checked<C, Held<Single<T>>>> {};
+template <typename C, typename T>
+using CheckedFor = typename CheckFor<C, T>::type;
 
 }  // namespace detail
 

@@ -13,6 +13,9 @@ inline constexpr bool is_task = false;
 template <typename T>
 inline constexpr bool is_task<Task<T>> = true;
 
+/// What a handler that cannot be called is taken to return.
+struct Uncallable {};
+
 /// A user's handler as a `CallHandler`.
 template <typename Request, typename Reply, typename RequestCodec, typename ReplyCodec, typename F>
 class TypedHandler {
@@ -41,6 +44,13 @@ class TypedHandler {
     }
   }
 
+  /// Gives the type that the handler returns, in a `std::type_identity`.
+  static auto returned() {
+    return std::type_identity<decltype(std::declval<TypedHandler&>().invoke(
+        std::declval<Argument&>(), std::declval<MaybeReplies&>(),
+        std::declval<const CallContext&>()))>{};
+  }
+
  private:
   /// What a coroutine's reference parameters refer to.
   struct Suspended {
@@ -66,10 +76,9 @@ class TypedHandler {
 
   template <typename... Args>
   auto invoke_with(const CallContext& context, Args&&... args) {
-    static_assert(takes<Args...>,
-                  "a handler takes the request (a StreamReceiver if it is Streamed), then a "
-                  "StreamSender if the reply is Streamed, then, if it likes, a const CallContext&");
-    if constexpr (std::is_invocable_v<F&, Args...>) {
+    if constexpr (!takes<Args...>) {
+      return Uncallable{};
+    } else if constexpr (std::is_invocable_v<F&, Args...>) {
       return function_(std::forward<Args>(args)...);
     } else {
       return function_(std::forward<Args>(args)..., context);
@@ -117,10 +126,6 @@ class TypedHandler {
   // Nobody is left to tell if the caller has gone, so what `respond` says is dropped.
   template <typename V>
   void conclude(const Answer& answer, Result<V> outcome) const {
-    static_assert(!is_streamed<Reply> || std::is_void_v<V>,
-                  "a handler that streams replies returns nothing, a Status or a Task<>");
-    static_assert(is_streamed<Reply> || std::same_as<Reply, std::monostate> || !std::is_void_v<V>,
-                  "a handler returns its reply; only a reply of std::monostate may be left out");
     if (!outcome) {
       static_cast<void>(answer.respond(outcome.error()));
     } else if constexpr (is_streamed<Reply>) {
@@ -136,5 +141,28 @@ class TypedHandler {
   [[no_unique_address]] ReplyCodec reply_codec_;
   F function_;
 };
+
+template <typename Request, typename Reply, typename RequestCodec, typename ReplyCodec, typename F>
+CallHandler call_handler(RequestCodec request, ReplyCodec reply, F function) {
+  using Typed = TypedHandler<Request, Reply, RequestCodec, ReplyCodec, F>;
+  using Value = Unwrapped<typename decltype(Typed::returned())::type>;
+  using Given = std::conditional_t<std::is_void_v<Value>, std::monostate, Value>;
+  constexpr bool is_callable = !std::is_same_v<Value, Uncallable>;
+  constexpr bool answers =
+      is_streamed<Reply> ? std::is_void_v<Value> : Encodable<ReplyCodec, Given>;
+  static_assert(is_callable,
+                "a handler takes the request (a StreamReceiver if it is Streamed), then a "
+                "StreamSender if the reply is Streamed, then, if it likes, a const CallContext&");
+  static_assert(!is_callable || answers || !is_streamed<Reply>,
+                "a handler that streams replies returns nothing, a Status or a Task<>");
+  static_assert(!is_callable || answers || is_streamed<Reply>,
+                "a handler returns its reply, or a Result, Future or Task of it; only a reply of "
+                "std::monostate may be left out");
+  if constexpr (is_callable && answers) {
+    return Typed{std::move(request), std::move(reply), std::move(function)};
+  } else {
+    return nullptr;
+  }
+}
 
 }  // namespace towpath::detail

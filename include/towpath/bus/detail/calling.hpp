@@ -16,10 +16,6 @@ class Engine;
 
 template <typename Request, typename Reply, Codec RequestCodec, Codec ReplyCodec>
 [[nodiscard]] MethodType method_type(const RequestCodec& request, const ReplyCodec& reply) {
-  static_assert(std::same_as<typename RequestCodec::value_type, Held<Single<Request>>>,
-                "the first codec's value_type must be the request type");
-  static_assert(std::same_as<typename ReplyCodec::value_type, Held<Single<Reply>>>,
-                "the second codec's value_type must be the reply type");
   return {wire_type(request), wire_type(reply), is_streamed<Request>, is_streamed<Reply>};
 }
 

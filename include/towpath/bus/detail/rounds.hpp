@@ -10,6 +10,10 @@
 
 namespace towpath::detail {
 
+template <typename F, typename T>
+concept Reduces =
+    requires(F& reduce, T total, T next) { total = reduce(std::move(total), std::move(next)); };
+
 /// Throws for Stop, and for bytes that do not decode.
 template <typename C>
 typename C::value_type decode_data(const ControlledCodec<C>& codec, const SharedBytes& bytes) {

@@ -18,10 +18,7 @@ template <Codec C, typename V>
 [[gnu::always_inline]] inline Result<Encoded> encode_message(const C& codec, V&& value,
                                                              MessageBuffer& scratch) {
   if constexpr (!Encodable<C, V>) {
-    static_assert(Encodable<C, V>,
-                  "the codec cannot encode this value; a table is sent as a builder callback that "
-                  "returns its Offset, an object-API value, a Flat or a finished buffer");
-    return Errc::invalid_argument;
+    return refuse_value<C, V>().error();
   } else if constexpr (requires { codec.encode_record(std::forward<V>(value), scratch); }) {
     return codec.encode_record(std::forward<V>(value), scratch);
   } else {

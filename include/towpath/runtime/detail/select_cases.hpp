@@ -33,6 +33,22 @@ class Alternative {
   virtual void own_arguments() {}
 };
 
+/// Stands in for a function that does not take `R`, so that the mistake gives one error.
+template <typename R>
+struct NoFunctionOf {
+  template <typename F>
+  NoFunctionOf(const F& /*wrong*/) {
+    constexpr bool takes_result = std::invocable<F&, R>;
+    static_assert(takes_result,
+                  "a case's function takes a Result of the value: a Result<T> from a channel or a "
+                  "future, a Result<Delivery<T>> from a subscription, a Status from a send");
+  }
+  void operator()(const R& /*result*/) const {}
+};
+/// `F`, which must take a `Result<T>`.
+template <typename F, typename T>
+using Taking = std::conditional_t<std::invocable<F&, Result<T>>, F, NoFunctionOf<Result<T>>>;
+
 struct Choice {
   Alternative* option;
   std::size_t index;
@@ -111,6 +127,9 @@ class SendCase final : public ChannelCase {
   T* borrowed_;
   std::optional<T> owned_;
 };
+
+template <typename S>
+using ReceivedFrom = typename decltype(std::declval<S&>().receive(Wait{}))::value_type;
 
 /// Receives from anything with `receive` and a signal. `S` is a handle, or a reference to one.
 template <typename S, typename F>
