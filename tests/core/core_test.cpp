@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <functional>
 #include <towpath/core/bytes.hpp>
 #include <towpath/core/function.hpp>
 #include <towpath/core/result.hpp>
@@ -64,6 +65,16 @@ TEST(Function, OwnsSmallAndLargeCallables) {
   small = std::move(large);
   EXPECT_EQ(small(), 6);
   EXPECT_EQ(token.use_count(), 2);
+}
+
+TEST(Function, MadeFromAnEmptyCallableIsEmpty) {
+  int (*pointer)() = nullptr;
+  EXPECT_FALSE(Function<int()>{pointer});
+  EXPECT_FALSE(Function<int()>{std::function<int()>{}});
+  EXPECT_FALSE(Function<long()>{Function<int()>{}});
+  pointer = [] { return 3; };
+  EXPECT_EQ(Function<int()>{pointer}(), 3);
+  EXPECT_EQ(Function<int()>{std::function<int()>{pointer}}(), 3);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstddef>
+#include <functional>
 #include <new>
 #include <type_traits>
 #include <utility>
@@ -11,6 +12,17 @@ namespace towpath {
 template <typename Signature>
 class Function;
 
+namespace detail {
+
+template <typename F>
+inline constexpr bool may_be_empty = std::is_pointer_v<F>;
+template <typename Signature>
+inline constexpr bool may_be_empty<std::function<Signature>> = true;
+template <typename Signature>
+inline constexpr bool may_be_empty<Function<Signature>> = true;
+
+}  // namespace detail
+
 /// Like `std::function`, but move-only, so it can hold a callable that is. One of up to six words
 /// is held without allocating. Calling an empty one is undefined.
 template <typename R, typename... Args>
@@ -18,13 +30,19 @@ class Function<R(Args...)> {
  public:
   Function() noexcept = default;
   Function(std::nullptr_t) noexcept {}
+  /// A null pointer, or an empty `std::function` or `Function`, makes an empty one.
   template <typename F>
     requires(!std::same_as<std::remove_cvref_t<F>, Function> &&
              std::is_invocable_r_v<R, std::decay_t<F>&, Args...>)
-  Function(F&& callable) : operations_{&Holder<std::decay_t<F>>::operations} {
+  Function(F&& callable) {
+    if constexpr (detail::may_be_empty<std::remove_cvref_t<F>>) {
+      if (!callable) return;
+    }
     Holder<std::decay_t<F>>::create(storage_, std::forward<F>(callable));
+    operations_ = &Holder<std::decay_t<F>>::operations;
   }
 
+  /// The source is left empty.
   Function(Function&& other) noexcept { take(other); }
   Function& operator=(Function&& other) noexcept {
     if (this != &other) {
