@@ -7,13 +7,16 @@ towpath_library(
   devices.cpp
   frames.cpp
   memory.cpp
+  places.cpp
   reader.cpp
   registry.cpp
+  scratch.cpp
   streams.cpp
   tables.cpp
   testing.cpp
   values.cpp
-  wire_type.cpp)
+  wire_type.cpp
+  writer.cpp)
 target_link_libraries(
   towpath_codecs
   PUBLIC towpath::core

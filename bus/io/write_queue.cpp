@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include <towpath/io/detail/strand.hpp>
+#include <towpath/io/detail/write_queue.hpp>
 
 namespace towpath::detail {
 

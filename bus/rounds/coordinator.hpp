@@ -9,7 +9,6 @@
 
 namespace towpath::rounds {
 
-using RawCodec = decltype(codecs::raw());
 using SeatCall = Call<SeatItems, SeatItems>;
 using StepCall = Call<SharedBytes, SharedBytes, RawCodec, RawCodec>;
 

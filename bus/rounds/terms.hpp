@@ -3,7 +3,8 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <towpath/towpath.hpp>
+#include <towpath/bus/bus.hpp>
+#include <towpath/runtime/thread_pool.hpp>
 
 // What a coordinator and its workers agree on; docs/protocol-calls.md tells it in full.
 //
@@ -12,6 +13,9 @@
 // next input.
 
 namespace towpath::rounds {
+
+/// Steps carry what the typed side has encoded.
+using RawCodec = decltype(codecs::raw());
 
 /// A seat's first item is a ticket. Later ones are probes, which the worker sends back.
 using SeatItems = Streamed<std::uint64_t>;

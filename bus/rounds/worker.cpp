@@ -5,8 +5,7 @@
 namespace towpath::detail {
 namespace {
 
-using StepClient =
-    Client<SharedBytes, SharedBytes, decltype(codecs::raw()), decltype(codecs::raw())>;
+using StepClient = Client<SharedBytes, SharedBytes, rounds::RawCodec, rounds::RawCodec>;
 using Seat = Client<rounds::SeatItems, rounds::SeatItems>::Opened;
 
 /// A failure's message travels as a header.

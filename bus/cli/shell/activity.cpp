@@ -2,9 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <condition_variable>
-#include <mutex>
-
 #include "console.hpp"
 
 namespace towpath::cli {
@@ -60,10 +57,7 @@ Activity::Activity(const Bus& bus, std::size_t subscribers, bool with_progress)
     : thread_{report_activity, std::cref(bus), subscribers, with_progress} {}
 
 bool pause(Duration time, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock{mutex};
-  std::condition_variable_any{}.wait_for(lock, stop, time, [] { return false; });
-  return !stop.stop_requested();
+  return sleep_async({time, stop}).result() && !stop.stop_requested();
 }
 
 }  // namespace towpath::cli

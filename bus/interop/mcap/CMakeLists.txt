@@ -1,8 +1,7 @@
 # The file format alone. The recorder and the replayer need the bus, and are built with it.
-towpath_library(mcap channel_type.cpp decompress.cpp format.cpp output_file.cpp reader.cpp
-                writer.cpp)
+towpath_library(mcap channel_type.cpp format.cpp output_file.cpp reader.cpp writer.cpp)
 target_compile_definitions(towpath_mcap PRIVATE TOWPATH_VERSION="${PROJECT_VERSION}")
 target_link_libraries(
   towpath_mcap
   PUBLIC towpath::codecs
-  PRIVATE fmt::fmt PkgConfig::towpath_lz4 PkgConfig::towpath_zstd PkgConfig::towpath_zlib)
+  PRIVATE fmt::fmt PkgConfig::towpath_zlib)

@@ -3,15 +3,37 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <towpath/codecs/compression.hpp>
 #include <utility>
-
-#include "decompress.hpp"
 
 namespace towpath::mcap {
 namespace {
 
 void require_sound(bool holds, std::string_view fault) {
   if (!holds) throw Exception{Errc::corrupt, std::string{fault}};
+}
+
+Compression compression_named(std::string_view name) {
+  if (name.empty()) return Compression::none;
+  if (name == "lz4") return Compression::lz4;
+  if (name == "zstd") return Compression::zstd;
+  throw Exception{Errc::corrupt,
+                  fmt::format("a chunk is compressed with {:?}, where MCAP has lz4 and zstd",
+                              name.substr(0, 16))};
+}
+
+/// A chunk's records, in `out`, which must come to exactly `size` bytes. Memory grows with what
+/// `packed` really holds, so a false `size` costs nothing.
+std::string_view unpack(Compression method, std::string_view packed, std::size_t size,
+                        towpath::Writer& out) {
+  out.clear();
+  const Status status =
+      packed.empty() ? Status{} : detail::decompress(method, as_bytes(packed), size, out);
+  if (status.code() == Errc::corrupt) {
+    throw Exception{Errc::corrupt, "a chunk does not decompress: " + status.error().message()};
+  }
+  require_sound(status && out.size() == size, "a chunk's size is not the stated one");
+  return as_text(out.view());
 }
 
 bool is_needed(Opcode opcode) {
@@ -104,9 +126,10 @@ void Reader::open_chunk(RecordReader content) {
   const auto stated = content.number<std::uint32_t>();
   const std::string_view compression = content.text();
   require_within_limit(size, "a chunk");
-  decompress(compression, content.raw(content.number<std::uint64_t>()), size, chunk_);
-  require_sound(stated == 0 || stated == checksum(chunk_), "a chunk fails its checksum");
-  rest_of_chunk_ = RecordReader{chunk_};
+  const std::string_view records = unpack(
+      compression_named(compression), content.raw(content.number<std::uint64_t>()), size, chunk_);
+  require_sound(stated == 0 || stated == checksum(records), "a chunk fails its checksum");
+  rest_of_chunk_ = RecordReader{records};
 }
 
 std::optional<Message> Reader::take(Opcode opcode, RecordReader content) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <towpath/codecs/writer.hpp>
 
 #include "format.hpp"
 
@@ -53,7 +54,7 @@ class Reader {
   bool was_cut_short_ = false;
 
   std::string record_;
-  std::string chunk_;
+  towpath::Writer chunk_;
   RecordReader rest_of_chunk_;
   Headers headers_;
   std::map<std::uint16_t, Schema> schemas_;

@@ -1,10 +1,10 @@
 #include "writer.hpp"
 
 #include <fmt/format.h>
-#include <zstd.h>
 
 #include <algorithm>
 #include <numeric>
+#include <towpath/codecs/compression.hpp>
 
 namespace towpath::mcap {
 namespace {
@@ -75,17 +75,6 @@ void Writer::add(const Message& message) {
   record.raw(message.data);
 }
 
-std::string Writer::compressed_chunk() const {
-  std::string packed(ZSTD_compressBound(chunk_.size()), '\0');
-  const std::size_t size =
-      ZSTD_compress(packed.data(), packed.size(), chunk_.data(), chunk_.size(), 1);
-  if (ZSTD_isError(size) != 0) {
-    throw Exception{Errc::failed, fmt::format("cannot compress: {}", ZSTD_getErrorName(size))};
-  }
-  packed.resize(size);
-  return packed;
-}
-
 void Writer::commit() {
   if (times_and_offsets_.empty()) return;
   std::uint64_t first = UINT64_MAX;
@@ -95,7 +84,9 @@ void Writer::commit() {
     first = std::min(first, entries.front().first);
     last = std::max(last, entries.back().first);
   }
-  const std::string packed = compressed_chunk();
+  towpath::Writer frame;
+  detail::compress(Compression::zstd, as_bytes(chunk_), frame, /*level=*/1);
+  const std::string_view packed = as_text(frame.view());
   std::string piece;
   std::string index;
   {

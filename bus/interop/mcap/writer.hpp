@@ -41,7 +41,6 @@ class Writer {
   };
 
   void append(std::string_view bytes, std::uint64_t spare);
-  [[nodiscard]] std::string compressed_chunk() const;
   [[nodiscard]] std::string statistics() const;
   [[nodiscard]] std::string ending(bool with_summary) const;
 

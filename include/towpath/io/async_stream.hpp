@@ -12,6 +12,7 @@
 #include <towpath/codecs/codec.hpp>
 #include <towpath/codecs/detail/buffers.hpp>
 #include <towpath/io/detail/strand.hpp>
+#include <towpath/io/detail/write_queue.hpp>
 #include <towpath/runtime/future.hpp>
 #include <utility>
 
@@ -29,6 +30,7 @@ class AsyncReader {
       : strand_{std::make_shared<detail::Strand>(descriptor, detail::Strand::Direction::read)},
         source_{std::make_shared<Source>(std::move(codec),
                                          detail::input_device(strand_->descriptor()), limits)} {}
+  /// `stream` must outlive every read.
   AsyncReader(C codec, std::istream& stream, const DecodeLimits& limits = {})
       : strand_{std::make_shared<detail::Strand>()},
         source_{std::make_shared<Source>(std::move(codec), detail::input_device(stream), limits)} {}
@@ -95,6 +97,7 @@ class AsyncWriter {
 
   /// Throws if `descriptor` is not open for writing.
   AsyncWriter(C codec, int descriptor) : codec_{std::move(codec)}, queue_{descriptor} {}
+  /// `stream` must outlive every write.
   AsyncWriter(C codec, std::ostream& stream) : codec_{std::move(codec)}, queue_{stream} {}
 
   /// Encodes `value` before returning, and succeeds once the operating system has all of it. Values

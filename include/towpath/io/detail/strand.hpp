@@ -82,21 +82,4 @@ class Strand : public std::enable_shared_from_this<Strand> {
   bool is_closed_ = false;
 };
 
-/// Where an `AsyncWriter` puts encoded values.
-class WriteQueue {
- public:
-  explicit WriteQueue(int descriptor);
-  explicit WriteQueue(std::ostream& stream);
-
-  [[nodiscard]] Future<void> write(Bytes bytes, const Wait& wait) const;
-  void close() const noexcept { strand_->close(); }
-
- private:
-  struct Sink;
-  struct Write;
-
-  std::shared_ptr<Strand> strand_;
-  std::shared_ptr<Sink> sink_;
-};
-
 }  // namespace towpath::detail
