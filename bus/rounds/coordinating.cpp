@@ -113,4 +113,19 @@ Future<void> Coordinating::stop() {
   return impl_->thread.submit([coordinator = impl_->coordinator] { return coordinator->stop(); });
 }
 
+// By a promise of its own, since a cancel must end the wait and leave the Stop standing.
+Future<void> Coordinating::stop(const Wait& wait) {
+  const auto promise = std::make_shared<Promise<void>>();
+  const Future<void> timer = sleep_async(wait);
+  on_cancel(*promise, [timer] { timer.cancel(); });
+  on_ready(stop(), [promise, timer](const Status& stopped) {
+    promise->set_result(stopped);
+    timer.cancel();
+  });
+  on_ready(timer, [promise](const Status& slept) {
+    promise->set_error(slept ? Errc::timed_out : slept.code());
+  });
+  return promise->future();
+}
+
 }  // namespace towpath::detail

@@ -14,6 +14,7 @@
 #include <towpath/codecs/frames.hpp>
 #include <towpath/codecs/numbers.hpp>
 #include <towpath/codecs/registry.hpp>
+#include <towpath/codecs/schema.hpp>
 #include <towpath/codecs/stream.hpp>
 #include <towpath/codecs/strings.hpp>
 #include <towpath/codecs/transform.hpp>

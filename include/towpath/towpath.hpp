@@ -1,6 +1,9 @@
 #pragma once
 
-// The bus, with the codecs and the runtime.
+// The bus, with the codecs and the runtime. Link towpath::towpath.
+//
+// Whatever is in a `detail` namespace or folder may change in any release. Where a function returns
+// such a type, as the codecs do, hold it with `auto` or name it with `decltype`.
 
 #include <towpath/bus/bus.hpp>
 #include <towpath/bus/rounds.hpp>

@@ -48,6 +48,24 @@ TEST(Rounds, EndOnTheLastOutputAndReduceInRankOrder) {
   EXPECT_EQ(crew.run(4).result().code(), Errc::closed);
 }
 
+TEST(Rounds, StopStandsWhateverEndsItsAsynchronousWait) {
+  Crew crew{1};
+  const Gate gate;
+  const Future<void> worker = crew.join(0, [&](int) { gate.pass(); });
+  const Future<std::string> round = crew.run(1);
+  gate.await_arrival();
+  const Future<void> cancelled = crew.rounds->stop_async();
+  cancelled.cancel();
+  EXPECT_EQ(cancelled.result(patience).code(), Errc::cancelled);
+  const Future<void> limited = crew.rounds->stop_async(1ms);
+  EXPECT_TRUE(succeeded(limited.wait(patience)));
+  EXPECT_EQ(limited.result(0s).code(), Errc::timed_out);
+  gate.open();
+  EXPECT_EQ(round.get(patience), "a1");
+  EXPECT_TRUE(succeeded(worker.result(patience)));
+  EXPECT_TRUE(succeeded(crew.rounds->stop_async(patience).result()));
+}
+
 TEST(Rounds, FailWithARanksMessageAndKeepALateOutputOutOfTheNext) {
   Crew crew{2};
   const Gate gate;

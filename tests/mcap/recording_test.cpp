@@ -154,6 +154,19 @@ TEST_F(Recording, AStopEndsTheWaitForTheNextMessage) {
   EXPECT_EQ(outcome.get().code(), Errc::cancelled);
 }
 
+TEST_F(Recording, ATimeLimitEndsTheWaitForTheNextMessage) {
+  write_file({"t"}, 2, 10h);
+  Replayer replayer{bus, file, {.subscribers = 0}};
+  EXPECT_EQ(replayer.run(5ms).code(), Errc::timed_out);
+  EXPECT_LE(replayer.messages(), 1U);
+}
+
+TEST_F(Recording, ATimeLimitEndsARecordingWithAWholeFile) {
+  Recorder recorder{bus, "t", file, {.flush_interval = 10h}};
+  EXPECT_TRUE(recorder.run(5ms));
+  EXPECT_TRUE(scratch.read("a.mcap").ends_with(mcap::magic));
+}
+
 TEST_F(Recording, LockstepKeepsTheOrderBetweenTopics) {
   write_file({"a", "b"}, 6, 0s);
   EXPECT_EQ(replayed({.lockstep = true, .finish = true}, 2), (Texts{"0", "1", "2", "3", "4", "5"}));

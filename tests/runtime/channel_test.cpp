@@ -129,6 +129,7 @@ TEST(Channel, BatchesKeepWhatWasNotSent) {
   Ints values = range(0, 5);
   EXPECT_EQ(channel.send_batch(values, 1ms).code(), Errc::timed_out);
   EXPECT_EQ(values, range(3, 5));
+  EXPECT_EQ(channel.receive_batch(0).code(), Errc::invalid_argument);
   EXPECT_EQ(channel.receive_batch(2).value(), range(0, 2));
   EXPECT_TRUE(channel.send_batch(values));
   EXPECT_TRUE(values.empty());

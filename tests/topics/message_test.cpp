@@ -22,6 +22,18 @@ TEST(Types, ThatOnlyLookAlikeAreRefusedWithBothNamesAtBothEnds) {
   EXPECT_EQ(refunds.stats().publishers, 0U);
 }
 
+TEST(Types, WithoutADefaultCodecTravelWithTheOneGiven) {
+  struct Berth {
+    int number = 0;
+  };
+  const auto codec = codecs::fields(&Berth::number);
+  Linked buses;
+  const auto berths = buses.consumer.subscribe<Berth>("berths", codec);
+  const auto publisher = buses.producer.publisher<Berth>("berths", codec);
+  ASSERT_TRUE(succeeded(publisher.send({7})));
+  EXPECT_EQ(berths.receive(patience).value()->number, 7);
+}
+
 TEST(Types, WithAnAppendedFieldWorkBothWays) {
   Bus bus{patient()};
   Program evolved{{PEER_PROGRAM, "evolved", bus.listen(any_port)}};

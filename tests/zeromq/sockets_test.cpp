@@ -35,7 +35,7 @@ class PlainSockets : public ::testing::Test {
   const Wait patiently = 60s;
   const zeromq::Endpoints any_port{.listen = {"tcp://127.0.0.1:0"}};
   const Channel<Error> errors{1000};
-  const zeromq::OnError collect = [this](const Error& error) {
+  const std::function<void(const Error&)> collect = [this](const Error& error) {
     static_cast<void>(errors.send(error, 0s));
   };
   zmq::context_t context;
@@ -52,6 +52,18 @@ TEST_F(PlainSockets, ReportWhatDoesNotDecodeAndGoOn) {
   EXPECT_EQ(numbers.stats().undecodable, 2U);
   EXPECT_EQ(errors.receive(0s)->detail("topic"), "short");
   EXPECT_NE(errors.receive(0s)->message().find("more than two frames"), std::string::npos);
+}
+
+TEST_F(PlainSockets, CarryATypeThatHasNoDefaultCodec) {
+  struct Berth {
+    std::string name;
+  };
+  const auto codec = codecs::fields(&Berth::name);
+  const auto berths = zeromq::pull<Berth>(any_port, codec);
+  const auto sender = zeromq::push<Berth>(to(berths), codec);
+  ASSERT_TRUE(sender.send(Berth{"north"}, patiently));
+  const Berth kept = berths.receive(patiently).value().value();
+  EXPECT_EQ(kept.name, "north");
 }
 
 TEST_F(PlainSockets, FeedAKeyedDrainThatOutlivesAFailure) {

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <atomic>
 #include <towpath/bus/bus.hpp>
 #include <towpath/interop/recording.hpp>
@@ -11,7 +12,7 @@ namespace {
 constexpr std::size_t most_chunk_messages = 16'384;
 constexpr std::size_t most_chunk_bytes = std::size_t{4} << 20;
 
-SubscriptionOptions subscribe_options(const RecorderOptions& options) {
+SubscriptionOptions subscription_options(const RecorderOptions& options) {
   return {.group = options.group,
           .producers = options.producers,
           .prefetch = options.group.empty() ? 0 : most_chunk_messages,
@@ -27,19 +28,22 @@ class Recorder::Impl {
       : writer_{file, options.overwrite},
         flush_interval_{options.flush_interval},
         subscription_{
-            bus.subscribe<SharedBytes>(pattern, codecs::raw(), subscribe_options(options))} {}
+            bus.subscribe<SharedBytes>(pattern, codecs::raw(), subscription_options(options))} {}
   ~Impl() { static_cast<void>(end()); }
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
 
-  Status run(const std::stop_token& stop) {
+  Status run(const Wait& wait) {
     if (has_ended_) return Errc::closed;
+    const Time deadline = wait.deadline();
     Status recorded;
     for (bool is_last = false; !is_last && recorded;) {
       // Once asked to stop, it still takes what has arrived.
-      is_last = stop.stop_requested();
-      auto batch = subscription_.receive_batch(
-          most_chunk_messages, is_last ? Wait{Duration::zero()} : Wait{flush_interval_, stop});
+      const Time now = Clock::now();
+      is_last = wait.stop_token().stop_requested() || now >= deadline;
+      const Wait fill{std::min(deadline, detail::later(now, flush_interval_)), wait.stop_token()};
+      auto batch =
+          subscription_.receive_batch(most_chunk_messages, is_last ? Wait{Duration::zero()} : fill);
       if (batch.code() == Errc::closed) break;
       if (batch) recorded = store(*batch);
     }
@@ -107,7 +111,7 @@ class Recorder::Impl {
   Duration flush_interval_;
   std::chrono::system_clock::time_point wall_start_ = std::chrono::system_clock::now();
   Time start_ = Clock::now();
-  Subscription<SharedBytes, detail::RawCodec> subscription_;
+  Subscription<SharedBytes, decltype(codecs::raw())> subscription_;
   std::multimap<std::string, std::pair<WireType, std::uint16_t>> channels_;
   std::uint16_t channel_ = 0;
   std::atomic<std::uint64_t> messages_{0};
@@ -122,7 +126,7 @@ Recorder::Recorder(Bus& bus, std::string_view pattern, const std::filesystem::pa
   // A bad name must not cost a file, and a refused file must not cost a publisher its messages.
   // So the names are tried first, on a bus that is linked to nobody.
   static_cast<void>(
-      Bus{}.subscribe<SharedBytes>(pattern, codecs::raw(), subscribe_options(options)));
+      Bus{}.subscribe<SharedBytes>(pattern, codecs::raw(), subscription_options(options)));
   impl_ = std::make_unique<Impl>(bus, pattern, file, options);
 }
 
@@ -130,7 +134,7 @@ Recorder::~Recorder() = default;
 Recorder::Recorder(Recorder&& other) noexcept = default;
 Recorder& Recorder::operator=(Recorder&& other) noexcept = default;
 
-Status Recorder::run(const std::stop_token& stop) { return impl_->run(stop); }
+Status Recorder::run(const Wait& wait) { return impl_->run(wait); }
 
 std::uint64_t Recorder::messages() const noexcept { return impl_->messages(); }
 

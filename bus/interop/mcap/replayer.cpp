@@ -16,20 +16,21 @@
 namespace towpath {
 namespace {
 
-/// False if `stop` came first.
-bool pause_until(Time due, const std::stop_token& stop) {
-  if (Clock::now() < due) {
+/// Returns at `due`, or fails if `wait` has ended by then. `wait` has started.
+Status pause_until(Time due, const Wait& wait) {
+  if (const Time end = std::min(due, wait.deadline()); Clock::now() < end) {
     std::mutex mutex;
     std::unique_lock lock{mutex};
-    std::condition_variable_any{}.wait_until(lock, stop, due, [] { return false; });
+    std::condition_variable_any{}.wait_until(lock, wait.stop_token(), end, [] { return false; });
   }
-  return !stop.stop_requested();
+  if (wait.stop_token().stop_requested()) return Errc::cancelled;
+  return Clock::now() < wait.deadline() ? Errc::ok : Errc::timed_out;
 }
 
 }  // namespace
 
 class Replayer::Impl {
-  using Outlet = Publisher<SharedBytes, detail::RawCodec>;
+  using Outlet = Publisher<SharedBytes, decltype(codecs::raw())>;
 
  public:
   Impl(Bus& bus, const std::filesystem::path& file, ReplayerOptions options)
@@ -51,18 +52,18 @@ class Replayer::Impl {
     }
   }
 
-  Status run(const std::stop_token& stop) {
+  Status run(const Wait& wait) {
     if (std::exchange(has_run_, true)) return Errc::closed;
     Status outcome;
     try {
-      outcome = send_all(stop);
+      outcome = send_all(wait);
     } catch (const Exception& failure) {
       outcome = in_file(failure.error());
     }
     // Every topic is flushed before any ends, so that no Stop overtakes another topic's messages.
-    for (auto& [topic, entry] : outlets_) keep_first(outcome, entry.second.flush(stop));
+    for (auto& [topic, entry] : outlets_) keep_first(outcome, entry.second.flush(wait));
     if (outcome && options_.finish) {
-      for (auto& [topic, entry] : outlets_) keep_first(outcome, entry.second.finish(stop));
+      for (auto& [topic, entry] : outlets_) keep_first(outcome, entry.second.finish(wait));
     }
     for (const std::string& topic : options_.topics) {
       if (outlets_.contains(topic)) continue;
@@ -84,12 +85,12 @@ class Replayer::Impl {
     return {error.code(), fmt::format("cannot replay {}: {}", name_, error.message())};
   }
 
-  Status send_all(const std::stop_token& stop) {
+  Status send_all(const Wait& wait) {
     const Outlet* previous = nullptr;
     std::optional<std::uint64_t> first_time;
     Time start;
     while (const std::optional<mcap::Message> message = reader_->next()) {
-      if (stop.stop_requested()) return Errc::cancelled;
+      if (wait.stop_token().stop_requested()) return Errc::cancelled;
       const auto [route, is_new] = routes_.try_emplace(message->channel);
       if (is_new) route->second = outlet_for(reader_->channel(*message));
       const Outlet* outlet = route->second;
@@ -97,22 +98,23 @@ class Replayer::Impl {
       if (!first_time) std::tie(first_time, start) = std::pair{message->time, Clock::now()};
       if (is_new && options_.subscribers > 0) {
         const Time before = Clock::now();
-        if (Status ready = outlet->wait_for_subscribers(options_.subscribers, stop); !ready)
+        if (Status ready = outlet->wait_for_subscribers(options_.subscribers, wait); !ready)
           return ready;
         start += Clock::now() - before;
       }
       if (options_.lockstep && previous != nullptr && previous != outlet) {
-        if (Status handled = previous->flush(stop); !handled) return handled;
+        if (Status handled = previous->flush(wait); !handled) return handled;
       }
       previous = outlet;
 
       const std::chrono::duration<double, std::nano> offset{
           static_cast<double>(message->time - std::min(message->time, *first_time)) /
           options_.rate};
-      if (!pause_until(detail::later(start, detail::clamped(offset)), stop)) return Errc::cancelled;
+      const Time due = detail::later(start, detail::clamped(offset));
+      if (Status paused = pause_until(due, wait); !paused) return paused;
       const ByteView payload = as_bytes(message->data);
-      Status sent = message->headers == Headers{} ? outlet->send(payload, stop)
-                                                  : outlet->send(payload, message->headers, stop);
+      Status sent = message->headers == Headers{} ? outlet->send(payload, wait)
+                                                  : outlet->send(payload, message->headers, wait);
       if (!sent) return sent;
       ++messages_;
     }
@@ -154,7 +156,7 @@ Replayer::~Replayer() = default;
 Replayer::Replayer(Replayer&& other) noexcept = default;
 Replayer& Replayer::operator=(Replayer&& other) noexcept = default;
 
-Status Replayer::run(const std::stop_token& stop) { return impl_->run(stop); }
+Status Replayer::run(const Wait& wait) { return impl_->run(wait.started()); }
 
 std::uint64_t Replayer::messages() const noexcept { return impl_->messages(); }
 

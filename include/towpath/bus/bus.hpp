@@ -29,6 +29,7 @@ namespace towpath {
 /// are just `C`.
 class Bus {
  public:
+  /// Starts the bus's I/O thread. It has no links until `listen` or `connect`.
   Bus();
   explicit Bus(BusOptions options);
   /// `close`, waiting for peers at most `linger`. What is left goes to the hooks.
@@ -64,11 +65,13 @@ class Bus {
     detail::Checked<C, Held<T>> checked = std::move(codec);
     auto publishing = std::make_shared<detail::Publishing>(engine_, topic, wire_type(checked),
                                                            std::move(options));
-    return {std::move(publishing), std::move(checked)};
+    return detail::Access::make<Publisher<T, decltype(checked)>>(std::move(publishing),
+                                                                 std::move(checked));
   }
 
-  /// In `pattern`, `*` stands for one segment and a final `>` for one or more. A publisher whose
-  /// type this one cannot read is not matched, and both buses raise `type_mismatch`.
+  /// Receives from the topics that match `pattern`, in which `*` stands for one segment and a final
+  /// `>` for one or more. A publisher whose type this one cannot read is not matched, and both
+  /// buses raise `type_mismatch`.
   template <typename T>
   [[nodiscard]] Subscription<T> subscribe(std::string_view pattern,
                                           SubscriptionOptions options = {}) {
@@ -187,7 +190,7 @@ class Bus {
                                   bool is_tap) {
     auto subscribing = std::make_shared<detail::Subscribing>(engine_, pattern, wire_type(codec),
                                                              std::move(options), is_tap);
-    return {std::move(subscribing), std::move(codec)};
+    return detail::Access::make<Subscription<T, C>>(std::move(subscribing), std::move(codec));
   }
 
   std::shared_ptr<detail::Engine> engine_;

@@ -11,10 +11,12 @@
 
 namespace towpath {
 
+/// For `Bus`'s constructor, which throws `Exception` for a bad value.
 struct BusOptions {
   /// What peers call this bus in their events and statistics. By default the program's name and
   /// process id.
   std::string name = {};
+  /// Who may link to this bus, and whether links are encrypted.
   Security security = {};
   /// A peer silent for this long is lost. At least 20 ms.
   Duration peer_timeout = std::chrono::seconds{5};
@@ -29,6 +31,7 @@ struct BusOptions {
   std::function<void(const Event&)> on_event = {};
 };
 
+/// For `Bus::connect` and `Bus::connect_all`.
 struct ConnectOptions {
   /// The listener's public key, if it has keys. This bus then needs keys too.
   std::optional<PublicKey> server_key = {};

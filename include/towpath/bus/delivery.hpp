@@ -11,7 +11,7 @@ namespace towpath {
 
 namespace detail {
 template <typename T, typename C>
-class TopicSource;
+class TopicDecoder;
 }
 
 /// A received message, which its publisher keeps until it is settled. Move-only; one thread at a
@@ -22,15 +22,14 @@ class TopicSource;
 template <typename T>
 class Delivery {
  public:
-  Delivery(detail::Lease lease, Held<T> value)
-      : lease_{std::move(lease)}, value_{std::move(value)} {}
-
+  /// The value; for a table, the table itself.
   const T& operator*() const noexcept { return detail::unheld<T>(value()); }
   const T* operator->() const noexcept { return std::addressof(**this); }
   /// The value as it is held, a table as its `Flat`. Move it out to keep it beyond the delivery.
   [[nodiscard]] Held<T>& value() & noexcept { return lease_.mark_read(), value_; }
   [[nodiscard]] const Held<T>& value() const& noexcept { return lease_.mark_read(), value_; }
   [[nodiscard]] Held<T> value() && { return std::move(value()); }
+  /// Valid until this delivery is moved or destroyed.
   [[nodiscard]] MessageInfo info() const noexcept {
     lease_.mark_read();
     return {lease_.run(), lease_.run().begin};
@@ -46,7 +45,12 @@ class Delivery {
 
  private:
   template <typename, typename>
+  friend class detail::TopicDecoder;
+  template <typename, typename>
   friend class detail::TopicSource;
+
+  Delivery(detail::Lease lease, Held<T> value)
+      : lease_{std::move(lease)}, value_{std::move(value)} {}
 
   detail::Lease lease_;
   Held<T> value_;

@@ -13,6 +13,11 @@
 
 namespace towpath {
 
+namespace detail {
+template <typename T, typename C>
+class TopicSource;
+}
+
 /// Names a message for good: a redelivery has the same id.
 struct MessageId {
   /// Random, and new for each publisher.
@@ -27,8 +32,7 @@ struct MessageId {
 /// during the handler's call, or while the `Delivery` it came from stays where it is.
 class MessageInfo {
  public:
-  MessageInfo(const detail::Run& run, std::uint32_t index) noexcept : run_{&run}, index_{index} {}
-
+  /// The one that it was sent on, whatever the pattern.
   [[nodiscard]] const std::string& topic() const noexcept { return run_->origin->topic; }
   [[nodiscard]] MessageId id() const noexcept {
     return {run_->origin->publisher, run_->batch->first + index_};
@@ -40,9 +44,9 @@ class MessageInfo {
   /// When it reached this subscription's queue.
   [[nodiscard]] Time received_at() const noexcept { return run_->received_at; }
 
-  /// Empty if it has none.
+  /// `Headers::key`; empty if it has none.
   [[nodiscard]] std::string_view key() const noexcept;
-  /// Empty if it has none.
+  /// `Headers::traceparent`; empty if it has none.
   [[nodiscard]] std::string_view traceparent() const noexcept;
   /// The first of the user's headers with this name.
   [[nodiscard]] std::optional<std::string_view> header(std::string_view name) const noexcept;
@@ -59,6 +63,13 @@ class MessageInfo {
   [[nodiscard]] ByteView payload() const noexcept { return run_->batch->payload(index_); }
 
  private:
+  template <typename>
+  friend class Delivery;
+  template <typename, typename>
+  friend class detail::TopicSource;
+
+  MessageInfo(const detail::Run& run, std::uint32_t index) noexcept : run_{&run}, index_{index} {}
+
   const detail::Run* run_;
   std::uint32_t index_;
 };

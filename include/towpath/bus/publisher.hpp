@@ -7,17 +7,15 @@
 
 namespace towpath {
 
-/// Sends messages on one topic and keeps each until every destination has handled it.
+/// Sends messages on one topic and keeps each until every destination has handled it. Made by
+/// `Bus::publisher`; `C` is its codec. Each `_async` call does what its twin does, without
+/// blocking.
 ///
 /// Copies share one publisher, and any thread may use it; each thread's messages keep their order.
 /// Destroying the last copy is `close`, waiting at most the bus's `linger`.
 template <typename T, typename C = decltype(codec_for<T>())>
 class Publisher {
  public:
-  /// Made by `Bus::publisher`.
-  Publisher(std::shared_ptr<detail::Publishing> publishing, C codec)
-      : publishing_{std::move(publishing)}, codec_{std::move(codec)} {}
-
   /// Encodes `value` and queues it, waiting while the byte budget is used up. For a FlatBuffers
   /// table `value` is a callback that builds it, an object-API value or a finished buffer.
   ///
@@ -29,6 +27,7 @@ class Publisher {
   Status send(V&& value, const Wait& wait = {}) const {
     return pass(&detail::Publishing::send, std::forward<V>(value), nullptr, wait);
   }
+  /// The same with headers, which `max_header_bytes` limits.
   template <typename V = Held<T>>
   Status send(V&& value, const Headers& headers, const Wait& wait = {}) const {
     return pass(&detail::Publishing::send, std::forward<V>(value), &headers, wait);
@@ -88,9 +87,14 @@ class Publisher {
   /// `wait` ends is reported, and counted in an `undelivered` error.
   Status close(const Wait& wait = {}) const { return publishing_->close(wait); }
 
+  /// Its counts and destinations, as they are now.
   [[nodiscard]] PublisherStats stats() const { return publishing_->stats(); }
 
  private:
+  friend struct detail::Access;
+  Publisher(std::shared_ptr<detail::Publishing> publishing, C codec)
+      : publishing_{std::move(publishing)}, codec_{std::move(codec)} {}
+
   template <typename R, typename V>
   R pass(R (detail::Publishing::*send_as)(const detail::Encoded&, const Headers*, const Wait&),
          V&& value, const Headers* headers, const Wait& wait) const {

@@ -9,6 +9,7 @@
 
 namespace towpath {
 
+/// For the constructor of `Rounds`.
 struct RoundsOptions {
   /// Ranks are 0 to `workers` - 1. From 1 to 65,536.
   std::size_t workers = 1;
@@ -75,8 +76,8 @@ class Rounds {
 
   /// Sends Stop once the rounds under way have ended, and waits until every worker has taken it or
   /// is lost. Workers that join later get it too. It stands whatever ends the wait.
-  Status stop(const Wait& wait = {}) { return stop_async().result(wait); }
-  [[nodiscard]] Future<void> stop_async() { return coordinator_.stop(); }
+  Status stop(const Wait& wait = {}) { return coordinator_.stop().result(wait); }
+  [[nodiscard]] Future<void> stop_async(const Wait& wait = {}) { return coordinator_.stop(wait); }
 
  private:
   using Codecs = detail::RoundCodecs<InputCodec, OutputCodec>;
@@ -121,6 +122,7 @@ template <typename Input, typename Output, typename InputCodec, typename OutputC
     return {};
   }
 }
+/// The same with the default codecs.
 template <typename Input, typename Output, typename Map>
 [[nodiscard]] Future<void> join_rounds(Bus& bus, std::string_view name, std::size_t rank,
                                        AnyExecutor executor, Map map, const Wait& wait = {}) {

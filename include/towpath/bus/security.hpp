@@ -33,6 +33,7 @@ class PublicKey {
 /// What a bus proves itself with.
 class KeyPair {
  public:
+  /// A new random pair.
   [[nodiscard]] static KeyPair generate();
   /// From a secret key in Z85, such as one kept in a secret store.
   [[nodiscard]] static KeyPair from_secret(std::string_view text);

@@ -20,6 +20,7 @@ struct Ledger {
   std::uint64_t pending = 0;
 };
 
+/// A group, or a subscription without one, as a publisher sees it.
 struct DestinationStats {
   /// The group's name; otherwise the subscriber's bus, a slash and its subscription's number.
   std::string name = {};
@@ -28,6 +29,7 @@ struct DestinationStats {
   Ledger ledger = {};
 };
 
+/// Counts are of messages since the publisher was made, unless they say bytes.
 struct PublisherStats {
   std::string topic = {};
   std::string type = {};
@@ -82,6 +84,7 @@ struct SubscriptionStats {
   Histogram handler_time = {};
 };
 
+/// A bus that has a session with this one.
 struct PeerStats {
   std::string name = {};
   /// The bus's random identity.

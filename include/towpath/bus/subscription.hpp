@@ -5,14 +5,15 @@
 #include <memory>
 #include <optional>
 #include <towpath/bus/delivery.hpp>
+#include <towpath/bus/detail/receive_iterator.hpp>
 #include <towpath/bus/detail/topic_source.hpp>
 #include <utility>
 #include <vector>
 
 namespace towpath {
 
-/// The receiving end of a channel that publishers fill. Loop over it, `receive` from it, `select`
-/// on it, or give it to `ThreadPool::drain`.
+/// The receiving end of a channel that publishers fill, from `Bus::subscribe` or `Bus::tap`. Loop
+/// over it, `receive` from it, `select` on it, or give it to `ThreadPool::drain`.
 ///
 /// A drain's handler takes `(const T&)` or `(const T&, const MessageInfo&)`, valid during the call.
 /// It settles its message by returning, or by the success of the `Status` or future it returns.
@@ -25,19 +26,14 @@ template <typename T, typename C = decltype(codec_for<T>())>
 class Subscription {
  public:
   using value_type = Delivery<T>;
-  class Iterator;
-
-  /// Made by `Bus::subscribe`.
-  Subscription(std::shared_ptr<detail::Subscribing> subscribing, C codec)
-      : decoder_{std::move(subscribing), std::move(codec)} {}
 
   /// The next message; `closed` once the stream has ended or the subscription has left.
   /// After `timed_out` or `cancelled` nothing was taken.
   Result<Delivery<T>> receive(const Wait& wait = {}) const {
     return detail::await(readable(), wait, [this] { return decoder_.try_one(false); });
   }
-  /// A delivery that is destroyed without having been looked at, as in a dropped future, comes
-  /// again.
+  /// `receive` without blocking. A delivery that is destroyed without having been looked at, as in
+  /// a dropped future, comes again.
   [[nodiscard]] Future<Delivery<T>> receive_async(const Wait& wait = {}) const {
     return detail::await_async(decoder_.subscribing().readable(), wait,
                                [decoder = decoder_] { return decoder.try_one(true); });
@@ -45,7 +41,7 @@ class Subscription {
 
   /// Waits for `most` messages, and returns fewer when no more can come until these are settled
   /// (a publisher is flushing, or out of budget or credit) or when the time limit passes. Never
-  /// empty: with nothing to give it fails as `receive` does.
+  /// empty: with nothing to give it fails as `receive` does. A `most` of 0 is `invalid_argument`.
   Result<std::vector<Delivery<T>>> receive_batch(std::size_t most, const Wait& wait = {}) const {
     Result<Deliveries> full =
         detail::await(readable(), wait, [&] { return try_batch(most, false); });
@@ -59,15 +55,21 @@ class Subscription {
 
   /// `peer_lost` if a publisher was lost, so that messages may be missing. A drain ends with this.
   Status outcome() const { return decoder_.subscribing().outcome(); }
+  /// Its counts, as they are now.
   [[nodiscard]] SubscriptionStats stats() const { return decoder_.subscribing().stats(); }
 
   /// A loop over the deliveries, until `closed`. Each is destroyed before the wait for the next.
-  [[nodiscard]] Iterator begin() const { return Iterator{*this}; }
+  [[nodiscard]] detail::ReceiveIterator<Subscription> begin() const {
+    return detail::ReceiveIterator<Subscription>{*this};
+  }
   [[nodiscard]] std::default_sentinel_t end() const noexcept { return {}; }
 
  private:
   friend struct detail::Access;
   using Deliveries = std::vector<Delivery<T>>;
+
+  Subscription(std::shared_ptr<detail::Subscribing> subscribing, C codec)
+      : decoder_{std::move(subscribing), std::move(codec)} {}
 
   [[nodiscard]] detail::Signal& readable() const { return *decoder_.subscribing().readable(); }
   [[nodiscard]] detail::TopicSource<T, C> drain_source(std::size_t lanes) const {
@@ -86,28 +88,6 @@ class Subscription {
   }
 
   detail::TopicDecoder<T, C> decoder_;
-};
-
-template <typename T, typename C>
-class Subscription<T, C>::Iterator {
- public:
-  using value_type = Delivery<T>;
-  using difference_type = std::ptrdiff_t;
-
-  explicit Iterator(Subscription subscription) : subscription_{std::move(subscription)} { ++*this; }
-
-  Delivery<T>& operator*() const noexcept { return *current_; }
-  Iterator& operator++() {
-    current_.reset();
-    if (Result<Delivery<T>> next = subscription_.receive()) current_.emplace(std::move(*next));
-    return *this;
-  }
-  void operator++(int) { ++*this; }
-  bool operator==(std::default_sentinel_t /*end*/) const noexcept { return !current_; }
-
- private:
-  Subscription subscription_;
-  mutable std::optional<Delivery<T>> current_;
 };
 
 }  // namespace towpath

@@ -14,6 +14,7 @@
 
 namespace towpath {
 
+/// For `Bus::publisher`.
 struct PublisherOptions {
   /// Messages, Stop too, are held while fewer destinations than this are matched. A destination is
   /// a subscription without a group, or a group. With 0, what has nowhere to go is only counted.
@@ -31,8 +32,10 @@ struct PublisherOptions {
   std::function<void(const Undelivered&)> on_undelivered = {};
 };
 
+/// For `SubscriptionOptions::attempts`: a message is tried until it is handled or rejected.
 inline constexpr std::uint32_t unlimited_attempts = std::numeric_limits<std::uint32_t>::max();
 
+/// For `Bus::subscribe` and `Bus::tap`.
 struct SubscriptionOptions {
   /// Subscriptions that name the same group share the messages, and take over what a lost member
   /// had not settled. A group, even of one, is what survives a consumer's restart.
@@ -56,6 +59,7 @@ struct SubscriptionOptions {
   std::uint32_t attempts = 3;
   /// The pause before the first retry. It doubles each time, up to 64 times this.
   Duration retry_delay = std::chrono::milliseconds{50};
+  /// What decoding one message may cost. One that is over them is reported to its publisher.
   DecodeLimits limits = {};
 };
 

@@ -175,8 +175,7 @@ template <std::default_initializable Signal, detail::Tag Tag>
 /// Control messages of your own, as a `std::variant` of the cases in the order given: the tag byte,
 /// then the payload if there is one. An unknown tag is `corrupt`; a tag given twice throws.
 ///
-///   tagged(tag(0, f64), tag<Pause>(2), tag(7, string))   // std::variant<double, Pause,
-///   std::string>
+///   tagged(tag(0, f64), tag<Pause>(2), tag(7, string))  // variant<double, Pause, std::string>
 template <Codec... Payloads>
 [[nodiscard]] constexpr detail::TaggedCodec<Payloads...> tagged(
     detail::TagCase<Payloads>... cases) {

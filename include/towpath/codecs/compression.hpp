@@ -8,7 +8,7 @@
 
 namespace towpath {
 
-/// The numbers cross the wire and never change.
+/// How a publisher packs its batches. The numbers cross the wire and never change.
 enum class Compression : std::uint8_t { none, lz4, zstd };
 
 namespace detail {

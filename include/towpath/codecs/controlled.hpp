@@ -18,6 +18,7 @@ class Controlled {
   /// Stop.
   Controlled() = default;
   [[nodiscard]] static Controlled stop() { return {}; }
+  /// Data, which holds `value`.
   [[nodiscard]] static Controlled data(T value) {
     Controlled message;
     message.value_.emplace(std::move(value));

@@ -27,9 +27,11 @@ class Flat {
   /// Holds no table, like one that was moved from.
   Flat() = default;
 
+  /// Whether it holds a table.
   explicit operator bool() const noexcept { return !bytes_.empty(); }
   /// Null if it holds no table.
   [[nodiscard]] const T* get() const noexcept { return bytes_.empty() ? nullptr : root(); }
+  /// Only if it holds a table.
   const T& operator*() const noexcept { return *root(); }
   const T* operator->() const noexcept { return root(); }
 

@@ -167,6 +167,7 @@ namespace towpath::codecs {
 template <detail::Number T>
 inline constexpr detail::FixedCodec<T> number{};
 
+/// `number` for each width.
 inline constexpr detail::FixedCodec<std::uint8_t> u8{};
 inline constexpr detail::FixedCodec<std::uint16_t> u16{};
 inline constexpr detail::FixedCodec<std::uint32_t> u32{};

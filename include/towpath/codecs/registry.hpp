@@ -28,6 +28,7 @@ template <typename T>
 class CodecRegistry {
  public:
   using Any = AnyCodec<Held<T>>;
+  /// Wraps a codec in one more layer.
   using Layer = std::function<Any(Any inner)>;
 
   CodecRegistry() {

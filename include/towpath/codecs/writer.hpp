@@ -35,12 +35,14 @@ class Writer {
   void commit(std::byte* end) noexcept { at_ = end; }
 
   [[nodiscard]] std::size_t size() const noexcept { return static_cast<std::size_t>(at_ - begin_); }
+  /// What has been written, to change in place.
   [[nodiscard]] std::byte* data() noexcept { return begin_; }
   /// What has been written. It starts at an address aligned to 16.
   [[nodiscard]] ByteView view() const noexcept { return {begin_, size()}; }
 
   /// Forgets all but the first `count` bytes; `count` is at most `size()`.
   void truncate(std::size_t count) noexcept { at_ = begin_ + count; }
+  /// Forgets all, and keeps the memory.
   void clear() noexcept { at_ = begin_; }
 
  private:

@@ -11,10 +11,12 @@
 
 namespace towpath {
 
+/// Bytes that their holder owns, and may change.
 using Bytes = std::vector<std::byte>;
 /// Bytes that someone else owns.
 using ByteView = std::span<const std::byte>;
 
+/// These two view the same memory as the other type. Nothing is copied or checked.
 [[nodiscard]] inline ByteView as_bytes(std::string_view text) noexcept {
   return {reinterpret_cast<const std::byte*>(text.data()), text.size()};
 }
@@ -26,6 +28,7 @@ using ByteView = std::span<const std::byte>;
 /// as any of them; any thread may use a copy. The bus sends a large one without copying it.
 class SharedBytes {
  public:
+  /// Empty, as is one that was moved from.
   SharedBytes() = default;
   /// Takes over the memory of `bytes`.
   explicit SharedBytes(Bytes bytes);
@@ -55,6 +58,7 @@ class SharedBytes {
   [[nodiscard]] const std::byte* end() const noexcept { return data() + size(); }
   const std::byte& operator[](std::size_t index) const noexcept { return view_[index]; }
   [[nodiscard]] ByteView view() const noexcept { return view_; }
+  /// What keeps the memory alive; it may be null.
   [[nodiscard]] const std::shared_ptr<const void>& owner() const noexcept { return owner_; }
 
   /// Like assigning `{owner, bytes}`, but leaves the count alone if the owner stays the same.

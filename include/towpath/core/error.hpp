@@ -33,8 +33,8 @@ enum class Errc : std::uint8_t {
   overloaded = 17,       ///< There was no room; the work never ran.
   abandoned = 18,        ///< Whoever owed the result was dropped without giving it.
   failed = 19,           ///< The user's code threw, or reported a failure of its own.
-  not_found = 20,
-  already_exists = 21,
+  not_found = 20,        ///< What was named is not there.
+  already_exists = 21,   ///< The name, file or rank is taken.
 };
 
 /// The enumerator's name, such as "timed_out".
@@ -44,6 +44,7 @@ enum class Errc : std::uint8_t {
 /// Immutable and cheap to copy; any thread may use a copy. A bare code allocates nothing.
 class Error {
  public:
+  /// Names and values, in order. A name may repeat.
   using Details = std::vector<std::pair<std::string, std::string>>;
 
   /// An error is never a success: `Errc::ok` is taken as `Errc::failed`.
@@ -70,12 +71,14 @@ class Error {
     if (is_shared()) release(bits_);
   }
 
+  /// Never `Errc::ok`.
   [[nodiscard]] Errc code() const noexcept {
     return is_shared() ? shared_code(bits_) : static_cast<Errc>(bits_);
   }
   /// The cause and, where there is one, the remedy. A bare code gives its name.
   [[nodiscard]] std::string message() const;
   [[nodiscard]] Details details() const;
+  /// The first detail with this name.
   [[nodiscard]] std::optional<std::string> detail(std::string_view name) const;
   /// The exception this error was made from, or null.
   [[nodiscard]] std::exception_ptr exception() const noexcept;
@@ -106,6 +109,7 @@ class Error {
 };
 
 /// Thrown for a mistake in set-up, and by the throwing accessors of `Result` and `Future`.
+/// `what()` is the error's message.
 class Exception : public std::runtime_error {
  public:
   explicit Exception(Error error) : std::runtime_error{error.message()}, error_{std::move(error)} {}

@@ -35,6 +35,7 @@ Result<std::remove_cvref_t<std::invoke_result_t<F, Args...>>> result_of(F&& func
 
 }  // namespace detail
 
+/// See `Status`. Its members mean what those of `Result<T>` do, with no value to pass.
 template <>
 class [[nodiscard]] Result<void> {
  public:
@@ -91,6 +92,7 @@ class [[nodiscard]] Result {
  public:
   using value_type = T;
 
+  /// A success.
   template <typename U = T>
     requires(!std::same_as<std::remove_cvref_t<U>, Result> &&
              !std::same_as<std::remove_cvref_t<U>, Error> &&
@@ -98,6 +100,7 @@ class [[nodiscard]] Result {
   Result(U&& value) : value_(std::forward<U>(value)) {}
   template <typename... Args>
   explicit Result(std::in_place_t /*tag*/, Args&&... args) : value_(std::forward<Args>(args)...) {}
+  /// A failure. With no value to give, `Errc::ok` is taken as `Errc::failed`.
   Result(Error error) noexcept : error_{std::move(error)} {}
   Result(Errc code) noexcept : error_{code} {}
 
@@ -134,6 +137,7 @@ class [[nodiscard]] Result {
   [[nodiscard]] const Error& error() const& noexcept { return error_; }
   [[nodiscard]] Error error() && noexcept { return std::move(error_); }
 
+  /// The value. For a failure they all throw: see `Error::raise`.
   [[nodiscard]] T& value() & { return require(), value_; }
   [[nodiscard]] const T& value() const& { return require(), value_; }
   [[nodiscard]] T value() && { return require(), std::move(value_); }
@@ -146,6 +150,7 @@ class [[nodiscard]] Result {
   T* operator->() { return std::addressof(value()); }
   const T* operator->() const { return std::addressof(value()); }
 
+  /// The value, or `fallback` for a failure.
   template <std::convertible_to<T> U = T>
   [[nodiscard]] T value_or(U&& fallback) const& {
     return has_value() ? value_ : static_cast<T>(std::forward<U>(fallback));

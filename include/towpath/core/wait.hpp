@@ -6,6 +6,7 @@
 
 namespace towpath {
 
+/// Every time limit is on the steady clock, so setting the date moves none.
 using Clock = std::chrono::steady_clock;
 using Duration = Clock::duration;
 using Time = Clock::time_point;
@@ -52,6 +53,7 @@ class Wait {
   }
   /// This wait with its clock started, to share one limit among several calls.
   [[nodiscard]] Wait started() const noexcept { return {deadline(), stop_}; }
+  /// Whether the limit is zero.
   [[nodiscard]] bool is_try() const noexcept { return limit_ == Duration::zero(); }
   [[nodiscard]] const std::stop_token& stop_token() const noexcept { return stop_; }
 

@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
-#include <stop_token>
 #include <string>
 #include <string_view>
 #include <towpath/core/result.hpp>
@@ -16,6 +15,7 @@ namespace towpath {
 
 class Bus;
 
+/// For the constructor of `Recorder`.
 struct RecorderOptions {
   /// As in `SubscriptionOptions`. In a group, what one recorder left unwritten waits for the next.
   std::string group = {};
@@ -42,12 +42,12 @@ class Recorder {
   Recorder(Recorder&& other) noexcept;
   Recorder& operator=(Recorder&& other) noexcept;
 
-  /// Records until the stream ends or `stop` is requested, and completes the file.
+  /// Records until the stream or `wait` ends, and completes the file. Either is a success.
   ///
   /// After `io_error`, such as a full disk, the file is whole and holds every settled message; the
   /// others went back to their publishers. `peer_lost` means that the file is whole but a publisher
   /// was lost on the way. A second call gives `closed`.
-  Status run(const std::stop_token& stop = {});
+  Status run(const Wait& wait = {});
 
   /// How many are on disk. Any thread may ask, also during `run`.
   [[nodiscard]] std::uint64_t messages() const noexcept;
@@ -57,6 +57,7 @@ class Recorder {
   std::unique_ptr<Impl> impl_;
 };
 
+/// For the constructor of `Replayer`.
 struct ReplayerOptions {
   /// 2 is twice the recorded pace; infinity is as fast as the subscribers take it. Above zero.
   double rate = 1;
@@ -88,10 +89,11 @@ class Replayer {
   Replayer(Replayer&& other) noexcept;
   Replayer& operator=(Replayer&& other) noexcept;
 
-  /// Sends every message and waits until all are handled; otherwise `undelivered` or `cancelled`.
-  /// At damage in the file it delivers what came before, sends no Stop, and gives `corrupt`.
-  /// `not_found` names one of `topics` that the file lacks. A second call gives `closed`.
-  Status run(const std::stop_token& stop = {});
+  /// Sends every message and waits until all are handled; otherwise `undelivered`, `timed_out` or
+  /// `cancelled`. At damage in the file it delivers what came before, sends no Stop, and gives
+  /// `corrupt`. `not_found` names one of `topics` that the file lacks. A second call gives
+  /// `closed`.
+  Status run(const Wait& wait = {});
 
   /// How many were sent. Any thread may ask, also during `run`.
   [[nodiscard]] std::uint64_t messages() const noexcept;

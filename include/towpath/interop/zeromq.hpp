@@ -22,6 +22,7 @@
 #include <string>
 #include <string_view>
 #include <towpath/interop/detail/zeromq_source.hpp>
+#include <towpath/interop/zeromq_message.hpp>
 #include <towpath/interop/zeromq_options.hpp>
 #include <utility>
 #include <vector>
@@ -33,9 +34,6 @@ namespace towpath::zeromq {
 template <typename T, typename C = decltype(codec_for<T>())>
 class Sender {
  public:
-  Sender(std::shared_ptr<detail::PlainSending> core, C codec)
-      : core_{std::move(core)}, codec_{std::move(codec)} {}
-
   /// Encodes `value`, as a bus's publisher would, and queues it as one frame. Waits while the
   /// budget is used up, and for `push` while no peer is connected or has room. After any error
   /// nothing was queued: `timed_out`, `cancelled`, `limit_exceeded`, `closed` or the codec's own.
@@ -54,16 +52,21 @@ class Sender {
   /// with messages left. The last few kilobytes get at least a second and at most `linger`, and
   /// then the error is `timed_out`. Closing again does nothing.
   Status close(const Wait& wait = {}) const {
-    return std::shared_ptr { core_ } -> close(wait);
+    const auto core = core_;  // those it wakes may drop this handle
+    return core->close(wait);
   }
 
   /// `Endpoints::listen`, with the ports that it got.
   [[nodiscard]] std::vector<std::string> addresses() const { return core_->addresses(); }
 
- protected:
-  std::shared_ptr<detail::PlainSending> core_;
-
  private:
+  friend struct detail::Access;
+  template <typename, typename>
+  friend class Publisher;
+
+  Sender(std::shared_ptr<detail::PlainSending> core, C codec)
+      : core_{std::move(core)}, codec_{std::move(codec)} {}
+
   template <typename V>
   Status pass(std::optional<std::string_view> topic, V&& value, const Wait& wait) const {
     detail::MessageBuffer scratch;
@@ -72,6 +75,7 @@ class Sender {
     return encoded ? core_->send(topic, *encoded, wait) : encoded.status();
   }
 
+  std::shared_ptr<detail::PlainSending> core_;
   C codec_;
 };
 
@@ -79,13 +83,16 @@ class Sender {
 template <typename T, typename C = decltype(codec_for<T>())>
 class Publisher : public Sender<T, C> {
  public:
-  using Sender<T, C>::Sender;
-
   /// Waits until peers hold `count` subscriptions, each prefix of each peer counting once. They
   /// get what is sent after that, so nobody needs to sleep.
   Status wait_for_subscribers(std::size_t count = 1, const Wait& wait = {}) const {
     return this->core_->wait_for_subscribers(count, wait);
   }
+
+ private:
+  friend struct detail::Access;
+  Publisher(std::shared_ptr<detail::PlainSending> core, C codec)
+      : Sender<T, C>{std::move(core), std::move(codec)} {}
 };
 
 /// Made by `pull` or `sub`. `receive` from it, `select` on it, or give it to `ThreadPool::drain`
@@ -97,9 +104,6 @@ template <typename T, typename C = decltype(codec_for<T>())>
 class Receiver {
  public:
   using value_type = Message<T>;
-
-  Receiver(std::shared_ptr<detail::PlainReceiving> core, C codec)
-      : core_{std::move(core)}, codec_{std::move(codec)} {}
 
   /// The next message. After `timed_out`, `cancelled` or `closed` nothing was taken.
   Result<Message<T>> receive(const Wait& wait = {}) const {
@@ -114,11 +118,15 @@ class Receiver {
 
   /// `Endpoints::listen`, with the ports that it got.
   [[nodiscard]] std::vector<std::string> addresses() const { return core_->addresses(); }
+  /// How many messages went to `on_error` so far.
   [[nodiscard]] ReceiverStats stats() const { return core_->stats(); }
 
  private:
   friend struct detail::Access;
   using Source = detail::PlainSource<T, C>;
+
+  Receiver(std::shared_ptr<detail::PlainReceiving> core, C codec)
+      : core_{std::move(core)}, codec_{std::move(codec)} {}
 
   [[nodiscard]] detail::Signal& readable() const { return *core_->readable(); }
   [[nodiscard]] Source drain_source(std::size_t /*lanes*/) const { return {core_, codec_}; }
@@ -131,9 +139,10 @@ class Receiver {
 template <typename T, typename C>
 [[nodiscard]] Sender<T, detail::Checked<C, Held<T>>> push(Endpoints endpoints, C codec,
                                                           SenderOptions options = {}) {
-  return {std::make_shared<detail::PlainSending>(detail::PlainPattern::pipeline,
-                                                 std::move(endpoints), std::move(options)),
-          std::move(codec)};
+  return detail::Access::make<Sender<T, detail::Checked<C, Held<T>>>>(
+      std::make_shared<detail::PlainSending>(detail::PlainPattern::pipeline, std::move(endpoints),
+                                             std::move(options)),
+      std::move(codec));
 }
 template <typename T>
 [[nodiscard]] Sender<T> push(Endpoints endpoints, SenderOptions options = {}) {
@@ -144,9 +153,10 @@ template <typename T>
 template <typename T, typename C>
 [[nodiscard]] Receiver<T, detail::Checked<C, Held<T>>> pull(Endpoints endpoints, C codec,
                                                             ReceiverOptions options = {}) {
-  return {std::make_shared<detail::PlainReceiving>(detail::PlainPattern::pipeline,
-                                                   std::move(endpoints), std::move(options)),
-          std::move(codec)};
+  return detail::Access::make<Receiver<T, detail::Checked<C, Held<T>>>>(
+      std::make_shared<detail::PlainReceiving>(detail::PlainPattern::pipeline, std::move(endpoints),
+                                               std::move(options)),
+      std::move(codec));
 }
 template <typename T>
 [[nodiscard]] Receiver<T> pull(Endpoints endpoints, ReceiverOptions options = {}) {
@@ -158,9 +168,10 @@ template <typename T>
 template <typename T, typename C>
 [[nodiscard]] Publisher<T, detail::Checked<C, Held<T>>> pub(Endpoints endpoints, C codec,
                                                             SenderOptions options = {}) {
-  return {std::make_shared<detail::PlainSending>(detail::PlainPattern::broadcast,
-                                                 std::move(endpoints), std::move(options)),
-          std::move(codec)};
+  return detail::Access::make<Publisher<T, detail::Checked<C, Held<T>>>>(
+      std::make_shared<detail::PlainSending>(detail::PlainPattern::broadcast, std::move(endpoints),
+                                             std::move(options)),
+      std::move(codec));
 }
 template <typename T>
 [[nodiscard]] Publisher<T> pub(Endpoints endpoints, SenderOptions options = {}) {
@@ -171,9 +182,10 @@ template <typename T>
 template <typename T, typename C>
 [[nodiscard]] Receiver<T, detail::Checked<C, Held<T>>> sub(Endpoints endpoints, C codec,
                                                            ReceiverOptions options = {}) {
-  return {std::make_shared<detail::PlainReceiving>(detail::PlainPattern::broadcast,
-                                                   std::move(endpoints), std::move(options)),
-          std::move(codec)};
+  return detail::Access::make<Receiver<T, detail::Checked<C, Held<T>>>>(
+      std::make_shared<detail::PlainReceiving>(detail::PlainPattern::broadcast,
+                                               std::move(endpoints), std::move(options)),
+      std::move(codec));
 }
 template <typename T>
 [[nodiscard]] Receiver<T> sub(Endpoints endpoints, ReceiverOptions options = {}) {

@@ -26,6 +26,7 @@ struct Endpoints {
   Security security = {};
 };
 
+/// For `push` and `pub`.
 struct SenderOptions {
   /// A larger message is refused.
   std::size_t max_message_bytes = std::size_t{64} << 20;
@@ -42,6 +43,7 @@ struct SenderOptions {
   std::function<void(const Error&)> on_error = {};
 };
 
+/// For `pull` and `sub`.
 struct ReceiverOptions {
   /// For `sub` alone: take messages whose first frame starts with one of these. Empty takes all.
   std::vector<std::string> prefixes = {};
@@ -50,11 +52,13 @@ struct ReceiverOptions {
   /// Reading pauses while waiting messages take this much memory. libzmq then holds up to 256 more
   /// for each connection, and after that the peer must wait or drop.
   std::size_t budget_bytes = std::size_t{8} << 20;
+  /// What decoding one message may cost.
   DecodeLimits limits = {};
   /// As in `SenderOptions`; it gets each message that did not decode or whose handler failed.
   std::function<void(const Error&)> on_error = {};
 };
 
+/// Counts since the socket was made.
 struct ReceiverStats {
   /// Messages that did not decode, or had more than two frames. No handler saw them.
   std::uint64_t undecodable = 0;

@@ -48,6 +48,32 @@ class ChannelEnd {
   std::shared_ptr<ChannelState<T>> core_;
 };
 
+template <typename T>
+class ChannelIterator {
+ public:
+  using value_type = T;
+  using difference_type = std::ptrdiff_t;
+
+  explicit ChannelIterator(std::shared_ptr<ChannelState<T>> channel)
+      : channel_{std::move(channel)} {
+    ++*this;
+  }
+  T& operator*() const noexcept { return *value_; }
+  ChannelIterator& operator++() {
+    value_.reset();
+    if (!channel_->pop(value_)) {
+      static_cast<void>(channel_->transfer(Side::receive, &value_, {}));
+    }
+    return *this;
+  }
+  void operator++(int) { ++*this; }
+  bool operator==(std::default_sentinel_t /*end*/) const noexcept { return !value_; }
+
+ private:
+  std::shared_ptr<ChannelState<T>> channel_;
+  mutable std::optional<T> value_;
+};
+
 }  // namespace detail
 
 /// The sending end of a `Channel`, which converts to it.
@@ -60,6 +86,7 @@ class Sender : public detail::ChannelEnd<T> {
     if (this->core_->push(value)) return {};
     return this->hold()->transfer(detail::Side::send, std::addressof(value), wait);
   }
+  /// The same for a copy of `value`.
   Status send(const T& value, Wait wait = {}) const
     requires std::copy_constructible<T>
   {
@@ -132,8 +159,10 @@ class Receiver : public detail::ChannelEnd<T> {
     return Result<T>{std::in_place, std::move(*value)};
   }
 
-  /// Waits for one value, then adds those that are there already, up to `most` in all.
+  /// Waits for one value, then adds those that are there already, up to `most` in all. Never
+  /// empty: with nothing to give it fails as `receive` does. A `most` of 0 is `invalid_argument`.
   Result<std::vector<T>> receive_batch(std::size_t most, Wait wait = {}) const {
+    if (most == 0) return Error{Errc::invalid_argument, "receive_batch needs a size of at least 1"};
     const Receiver self = *this;
     std::vector<T> values;
     while (values.size() < most) {
@@ -162,28 +191,9 @@ class Receiver : public detail::ChannelEnd<T> {
   }
 
   /// For a range-for loop, which receives until the channel is closed and empty.
-  class iterator {
-   public:
-    using value_type = T;
-    using difference_type = std::ptrdiff_t;
-
-    explicit iterator(const Receiver& receiver) : channel_{receiver.core_} { ++*this; }
-    T& operator*() const noexcept { return *value_; }
-    iterator& operator++() {
-      value_.reset();
-      if (!channel_->pop(value_)) {
-        static_cast<void>(channel_->transfer(detail::Side::receive, &value_, {}));
-      }
-      return *this;
-    }
-    void operator++(int) { ++*this; }
-    bool operator==(std::default_sentinel_t /*end*/) const noexcept { return !value_; }
-
-   private:
-    std::shared_ptr<detail::ChannelState<T>> channel_;
-    mutable std::optional<T> value_;
-  };
-  [[nodiscard]] iterator begin() const { return iterator{*this}; }
+  [[nodiscard]] detail::ChannelIterator<T> begin() const {
+    return detail::ChannelIterator<T>{this->core_};
+  }
   [[nodiscard]] std::default_sentinel_t end() const noexcept { return {}; }
 
  protected:
@@ -211,11 +221,16 @@ class Channel : public Sender<T>, public Receiver<T> {
   explicit Channel(std::size_t capacity)
       : Channel{std::make_shared<detail::ChannelState<T>>(capacity), std::in_place} {}
 
+  /// This channel, for code that should only send or only receive.
   [[nodiscard]] Sender<T> sender() const noexcept { return *this; }
   [[nodiscard]] Receiver<T> receiver() const noexcept { return *this; }
 
+  /// How many values are queued now, not counting those of waiting senders. Each end has these
+  /// three too.
   [[nodiscard]] std::size_t size() const noexcept { return Sender<T>::size(); }
+  /// As it was made; 0 for unbuffered.
   [[nodiscard]] std::size_t capacity() const noexcept { return Sender<T>::capacity(); }
+  /// Whether `close` was called. Values may still be queued.
   [[nodiscard]] bool closed() const noexcept { return Sender<T>::closed(); }
 
  private:

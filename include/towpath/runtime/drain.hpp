@@ -139,10 +139,10 @@ Future<void> start_drain(AnyExecutor executor, Handle& handle, Handler handler, 
 /// at once unless `concurrency` is 1. An idle drain holds no thread, and a busy one gives way to
 /// other queued work every few milliseconds, between items.
 ///
-/// The handler returns nothing, a `Status`, or a `Future` or `Task`, which counts against
-/// `concurrency` until it is ready but holds no thread; the item stays alive until then. A throw
-/// or an error is a failed attempt: a subscription retries or reports the item, and a channel's
-/// drain ends with that error.
+/// The handler takes a channel's `T`, or what `Subscription` describes. It returns nothing, a
+/// `Status` or `Result`, or a `Future` or `Task`, which counts against `concurrency` until it is
+/// ready but holds no thread; the item stays alive until then. A throw or an error is a failed
+/// attempt: a subscription retries or reports the item, and a channel's drain ends with that error.
 ///
 /// The future resolves when the source has ended, or after a failure, a cancel (`cancelled`) or the
 /// pool's shutdown (`closed`); the last two also cancel handlers' futures. By then every handler

@@ -13,6 +13,7 @@ namespace towpath {
 
 class ThreadPool;
 
+/// A piece of work for an executor, run at most once.
 using Job = Function<void()>;
 
 /// Anything that runs jobs, such as an event loop. Its `post` may be called from any thread, must

@@ -41,7 +41,9 @@ class Future {
     if (core_ != nullptr) core_->release(detail::FutureCore::reader);
   }
 
+  /// False for an empty future.
   [[nodiscard]] bool valid() const noexcept { return core_ != nullptr; }
+  /// Whether there is a result, good or bad.
   [[nodiscard]] bool ready() const noexcept { return valid() && core_->ready(); }
 
   /// Succeeds once there is a result, good or bad. `timed_out` and `cancelled` from here are about
@@ -121,9 +123,10 @@ class Promise {
     state()->fail(state()->cancel_requested() ? Errc::cancelled : Errc::abandoned);
   }
 
+  /// May be called any number of times; all share the result.
   [[nodiscard]] Future<T> future() const noexcept { return future_; }
 
-  /// A call that loses leaves its argument alone.
+  /// These resolve the future. A `set_value` that loses leaves its argument alone.
   template <std::convertible_to<T> U = T>
     requires(!std::is_void_v<T>)
   bool set_value(U&& value) const {
@@ -150,6 +153,7 @@ class Promise {
 
   /// Records now as the queued time, and turns on the other two.
   void record_times() const { state()->record_times(); }
+  /// Records now as the started time, after `record_times`.
   void mark_started() const { state()->mark_started(); }
 
  private:

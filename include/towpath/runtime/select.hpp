@@ -39,7 +39,7 @@ class SelectCase {
   std::unique_ptr<detail::Alternative> core_;
 };
 
-/// Throws if the list is empty.
+/// The same for a list built at run time. Throws if it is empty.
 std::size_t select(std::span<SelectCase> cases);
 
 /// Receives a value and calls `function(Result<T>)`. A channel that is closed and empty is always

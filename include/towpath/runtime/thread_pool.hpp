@@ -27,6 +27,7 @@ using SubmittedValue = typename FindValue<F>::type;
 /// How many CPUs this process may use, given its affinity mask and its control groups' quotas.
 [[nodiscard]] std::size_t available_cpus();
 
+/// For the constructor of `ThreadPool`.
 struct ThreadPoolOptions {
   /// 0 means `available_cpus()`.
   std::size_t threads = 0;
@@ -52,7 +53,7 @@ enum class Shutdown {
 /// forked child it refuses all work, and can be destroyed.
 class ThreadPool {
  public:
-  /// Throws if the threads cannot be started.
+  /// 0 threads means `available_cpus()`. Throws if they cannot be started.
   explicit ThreadPool(std::size_t threads = 0);
   explicit ThreadPool(ThreadPoolOptions options);
   ThreadPool(const ThreadPool&) = delete;
@@ -102,6 +103,7 @@ class ThreadPool {
   /// again, also to turn `finish` into `cancel`. On one of the pool's own threads it does not wait.
   Status shutdown(Shutdown mode = Shutdown::finish, Wait wait = {});
 
+  /// The number of threads.
   [[nodiscard]] std::size_t size() const noexcept { return executor_.concurrency(); }
 
  private:
@@ -116,10 +118,12 @@ class ThreadPool {
 [[nodiscard]] const ThreadPool& compute_pool();
 [[nodiscard]] const ThreadPool& io_pool();
 
+/// `submit` on the compute pool.
 template <typename F>
 Future<detail::SubmittedValue<F>> async(F function) {
   return compute_pool().submit(std::move(function));
 }
+/// `submit` on the I/O pool, for a function that blocks.
 template <typename F>
 Future<detail::SubmittedValue<F>> async_io(F function) {
   return io_pool().submit(std::move(function));

@@ -85,6 +85,7 @@ template <typename T>
   return detail::first_of(std::move(inputs));
 }
 
+/// The same for futures of different types.
 template <typename... Ts>
 [[nodiscard]] Future<std::size_t> when_any(Future<Ts>... futures) {
   return detail::first_of({detail::input_of(futures)...});

@@ -53,6 +53,7 @@ class Client {
   /// What a call gives: a future, or for `Streamed` replies their stream.
   using Outcome = std::conditional_t<streams_replies, StreamReceiver<OneReply, ReplyCodec>,
                                      Future<Held<OneReply>>>;
+  /// What `open` gives.
   using Opened = OpenCall<StreamSender<OneRequest, RequestCodec>, Outcome>;
 
   /// `request` is whatever a publisher's `send` takes, and is encoded before this returns.

@@ -23,6 +23,7 @@ class CallContext {
  public:
   /// On this host's clock; `Time::max()` for none.
   [[nodiscard]] Time deadline() const noexcept;
+  /// Whether the call is stopped.
   [[nodiscard]] bool stop_requested() const noexcept;
   /// Its callbacks run on the bus's callback thread.
   [[nodiscard]] std::stop_token stop_token() const;
@@ -36,6 +37,7 @@ class CallContext {
   /// to be destroyed. It waits for a running callback, unless called from that.
   void clear_on_cancel() const;
 
+  /// A copy of those that came with the request.
   [[nodiscard]] Headers headers() const;
   /// For a successful reply, or the end of a whole stream. `limit_exceeded` if they are too large.
   Status set_reply_headers(const Headers& headers) const;

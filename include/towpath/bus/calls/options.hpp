@@ -8,6 +8,7 @@
 
 namespace towpath {
 
+/// For `Bus::client`.
 struct ClientOptions {
   /// With this many calls in flight, or this many bytes of requests, a further call is
   /// `overloaded`. One call alone may be of any legal size.
@@ -21,9 +22,11 @@ struct ClientOptions {
   /// How far a stream of replies may run ahead of its reader, counting 64 bytes for each item
   /// beside its own. One item may go past it. At most 1 GiB.
   std::size_t stream_window_bytes = std::size_t{1} << 20;
+  /// What decoding one reply may cost.
   DecodeLimits limits = {};
 };
 
+/// For `Bus::serve` and `Bus::accept`.
 struct ServerOptions {
   /// With this many calls queued or unanswered, or this many bytes of their requests, a further
   /// call is `overloaded`. One call alone may be of any legal size.
@@ -38,6 +41,7 @@ struct ServerOptions {
   bool run_inline = false;
   /// As in `ClientOptions`, for each stream of requests.
   std::size_t stream_window_bytes = std::size_t{1} << 20;
+  /// What decoding one request may cost.
   DecodeLimits limits = {};
 };
 

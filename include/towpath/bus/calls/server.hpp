@@ -23,6 +23,7 @@ class Server {
     return serving_->close_async(wait);
   }
 
+  /// Its counts, as they are now.
   [[nodiscard]] MethodStats stats() const { return serving_->stats(); }
 
  private:
@@ -52,6 +53,7 @@ class Call : public CallContext {
   {
     return detail::unheld<Request>(state_->request);
   }
+  /// The caller's stream, for `Streamed` requests.
   [[nodiscard]] StreamReceiver<OneRequest, RequestCodec> requests() const
     requires detail::is_streamed<Request>
   {
@@ -137,6 +139,7 @@ class Acceptor {
     return serving_->close_async(wait);
   }
 
+  /// Its counts, as they are now.
   [[nodiscard]] MethodStats stats() const { return serving_->stats(); }
 
  private:

@@ -4,6 +4,7 @@
 #include <iterator>
 #include <memory>
 #include <optional>
+#include <towpath/bus/detail/receive_iterator.hpp>
 #include <towpath/bus/detail/stream_end.hpp>
 #include <utility>
 

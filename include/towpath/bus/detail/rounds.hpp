@@ -52,6 +52,8 @@ class Coordinating {
 
   Future<std::vector<SharedBytes>> start(Result<SharedBytes> input, const Wait& wait);
   Future<void> stop();
+  /// The same, but the future fails once `wait` has ended.
+  Future<void> stop(const Wait& wait);
 
  private:
   class Impl;

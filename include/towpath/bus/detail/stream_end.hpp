@@ -1,6 +1,5 @@
 #pragma once
 
-#include <iterator>
 #include <memory>
 #include <optional>
 #include <towpath/bus/headers.hpp>
@@ -40,29 +39,5 @@ Result<typename C::value_type> decode_whole(const C& codec, const Received& mess
     return Result<typename C::value_type>{std::in_place, std::move(*value)};
   });
 }
-
-/// Receives until `closed`, and throws any other error.
-template <typename Source>
-class ReceiveIterator {
- public:
-  using value_type = typename Source::value_type;
-  using difference_type = std::ptrdiff_t;
-
-  explicit ReceiveIterator(const Source& source) : source_{&source} { ++*this; }
-  value_type& operator*() const noexcept { return *value_; }
-  ReceiveIterator& operator++() {
-    value_.reset();
-    if (Result<value_type> next = source_->receive(); next.code() != Errc::closed) {
-      value_.emplace(std::move(next).value());
-    }
-    return *this;
-  }
-  void operator++(int) { ++*this; }
-  bool operator==(std::default_sentinel_t /*end*/) const noexcept { return !value_; }
-
- private:
-  const Source* source_;
-  mutable std::optional<value_type> value_;
-};
 
 }  // namespace towpath::detail

@@ -5,43 +5,12 @@
 #include <optional>
 #include <string_view>
 #include <towpath/interop/detail/zeromq_cores.hpp>
+#include <towpath/interop/zeromq_message.hpp>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
-namespace towpath {
-namespace detail {
-template <typename T, typename C>
-class PlainSource;
-}
-
-namespace zeromq {
-
-/// A value from a plain socket. It owns what it shows, and may be kept.
-template <typename T>
-class Message {
- public:
-  const T& operator*() const noexcept { return detail::unheld<T>(*value_); }
-  const T* operator->() const noexcept { return std::addressof(**this); }
-  /// The value as it is held, a table as its `Flat`.
-  [[nodiscard]] Held<T>& value() & noexcept { return *value_; }
-  [[nodiscard]] const Held<T>& value() const& noexcept { return *value_; }
-  [[nodiscard]] Held<T> value() && { return std::move(*value_); }
-  /// The first of two frames; empty if there was only one.
-  [[nodiscard]] std::string_view topic() const noexcept { return as_text(frames_.topic.view()); }
-
- private:
-  template <typename, typename>
-  friend class detail::PlainSource;
-  Message() = default;
-
-  detail::PlainFrames frames_;
-  std::optional<Held<T>> value_;
-};
-
-}  // namespace zeromq
-
-namespace detail {
+namespace towpath::detail {
 
 /// A plain socket as `drain` sees it.
 template <typename T, typename C>
@@ -152,5 +121,4 @@ class PlainSource {
   std::unique_ptr<Unused> unused_ = std::make_unique<Unused>();
 };
 
-}  // namespace detail
-}  // namespace towpath
+}  // namespace towpath::detail
