@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <towpath/towpath.hpp>
+#include <type_traits>
 #include <vector>
 
 #include "parcel_towpath.hpp"
@@ -34,3 +35,15 @@ extern towpath::Publisher<int> publisher;
 extern towpath::Subscription<int> subscription;
 extern towpath::Client<int, int> client;
 extern towpath::Rounds<double, double> rounds;
+
+/// Options in a variable must not be taken for a codec.
+inline void no_mistake(towpath::PublisherOptions& publishing,
+                       const towpath::SubscriptionOptions& subscribing,
+                       towpath::zeromq::SenderOptions& sending) {
+  using Numbers = towpath::Publisher<int>;
+  static_assert(std::is_same_v<decltype(bus.publisher<int>("n", publishing)), Numbers>);
+  static_assert(
+      std::is_same_v<decltype(bus.subscribe<int>("n", subscribing)), decltype(subscription)>);
+  static_assert(std::is_same_v<decltype(towpath::zeromq::push<int>({}, sending)),
+                               towpath::zeromq::Sender<int>>);
+}

@@ -4,7 +4,9 @@
 
 #include <array>
 #include <atomic>
+#include <functional>
 #include <set>
+#include <towpath/codecs/fields.hpp>
 #include <towpath/interop/zeromq.hpp>
 #include <towpath/runtime/select.hpp>
 #include <towpath/runtime/thread_pool.hpp>

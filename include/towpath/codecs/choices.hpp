@@ -13,7 +13,7 @@
 
 namespace towpath::detail {
 
-template <Codec Base>
+template <typename Base>
 class OptionalCodec {
  public:
   using value_type = std::optional<ValueOf<Base>>;
@@ -49,7 +49,7 @@ struct EmptyCodec {
   WireType describe() const { return leaf_type("none"); }
 };
 
-template <Codec Payload>
+template <typename Payload>
 struct TagCase {
   std::uint8_t tag;
   [[no_unique_address]] Payload payload;
@@ -72,7 +72,7 @@ constexpr std::uint8_t tag_byte(T tag) {
   return static_cast<std::uint8_t>(number);
 }
 
-template <Codec... Payloads>
+template <typename... Payloads>
 class TaggedCodec {
   static constexpr std::size_t cases = sizeof...(Payloads);
   static_assert(cases > 0, "there must be at least one case");

@@ -29,7 +29,7 @@ Status write_elements(const Element& element, const Range& values, Writer& out) 
   return {};
 }
 
-template <Codec Element, IntegerCodec Count>
+template <typename Element, typename Count>
 class VectorCodec {
   using T = ValueOf<Element>;
   static constexpr bool is_storable = is_plain<Element> && std::same_as<Count, DefaultCount>;
@@ -134,7 +134,7 @@ class VectorCodec {
   [[no_unique_address]] Count count_;
 };
 
-template <Codec Element, std::size_t size>
+template <typename Element, std::size_t size>
 class ArrayCodec {
   using T = ValueOf<Element>;
   static_assert(std::is_default_constructible_v<T>, "an array's elements need a default value");
@@ -185,7 +185,7 @@ class ArrayCodec {
   [[no_unique_address]] Element element_;
 };
 
-template <typename Map, Codec Key, Codec Mapped, IntegerCodec Count>
+template <typename Map, typename Key, typename Mapped, typename Count>
 class MapCodec {
  public:
   using value_type = Map;

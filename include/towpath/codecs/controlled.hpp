@@ -7,7 +7,7 @@
 namespace towpath {
 
 namespace detail {
-template <Codec Base>
+template <typename Base>
 class ControlledCodec;
 }  // namespace detail
 
@@ -36,7 +36,7 @@ class Controlled {
   bool operator==(const Controlled&) const = default;
 
  private:
-  template <Codec Base>
+  template <typename Base>
   friend class detail::ControlledCodec;
 
   void require() const {
@@ -48,7 +48,7 @@ class Controlled {
 
 namespace detail {
 
-template <Codec Base>
+template <typename Base>
 class ControlledCodec {
  public:
   using value_type = Controlled<ValueOf<Base>>;

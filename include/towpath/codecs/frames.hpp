@@ -41,7 +41,7 @@ Status read_frame(const Length& length, Reader& in, const F& read_body) {
   return inside(in, window_on(in, advance(in, static_cast<std::size_t>(size))), read_body);
 }
 
-template <Codec Inner, IntegerCodec Length>
+template <typename Inner, typename Length>
 class FramedCodec {
  public:
   using value_type = ValueOf<Inner>;
@@ -72,7 +72,7 @@ class FramedCodec {
 /// Consumes the rest of `in`, which ends in the checksum of the `body` before it.
 Status take_checksummed(Reader& in, ByteView& body);
 
-template <Codec Inner>
+template <typename Inner>
 class ChecksummedCodec {
  public:
   using value_type = ValueOf<Inner>;
@@ -113,7 +113,7 @@ Status measure_frame(Compression method, Reader& in, std::size_t& size);
 /// Consumes `size` bytes, inflates them into `out`, and gives the `window` on the result.
 Status inflate(Compression method, Reader& in, std::size_t size, Writer& out, Window& window);
 
-template <Compression method, Codec Inner>
+template <Compression method, typename Inner>
 class CompressedCodec {
  public:
   using value_type = ValueOf<Inner>;

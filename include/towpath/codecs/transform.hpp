@@ -19,7 +19,7 @@ struct WithoutResult<Result<T>> {
   using type = T;
 };
 
-template <Codec Base, typename FromWire, typename ToWire>
+template <typename Base, typename FromWire, typename ToWire>
 class TransformCodec {
   using Wire = ValueOf<Base>;
   using Made = std::remove_cvref_t<std::invoke_result_t<const FromWire&, Wire>>;
@@ -83,7 +83,7 @@ class TransformCodec {
                                        const std::string& last);
 [[noreturn]] void bad_enum_range();
 
-template <typename E, IntegerCodec Base>
+template <typename E, typename Base>
 class EnumCodec {
   using Wire = ValueOf<Base>;
   // The comparisons that mind signs take neither characters nor bool.
@@ -136,7 +136,7 @@ class EnumCodec {
   [[no_unique_address]] Base base_;
 };
 
-template <typename D, Codec Base>
+template <typename D, typename Base>
 class DurationCodec {
   static_assert(std::same_as<ValueOf<Base>, typename D::rep>, "the codec must be of D::rep");
 
