@@ -40,7 +40,7 @@ class Recording : public ::testing::Test {
     writer.close();
   }
 
-  Texts replayed(const ReplayOptions& options, std::size_t producers = 1) {
+  Texts replayed(const ReplayerOptions& options, std::size_t producers = 1) {
     const auto subscription = bus.subscribe<std::string>(">", {.producers = producers});
     Replayer replayer{bus, file, options};
     std::future<Status> outcome = start(replayer);
@@ -152,6 +152,19 @@ TEST_F(Recording, AStopEndsTheWaitForTheNextMessage) {
   EXPECT_TRUE(subscription.receive());
   stop.request_stop();
   EXPECT_EQ(outcome.get().code(), Errc::cancelled);
+}
+
+TEST_F(Recording, ATimeLimitEndsTheWaitForTheNextMessage) {
+  write_file({"t"}, 2, 10h);
+  Replayer replayer{bus, file, {.subscribers = 0}};
+  EXPECT_EQ(replayer.run(5ms).code(), Errc::timed_out);
+  EXPECT_LE(replayer.messages(), 1U);
+}
+
+TEST_F(Recording, ATimeLimitEndsARecordingWithAWholeFile) {
+  Recorder recorder{bus, "t", file, {.flush_interval = 10h}};
+  EXPECT_TRUE(recorder.run(5ms));
+  EXPECT_TRUE(scratch.read("a.mcap").ends_with(mcap::magic));
 }
 
 TEST_F(Recording, LockstepKeepsTheOrderBetweenTopics) {

@@ -22,6 +22,18 @@ TEST(Types, ThatOnlyLookAlikeAreRefusedWithBothNamesAtBothEnds) {
   EXPECT_EQ(refunds.stats().publishers, 0U);
 }
 
+TEST(Types, WithoutADefaultCodecTravelWithTheOneGiven) {
+  struct Berth {
+    int number = 0;
+  };
+  const auto codec = codecs::fields(&Berth::number);
+  Linked buses;
+  const auto berths = buses.consumer.subscribe<Berth>("berths", codec);
+  const auto publisher = buses.producer.publisher<Berth>("berths", codec);
+  ASSERT_TRUE(succeeded(publisher.send({7})));
+  EXPECT_EQ(berths.receive(patience).value()->number, 7);
+}
+
 TEST(Types, WithAnAppendedFieldWorkBothWays) {
   Bus bus{patient()};
   Program evolved{{PEER_PROGRAM, "evolved", bus.listen(any_port)}};
@@ -114,7 +126,7 @@ TEST(MessageHeaders, ArriveAsSentAndOnlyWithTheirOwnMessage) {
   EXPECT_EQ(with.info().header("a"), "1");
   EXPECT_EQ(with.info().header("empty"), "");
   EXPECT_EQ(with.info().header("b"), std::nullopt);
-  EXPECT_EQ(with.info().sender(), "sender");
+  EXPECT_EQ(with.info().peer(), "sender");
   EXPECT_EQ(with.info().type(), wire_type(codec_for<int>()));
   const Delivery<int> without = subscription.receive(patience).value();
   EXPECT_EQ(without.info().headers(), Headers{});

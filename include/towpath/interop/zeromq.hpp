@@ -16,13 +16,13 @@
 // Copies of a handle share one socket and its thread, and any thread may use them. A mistake in
 // set-up throws `Exception`. In a forked child, inherited handles say `closed`.
 
-#include <concepts>
 #include <cstddef>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <towpath/interop/detail/zeromq_source.hpp>
+#include <towpath/interop/zeromq_message.hpp>
 #include <towpath/interop/zeromq_options.hpp>
 #include <utility>
 #include <vector>
@@ -33,13 +33,7 @@ namespace towpath::zeromq {
 /// then reported to `on_error`.
 template <typename T, typename C = decltype(codec_for<T>())>
 class Sender {
-  static_assert(std::same_as<typename C::value_type, Held<T>>,
-                "the codec's value_type must be the message type");
-
  public:
-  Sender(std::shared_ptr<detail::PlainSending> core, C codec)
-      : core_{std::move(core)}, codec_{std::move(codec)} {}
-
   /// Encodes `value`, as a bus's publisher would, and queues it as one frame. Waits while the
   /// budget is used up, and for `push` while no peer is connected or has room. After any error
   /// nothing was queued: `timed_out`, `cancelled`, `limit_exceeded`, `closed` or the codec's own.
@@ -58,16 +52,21 @@ class Sender {
   /// with messages left. The last few kilobytes get at least a second and at most `linger`, and
   /// then the error is `timed_out`. Closing again does nothing.
   Status close(const Wait& wait = {}) const {
-    return std::shared_ptr { core_ } -> close(wait);
+    const auto core = core_;  // those it wakes may drop this handle
+    return core->close(wait);
   }
 
   /// `Endpoints::listen`, with the ports that it got.
   [[nodiscard]] std::vector<std::string> addresses() const { return core_->addresses(); }
 
- protected:
-  std::shared_ptr<detail::PlainSending> core_;
-
  private:
+  friend struct detail::Access;
+  template <typename, typename>
+  friend class Publisher;
+
+  Sender(std::shared_ptr<detail::PlainSending> core, C codec)
+      : core_{std::move(core)}, codec_{std::move(codec)} {}
+
   template <typename V>
   Status pass(std::optional<std::string_view> topic, V&& value, const Wait& wait) const {
     detail::MessageBuffer scratch;
@@ -76,6 +75,7 @@ class Sender {
     return encoded ? core_->send(topic, *encoded, wait) : encoded.status();
   }
 
+  std::shared_ptr<detail::PlainSending> core_;
   C codec_;
 };
 
@@ -83,13 +83,16 @@ class Sender {
 template <typename T, typename C = decltype(codec_for<T>())>
 class Publisher : public Sender<T, C> {
  public:
-  using Sender<T, C>::Sender;
-
   /// Waits until peers hold `count` subscriptions, each prefix of each peer counting once. They
   /// get what is sent after that, so nobody needs to sleep.
   Status wait_for_subscribers(std::size_t count = 1, const Wait& wait = {}) const {
     return this->core_->wait_for_subscribers(count, wait);
   }
+
+ private:
+  friend struct detail::Access;
+  Publisher(std::shared_ptr<detail::PlainSending> core, C codec)
+      : Sender<T, C>{std::move(core), std::move(codec)} {}
 };
 
 /// Made by `pull` or `sub`. `receive` from it, `select` on it, or give it to `ThreadPool::drain`
@@ -99,14 +102,8 @@ class Publisher : public Sender<T, C> {
 /// the stream goes on. The socket closes once the last copy and the last drain are gone.
 template <typename T, typename C = decltype(codec_for<T>())>
 class Receiver {
-  static_assert(std::same_as<typename C::value_type, Held<T>>,
-                "the codec's value_type must be the message type");
-
  public:
   using value_type = Message<T>;
-
-  Receiver(std::shared_ptr<detail::PlainReceiving> core, C codec)
-      : core_{std::move(core)}, codec_{std::move(codec)} {}
 
   /// The next message. After `timed_out`, `cancelled` or `closed` nothing was taken.
   Result<Message<T>> receive(const Wait& wait = {}) const {
@@ -121,11 +118,15 @@ class Receiver {
 
   /// `Endpoints::listen`, with the ports that it got.
   [[nodiscard]] std::vector<std::string> addresses() const { return core_->addresses(); }
-  [[nodiscard]] ReceiveStats stats() const { return core_->stats(); }
+  /// How many messages went to `on_error` so far.
+  [[nodiscard]] ReceiverStats stats() const { return core_->stats(); }
 
  private:
   friend struct detail::Access;
   using Source = detail::PlainSource<T, C>;
+
+  Receiver(std::shared_ptr<detail::PlainReceiving> core, C codec)
+      : core_{std::move(core)}, codec_{std::move(codec)} {}
 
   [[nodiscard]] detail::Signal& readable() const { return *core_->readable(); }
   [[nodiscard]] Source drain_source(std::size_t /*lanes*/) const { return {core_, codec_}; }
@@ -135,51 +136,59 @@ class Receiver {
 };
 
 /// A PUSH socket: each message goes to one PULL peer, in turn among those with room.
-template <typename T, Codec C>
-[[nodiscard]] Sender<T, C> push(Endpoints endpoints, C codec, SendOptions options = {}) {
-  return {std::make_shared<detail::PlainSending>(detail::PlainPattern::pipeline,
-                                                 std::move(endpoints), std::move(options)),
-          std::move(codec)};
+template <typename T, typename C>
+[[nodiscard]] Sender<T, detail::Checked<C, Held<T>>> push(Endpoints endpoints, C codec,
+                                                          SenderOptions options = {}) {
+  return detail::Access::make<Sender<T, detail::Checked<C, Held<T>>>>(
+      std::make_shared<detail::PlainSending>(detail::PlainPattern::pipeline, std::move(endpoints),
+                                             std::move(options)),
+      std::move(codec));
 }
 template <typename T>
-[[nodiscard]] Sender<T> push(Endpoints endpoints, SendOptions options = {}) {
+[[nodiscard]] Sender<T> push(Endpoints endpoints, SenderOptions options = {}) {
   return push<T>(std::move(endpoints), codec_for<T>(), std::move(options));
 }
 
 /// A PULL socket, for PUSH peers.
-template <typename T, Codec C>
-[[nodiscard]] Receiver<T, C> pull(Endpoints endpoints, C codec, ReceiveOptions options = {}) {
-  return {std::make_shared<detail::PlainReceiving>(detail::PlainPattern::pipeline,
-                                                   std::move(endpoints), std::move(options)),
-          std::move(codec)};
+template <typename T, typename C>
+[[nodiscard]] Receiver<T, detail::Checked<C, Held<T>>> pull(Endpoints endpoints, C codec,
+                                                            ReceiverOptions options = {}) {
+  return detail::Access::make<Receiver<T, detail::Checked<C, Held<T>>>>(
+      std::make_shared<detail::PlainReceiving>(detail::PlainPattern::pipeline, std::move(endpoints),
+                                               std::move(options)),
+      std::move(codec));
 }
 template <typename T>
-[[nodiscard]] Receiver<T> pull(Endpoints endpoints, ReceiveOptions options = {}) {
+[[nodiscard]] Receiver<T> pull(Endpoints endpoints, ReceiverOptions options = {}) {
   return pull<T>(std::move(endpoints), codec_for<T>(), std::move(options));
 }
 
 /// A PUB socket: each message goes to every SUB peer that wants it. Unlike ZeroMQ's own, by default
 /// it waits for a slow subscriber.
-template <typename T, Codec C>
-[[nodiscard]] Publisher<T, C> pub(Endpoints endpoints, C codec, SendOptions options = {}) {
-  return {std::make_shared<detail::PlainSending>(detail::PlainPattern::broadcast,
-                                                 std::move(endpoints), std::move(options)),
-          std::move(codec)};
+template <typename T, typename C>
+[[nodiscard]] Publisher<T, detail::Checked<C, Held<T>>> pub(Endpoints endpoints, C codec,
+                                                            SenderOptions options = {}) {
+  return detail::Access::make<Publisher<T, detail::Checked<C, Held<T>>>>(
+      std::make_shared<detail::PlainSending>(detail::PlainPattern::broadcast, std::move(endpoints),
+                                             std::move(options)),
+      std::move(codec));
 }
 template <typename T>
-[[nodiscard]] Publisher<T> pub(Endpoints endpoints, SendOptions options = {}) {
+[[nodiscard]] Publisher<T> pub(Endpoints endpoints, SenderOptions options = {}) {
   return pub<T>(std::move(endpoints), codec_for<T>(), std::move(options));
 }
 
 /// A SUB socket, for PUB peers.
-template <typename T, Codec C>
-[[nodiscard]] Receiver<T, C> sub(Endpoints endpoints, C codec, ReceiveOptions options = {}) {
-  return {std::make_shared<detail::PlainReceiving>(detail::PlainPattern::broadcast,
-                                                   std::move(endpoints), std::move(options)),
-          std::move(codec)};
+template <typename T, typename C>
+[[nodiscard]] Receiver<T, detail::Checked<C, Held<T>>> sub(Endpoints endpoints, C codec,
+                                                           ReceiverOptions options = {}) {
+  return detail::Access::make<Receiver<T, detail::Checked<C, Held<T>>>>(
+      std::make_shared<detail::PlainReceiving>(detail::PlainPattern::broadcast,
+                                               std::move(endpoints), std::move(options)),
+      std::move(codec));
 }
 template <typename T>
-[[nodiscard]] Receiver<T> sub(Endpoints endpoints, ReceiveOptions options = {}) {
+[[nodiscard]] Receiver<T> sub(Endpoints endpoints, ReceiverOptions options = {}) {
   return sub<T>(std::move(endpoints), codec_for<T>(), std::move(options));
 }
 

@@ -10,6 +10,10 @@
 
 namespace towpath::detail {
 
+template <typename F, typename T>
+concept Reduces =
+    requires(F& reduce, T total, T next) { total = reduce(std::move(total), std::move(next)); };
+
 /// Throws for Stop, and for bytes that do not decode.
 template <typename C>
 typename C::value_type decode_data(const ControlledCodec<C>& codec, const SharedBytes& bytes) {
@@ -48,6 +52,8 @@ class Coordinating {
 
   Future<std::vector<SharedBytes>> start(Result<SharedBytes> input, const Wait& wait);
   Future<void> stop();
+  /// The same, but the future fails once `wait` has ended.
+  Future<void> stop(const Wait& wait);
 
  private:
   class Impl;
