@@ -9,9 +9,16 @@ write_basic_package_version_file(towpathConfigVersion.cmake COMPATIBILITY SameMi
 install(FILES cmake/towpathConfig.cmake ${PROJECT_BINARY_DIR}/towpathConfigVersion.cmake
               cmake/Dependencies.cmake cmake/TowpathSchemas.cmake cmake/TowpathSchemasGenerate.cmake
         DESTINATION ${package_folder})
-install(DIRECTORY schemas/ DESTINATION ${CMAKE_INSTALL_DATADIR}/towpath/schemas
-        FILES_MATCHING PATTERN *.fbs)
-install(DIRECTORY docs/ TYPE DOC)
+
+# The docs keep the layout of the source tree, so that their links hold.
+install(FILES README.md TYPE DOC)
+install(DIRECTORY docs examples schemas TYPE DOC PATTERN CMakeLists.txt EXCLUDE
+        PATTERN __pycache__ EXCLUDE)
+# Code from these packages' headers is compiled in, and their licences ask for a notice beside it.
+foreach(package cppzmq-dev libcli11-dev libflatbuffers-dev libfmt-dev rapidjson-dev)
+  install(FILES /usr/share/doc/${package}/copyright DESTINATION ${CMAKE_INSTALL_DOCDIR}/third-party
+          RENAME ${package}.copyright OPTIONAL)
+endforeach()
 
 if(TARGET towpath_cli)
   file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
@@ -25,9 +32,12 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_PACKAGE_CONTACT "The Towpath project")
   set(CPACK_PACKAGE_DESCRIPTION "C++20 libraries, their CMake package and the towpath command.")
   set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR}/packages)
+  set(CPACK_SYSTEM_NAME ${CMAKE_SYSTEM_NAME}-${CMAKE_SYSTEM_PROCESSOR})
   set(CPACK_STRIP_FILES ON)
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
   set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
+  # Adds the versions of the shared libraries, so that a system with others refuses the package.
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
   # A program on Towpath needs what Towpath was built with, but for tools and header-only libraries.
   file(STRINGS cmake/packages/build.txt needed)
   list(REMOVE_ITEM needed g++ cmake ninja-build cppzmq-dev rapidjson-dev libcli11-dev)
