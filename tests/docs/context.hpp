@@ -7,10 +7,6 @@
 #include <iostream>
 #include <map>
 #include <string>
-#include <towpath/interop/metrics.hpp>
-#include <towpath/interop/recording.hpp>
-#include <towpath/interop/zeromq.hpp>
-#include <towpath/io/async_stream.hpp>
 #include <towpath/towpath.hpp>
 #include <vector>
 
