@@ -79,8 +79,9 @@ Task<Status> hold_rank(std::unique_ptr<RankWorker> worker, Wait wait) {
   const std::stop_source seat_ended;
   const Future<void> seat = io_pool().spawn(echo_probes(worker->seat, seat_ended));
   const Status outcome = co_await map_rounds(*worker, *ticket, seat_ended.get_token());
-  worker->seat.requests.close();
+  // Asked first, since giving the seat up ends it too.
   const bool has_lost_seat = outcome.code() == Errc::cancelled && seat_ended.stop_requested();
+  worker->seat.requests.close();
   if (!has_lost_seat) seat.cancel();
   const Status why = co_await seat;
   co_return has_lost_seat ? why : outcome;

@@ -177,6 +177,29 @@ TEST(Calls, AreBoundedAtBothEnds) {
   EXPECT_EQ(retried.get(), 9);
 }
 
+TEST(Calls, NeverClaimNotToHaveRunOnceAnAttemptMayHave) {
+  for (const bool is_misfit : {false, true}) {
+    Ends ends;
+    const auto lost = ends.server.accept<int, int>("ask");
+    const auto client = ends.caller.client<int, int>("ask", {.attempts = 2, .retry_delay = 0s});
+    const Future<int> reply = client.call(1, patience);
+    const auto first_attempt = lost.receive(patience).value();
+
+    Bus other;
+    const auto misfit = other.accept<std::string, int>(is_misfit ? "ask" : "other");
+    const auto full = other.accept<int, int>(is_misfit ? "full" : "ask", {.max_calls = 1});
+    const Future<int> filler = other.client<int, int>(is_misfit ? "full" : "ask").call(2);
+    const auto held = full.receive(patience).value();
+    ends.caller.connect(other.listen("tcp://127.0.0.1:0"));
+    ends.caller.wait_for_peers(2, patience).or_throw();
+    ends.caller.disconnect(ends.address, patience).or_throw();
+
+    const Error error = reply.result().error();
+    EXPECT_EQ(error.code(), Errc::peer_lost);
+    EXPECT_TRUE(says(error, is_misfit ? "cannot call ask" : "no room"));
+  }
+}
+
 TEST(Calls, GoToTheLeastLoadedServer) {
   Ends ends;
   Bus other;

@@ -148,7 +148,9 @@ void Caller::route_waiting() {
     if (const auto* offer = least_loaded()) {
       send(take(*waiting_.front()), *offer);
     } else if (servers_.empty() && !misfits_.empty()) {
-      finish(take(*waiting_.front()), misfits_.front().why);
+      Outcall& call = *waiting_.front();
+      Error why = refusal(call, misfits_.front().why);
+      finish(take(call), std::move(why));
     } else {
       if (!servers_.empty() && !std::exchange(is_stalled_, true)) service_.await_room(*this);
       return;
@@ -228,10 +230,12 @@ void Caller::on_reply(Outcall& call, const ReplyHead& head, ByteView headers,
       return finish(take(call), as_handler_error(read_error(message.body)));
     case Ending::overloaded:
       return retry_or_fail(
-          call, {Errc::overloaded,
-                 fmt::format("{} has no room for another call of {}; call later, add a server, or "
+          call,
+          refusal(call, {Errc::overloaded,
+                         fmt::format(
+                             "{} has no room for another call of {}; call later, add a server, or "
                              "raise ServerOptions::max_calls or budget_bytes",
-                             offer.server, method_)});
+                             offer.server, method_)}));
     case Ending::declined:
       return on_declined(call);
   }
@@ -245,6 +249,7 @@ void Caller::on_declined(Outcall& call) {
 }
 
 void Caller::on_lost(Outcall& call, const Error& why) {
+  call.may_have_run_ = true;
   retry_or_fail(call, {Errc::peer_lost,
                        fmt::format("{}; the call of {} may have run", why.message(), method_)});
 }
@@ -258,6 +263,13 @@ void Caller::retry_or_fail(Outcall& call, Error why) {
   }
   enqueue(take(call), Outcall::Stage::resting);
   deadlines_.set(call, due);
+}
+
+Error Caller::refusal(const Outcall& call, Error why) const {
+  if (!call.may_have_run_) return why;
+  return {Errc::peer_lost,
+          fmt::format("a server was lost, where the call of {} may have run, and then {}", method_,
+                      why.message())};
 }
 
 void Caller::on_due(Outcall& call) {

@@ -59,6 +59,7 @@ class Outcall : public Timed {
   enum class Stage : std::uint8_t { fresh, cancelled_early, waiting, resting, sent, finished };
 
   Stage stage_ = Stage::fresh;
+  bool may_have_run_ = false;
   std::uint32_t attempts_ = 0;
   CallId id_ = 0;
   std::shared_ptr<Outcall> next_in_table_;
@@ -126,6 +127,8 @@ class Caller {
   /// Takes a call out of its stage.
   std::shared_ptr<Outcall> take(Outcall& call);
   void retry_or_fail(Outcall& call, Error why);
+  /// `why`, which says that the call never ran, unless an earlier attempt may have.
+  [[nodiscard]] Error refusal(const Outcall& call, Error why) const;
   void on_due(Outcall& call);
   [[nodiscard]] Error expiry(const Outcall& call) const;
   void give_up(Outcall& call, Error why);
