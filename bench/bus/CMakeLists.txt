@@ -17,5 +17,13 @@ if(TOWPATH_NATS AND TOWPATH_NATS_SERVER)
   target_link_libraries(bench_bus PRIVATE ${TOWPATH_NATS})
   target_compile_definitions(bench_bus PRIVATE NATS_SERVER="${TOWPATH_NATS_SERVER}")
 endif()
+if(TARGET bench_grpc)
+  target_sources(bench_bus PRIVATE with_grpc.cpp)
+  target_link_libraries(bench_bus PRIVATE bench_grpc)
+endif()
+
+towpath_program(bench_allocations SOURCES allocations.cpp payloads.cpp trial.cpp
+                LINK towpath::towpath bench_support)
+towpath_add_schemas(bench_allocations flight.fbs)
 
 towpath_program(bench_scale SOURCES scale.cpp trial.cpp LINK towpath::towpath bench_support)

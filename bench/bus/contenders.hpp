@@ -30,6 +30,7 @@ Contender zeromq_steady();
 
 Contender nng_stream(std::size_t size);
 Contender nats_stream(std::size_t size);
+Contender grpc_stream(std::size_t size);
 Contender tcp_stream(std::size_t size);
 
 }  // namespace bench

@@ -82,6 +82,9 @@ std::vector<Contender> stream_contenders(std::size_t size) {
 #ifdef NATS_SERVER
   all.push_back(nats_stream(size));
 #endif
+#ifdef WITH_GRPC
+  all.push_back(grpc_stream(size));
+#endif
   all.push_back(tcp_stream(size));
   return all;
 }

@@ -94,7 +94,7 @@ void compare_calls(const Suite& suite, const std::string& name, std::string_view
     return Side{contender.name, [=] { return figure(contender); }};
   };
   std::vector peers{side(zeromq_calls())};
-#ifdef BENCH_HAS_GRPC
+#ifdef WITH_GRPC
   peers.push_back(side(grpc_calls()));
 #endif
   suite.compare(name + ", pool", unit, side(towpath_calls(false)), peers);

@@ -45,15 +45,21 @@ template <typename T>
 void keep(const T& value) {
   asm volatile("" : : "r"(&value) : "memory");
 }
+inline void keep(std::string_view bytes) {
+  asm volatile("" : : "r"(bytes.data()), "r"(bytes.size()) : "memory");
+}
 
-/// Calls `step` with each record's index, over and over for 40 ms; millions of calls a second.
-template <typename F>
-double rate(F step) {
+/// Calls `step` with each of `items`, over and over for 40 ms; millions of calls a second.
+template <typename T, typename F>
+double rate(const std::vector<T>& items, F step) {
   using Clock = std::chrono::steady_clock;
-  constexpr std::size_t batch = 64 * record_count;
+  constexpr std::size_t passes = 64;
+  const std::size_t batch = passes * items.size();
   const auto start = Clock::now();
   for (std::size_t done = batch;; done += batch) {
-    for (std::size_t index = 0; index < batch; ++index) step(index % record_count);
+    for (std::size_t pass = 0; pass < passes; ++pass) {
+      for (const T& item : items) step(item);
+    }
     const std::chrono::duration<double, std::micro> spent = Clock::now() - start;
     if (spent.count() >= 40'000) return static_cast<double>(done) / spent.count();
   }
@@ -75,21 +81,21 @@ Library library(const std::string& name) {
   }
   const auto encode = [values] {
     Adapter adapter;
-    return rate([&](std::size_t index) { keep(adapter.encode(values[index])); });
+    return rate(values, [&](const Value& value) { keep(adapter.encode(value)); });
   };
   const auto decode_reused = [encoded] {
     Adapter adapter;
     Value value;
-    return rate([&](std::size_t index) {
-      adapter.decode(encoded[index], value);
+    return rate(encoded, [&](const std::string& bytes) {
+      adapter.decode(bytes, value);
       keep(value);
     });
   };
   const auto decode_fresh = [encoded] {
     Adapter adapter;
-    return rate([&](std::size_t index) {
+    return rate(encoded, [&](const std::string& bytes) {
       Value value;
-      adapter.decode(encoded[index], value);
+      adapter.decode(bytes, value);
       keep(value);
     });
   };

@@ -22,36 +22,33 @@ auto builder_of(const Record& record) {
   return [&record](flatbuffers::FlatBufferBuilder& builder) { return build(builder, record); };
 }
 
-template <typename F>
-double nanoseconds(F step) {
-  return 1000 / rate(step);
+template <typename T, typename F>
+double nanoseconds(const std::vector<T>& items, F step) {
+  return 1000 / rate(items, step);
 }
 
 double build_by_hand(bool is_size_prefixed) {
-  const std::vector<Record>& all = records();
   flatbuffers::FlatBufferBuilder builder;
-  return nanoseconds([&](std::size_t index) {
+  return nanoseconds(records(), [&](const Record& record) {
     builder.Clear();
-    const auto root = build(builder, all[index]);
+    const auto root = build(builder, record);
     is_size_prefixed ? builder.FinishSizePrefixed(root) : builder.Finish(root);
     keep(builder.GetBufferPointer());
   });
 }
 
 double build_message() {
-  const std::vector<Record>& all = records();
-  return nanoseconds([&](std::size_t index) {
+  return nanoseconds(records(), [&](const Record& record) {
     towpath::detail::MessageBuffer scratch;
-    keep(encode_message(table_codec, builder_of(all[index]), scratch)->bytes);
+    keep(encode_message(table_codec, builder_of(record), scratch)->bytes);
   });
 }
 
 double build_into_writer() {
-  const std::vector<Record>& all = records();
   towpath::Writer out;
-  return nanoseconds([&](std::size_t index) {
+  return nanoseconds(records(), [&](const Record& record) {
     out.clear();
-    encode(table_codec, builder_of(all[index]), out).or_throw();
+    encode(table_codec, builder_of(record), out).or_throw();
     keep(out);
   });
 }
@@ -75,9 +72,9 @@ std::vector<towpath::SharedBytes> finished_records(bool is_size_prefixed) {
 template <bool is_size_prefixed>
 double verify_by_hand() {
   const auto buffers = finished_records(is_size_prefixed);
-  return nanoseconds([&](std::size_t index) {
-    const auto* start = reinterpret_cast<const std::uint8_t*>(buffers[index].data());
-    flatbuffers::Verifier verifier{start, buffers[index].size()};
+  return nanoseconds(buffers, [&](const towpath::SharedBytes& buffer) {
+    const auto* start = reinterpret_cast<const std::uint8_t*>(buffer.data());
+    flatbuffers::Verifier verifier{start, buffer.size()};
     require(is_size_prefixed ? flat::VerifySizePrefixedRecordBuffer(verifier)
                              : flat::VerifyRecordBuffer(verifier));
     keep((is_size_prefixed ? flat::GetSizePrefixedRecord(start) : flat::GetRecord(start))->id());
@@ -88,9 +85,8 @@ double verify_message() {
   const auto buffers = finished_records(false);
   const towpath::DecodeLimits limits;
   std::optional<towpath::Flat<flat::Record>> record;
-  return nanoseconds([&](std::size_t index) {
-    decode_message(table_codec, buffers[index].view(), buffers[index].owner(), limits, record)
-        .or_throw();
+  return nanoseconds(buffers, [&](const towpath::SharedBytes& buffer) {
+    decode_message(table_codec, buffer.view(), buffer.owner(), limits, record).or_throw();
     keep((*record)->id());
   });
 }
@@ -98,8 +94,8 @@ double verify_message() {
 double verify_from_buffer() {
   const auto buffers = finished_records(true);
   towpath::Flat<flat::Record> record;
-  return nanoseconds([&](std::size_t index) {
-    decode_into(table_codec, buffers[index], record).or_throw();
+  return nanoseconds(buffers, [&](const towpath::SharedBytes& buffer) {
+    decode_into(table_codec, buffer, record).or_throw();
     keep(record->id());
   });
 }

@@ -52,7 +52,7 @@ const ThreadPool& io_pool() {
   static detail::PerProcess<ThreadPool> pool;
   return pool.get([] {
     const std::size_t threads = std::clamp<std::size_t>(4 * available_cpus(), 16, 128);
-    return ThreadPool{ThreadPoolOptions{.threads = threads, .name = "towpath-io"}};
+    return ThreadPool{ThreadPoolOptions{.threads = threads, .name = "towpath-blk"}};
   });
 }
 

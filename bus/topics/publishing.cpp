@@ -37,6 +37,18 @@ Status send_prepared(PublisherCore& core, Outgoing& message, const Wait& wait) {
   return outgoing ? send_prepared(core, *outgoing, wait) : outgoing.status();
 }
 
+/// Begins a wait and has `await` see it through, except in a forked child.
+template <typename R, typename Begin, typename... Args>
+R wait_with(R (*await)(std::unique_ptr<PublisherCore::Attempt>, const Wait&), PublisherCore& core,
+            const Wait& wait, Begin begin, Args... args) {
+  if (!core.engine().is_inherited()) return await((core.*begin)(args...), wait);
+  if constexpr (std::same_as<R, Status>) {
+    return Engine::inherited_error();
+  } else {
+    return failed_future(Engine::inherited_error());
+  }
+}
+
 }  // namespace
 
 Publishing::Publishing(std::shared_ptr<Engine> engine, std::string_view topic, WireType type,
@@ -83,33 +95,27 @@ Future<void> Publishing::send_tracked(const Encoded& message, const Headers* hea
 }
 
 Status Publishing::wait_for_subscribers(std::size_t count, const Wait& wait) {
-  if (core_->engine().is_inherited()) return Engine::inherited_error();
-  return complete(core_->awaiting_subscribers(count), wait);
+  return wait_with(complete, *core_, wait, &PublisherCore::awaiting_subscribers, count);
 }
 
 Future<void> Publishing::wait_for_subscribers_async(std::size_t count, const Wait& wait) {
-  if (core_->engine().is_inherited()) return failed_future(Engine::inherited_error());
-  return complete_async(core_->awaiting_subscribers(count), wait);
+  return wait_with(complete_async, *core_, wait, &PublisherCore::awaiting_subscribers, count);
 }
 
 Status Publishing::flush(const Wait& wait) {
-  if (core_->engine().is_inherited()) return Engine::inherited_error();
-  return complete(core_->flushing(), wait);
+  return wait_with(complete, *core_, wait, &PublisherCore::flushing);
 }
 
 Future<void> Publishing::flush_async(const Wait& wait) {
-  if (core_->engine().is_inherited()) return failed_future(Engine::inherited_error());
-  return complete_async(core_->flushing(), wait);
+  return wait_with(complete_async, *core_, wait, &PublisherCore::flushing);
 }
 
 Status Publishing::finish(const Wait& wait) {
-  if (core_->engine().is_inherited()) return Engine::inherited_error();
-  return complete(core_->finishing(), wait);
+  return wait_with(complete, *core_, wait, &PublisherCore::finishing);
 }
 
 Future<void> Publishing::finish_async(const Wait& wait) {
-  if (core_->engine().is_inherited()) return failed_future(Engine::inherited_error());
-  return complete_async(core_->finishing(), wait);
+  return wait_with(complete_async, *core_, wait, &PublisherCore::finishing);
 }
 
 Status Publishing::close(const Wait& wait) {

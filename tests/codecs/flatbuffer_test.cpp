@@ -40,6 +40,30 @@ TEST(FlatBuffer, IsStandardAndSizePrefixed) {
             hex(std::as_bytes(std::span{builder.GetBufferPointer(), builder.GetSize()})));
 }
 
+TEST(FlatBuffer, IsPaddedAsTheBuilderWouldPadIt) {
+  const auto compare = []<typename T>(flatbuffers::Offset<T> (*build)(FlatBufferBuilder&),
+                                      const char* identifier) {
+    for (std::size_t stray = 0; stray < 70; ++stray) {
+      const auto build_unevenly = [&](FlatBufferBuilder& builder) {
+        builder.Align(std::size_t{1} << stray % 6);
+        const flatbuffers::Offset<T> root = build(builder);
+        builder.Pad(stray);
+        return root;
+      };
+      FlatBufferBuilder builder;
+      builder.FinishSizePrefixed(build_unevenly(builder), identifier);
+      towpath::Writer dirty;
+      dirty.write(Bytes(256, std::byte{0xFF}));
+      dirty.clear();
+      towpath::encode(tc::flatbuffer<T>, build_unevenly, dirty).or_throw();
+      EXPECT_EQ(hex(dirty.view()),
+                hex(std::as_bytes(std::span{builder.GetBufferPointer(), builder.GetSize()})));
+    }
+  };
+  compare(build_place, "PLCE");
+  compare(+[](FlatBufferBuilder& builder) { return sample::CreateReading(builder, 1); }, nullptr);
+}
+
 TEST(FlatBuffer, ReadsRightAtEveryOffset) {
   const Bytes prefixed = towpath::encode(tc::flatbuffer<Place>, build_place).value();
   const SharedBytes plain = make_flat<Place>(build_place)->bytes();

@@ -25,7 +25,7 @@ TEST(Process, ThreadsAreNamedAndBlockSignals) {
   const ThreadPool pool{{.threads = 1, .name = "a-very-long-pool-name"}};
   EXPECT_EQ(pool.submit(thread_name).get(), "a-very-long-p-0");
   EXPECT_TRUE(async(thread_name).get().starts_with("towpath-cpu-"));
-  EXPECT_TRUE(async_io(thread_name).get().starts_with("towpath-io-"));
+  EXPECT_TRUE(async_io(thread_name).get().starts_with("towpath-blk-"));
   const auto mask = global_pool.submit([] {
     sigset_t blocked;
     pthread_sigmask(SIG_BLOCK, nullptr, &blocked);

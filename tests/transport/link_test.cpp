@@ -178,6 +178,43 @@ TEST(AcceptedLink, GoesDownWhileAnotherKeepsTheSocketBusy) {
   EXPECT_EQ(brief_packets, 200);
 }
 
+TEST(Polling, EndsAtADeadlineThatAnotherThreadSets) {
+  Transport transport{{}};
+  const Time deadline = Clock::now() + 2ms;
+  const std::jthread setter{[&] { transport.set_deadline(deadline); }};
+  transport.wait();
+  EXPECT_GE(Clock::now(), deadline);
+}
+
+TEST(Polling, AndALookoutTakeTurnsAndKeepTheOrder) {
+  const auto lookout = std::make_shared<Lookout>();
+  Transport server{{}, resolve_host, lookout};
+  Peer client;
+  client.dial(server.listen("tcp://127.0.0.1:0"));
+  const LinkId link = client.await(Kind::dialled).link;
+  client.say(link, "hello");
+  poll_until(server, Kind::packet);
+
+  const Time limit = Clock::now() + patience;
+  for (int turn = 0; turn < 20; ++turn) {
+    client.say(link, std::to_string(turn));
+    std::vector<LinkEvent> events;
+    while (events.empty() && Clock::now() < limit) {
+      if (turn % 2 == 0) {
+        lookout->wait(limit);
+        if (server.serve_lookout()) server.take(events);
+      } else {
+        poll_once(server, limit, events);
+      }
+    }
+    ASSERT_EQ(events.size(), 1U);
+    EXPECT_EQ(as_text(events[0].packet.head), std::to_string(turn));
+  }
+  lookout->interrupt();
+  lookout->wait(Time::max());
+  EXPECT_FALSE(server.serve_lookout());
+}
+
 TEST(Polling, EndsAtItsDeadlineOrAnEarlierWake) {
   Transport transport{{}};
   std::vector<LinkEvent> events;

@@ -15,6 +15,11 @@
 
 namespace towpath::detail {
 
+/// Tells what a table that has not been finished must be aligned to.
+struct OpenBuilder : flatbuffers::FlatBufferBuilder {
+  [[nodiscard]] std::size_t alignment() const noexcept { return minalign_; }
+};
+
 struct ScratchBuilder final : Scratch {
   std::size_t reset() noexcept override {
     const std::size_t used = builder.GetSize();
@@ -24,7 +29,7 @@ struct ScratchBuilder final : Scratch {
     builder.DedupVtables(true);
     return used;
   }
-  flatbuffers::FlatBufferBuilder builder;
+  OpenBuilder builder;
 };
 
 template <typename V, typename T>
@@ -65,8 +70,9 @@ class TableCodec {
   [[gnu::always_inline]] Status encode(V&& value, Writer& out) const {
     if constexpr (Buildable<V, T>) {
       const Borrowed<ScratchBuilder> scratch;
-      if (!build(value, scratch->builder, true)) return no_table(T::GetFullyQualifiedName());
-      out.write(finished_bytes(scratch->builder));
+      const flatbuffers::Offset<T> root = build(value, scratch->builder);
+      if (root.IsNull()) return no_table(T::GetFullyQualifiedName());
+      finish_into(scratch->builder, root, out);
     } else if constexpr (is_flat<V>) {
       if (!value) return no_table(T::GetFullyQualifiedName());
       if (value.is_size_prefixed()) {
@@ -92,8 +98,10 @@ class TableCodec {
   template <TableSource<T> V>
   [[gnu::always_inline]] Result<Encoded> encode_record(V&& value, MessageBuffer& scratch) const {
     if constexpr (Buildable<V, T>) {
-      auto& builder = scratch.borrow<ScratchBuilder>().builder;
-      if (!build(value, builder, false)) return no_table(T::GetFullyQualifiedName()).error();
+      flatbuffers::FlatBufferBuilder& builder = scratch.borrow<ScratchBuilder>().builder;
+      const flatbuffers::Offset<T> root = build(value, builder);
+      if (root.IsNull()) return no_table(T::GetFullyQualifiedName()).error();
+      builder.Finish(root, Info::identifier);
       return Encoded{finished_bytes(builder)};
     } else if constexpr (is_flat<V>) {
       if (!value) return no_table(T::GetFullyQualifiedName()).error();
@@ -155,21 +163,31 @@ class TableCodec {
   static constexpr bool is_flat = std::same_as<std::remove_cvref_t<V>, Flat<T>>;
 
   template <typename V>
-  [[gnu::always_inline]] static bool build(V& value, flatbuffers::FlatBufferBuilder& builder,
-                                           bool is_size_prefixed) {
-    flatbuffers::Offset<T> root;
+  [[gnu::always_inline]] static flatbuffers::Offset<T> build(
+      V& value, flatbuffers::FlatBufferBuilder& builder) {
     if constexpr (BuildsTable<V&, T>) {
-      root = value(builder);
+      return value(builder);
     } else {
-      root = T::Pack(builder, &value);
+      return T::Pack(builder, &value);
     }
-    if (root.IsNull()) return false;
-    if (is_size_prefixed) {
-      builder.FinishSizePrefixed(root, Info::identifier);
-    } else {
-      builder.Finish(root, Info::identifier);
-    }
-    return true;
+  }
+
+  /// What `FinishSizePrefixed` and a copy would write, without first writing it to the builder.
+  [[gnu::always_inline]] static void finish_into(const OpenBuilder& builder,
+                                                 flatbuffers::Offset<T> root, Writer& out) {
+    constexpr std::size_t word = sizeof(flatbuffers::uoffset_t);
+    constexpr std::size_t lead = has_identifier ? 3 * word : 2 * word;
+    const std::size_t built = builder.GetSize();
+    const std::size_t padding = -(lead + built) & (builder.alignment() - 1);
+    const std::size_t size = lead + padding + built;
+    std::byte* to = out.reserve(size);
+    to = store_little(static_cast<std::uint32_t>(size - word), to);
+    to = store_little(static_cast<std::uint32_t>(size - word - root.o), to);
+    if constexpr (has_identifier) to = copy_bytes(as_bytes({Info::identifier, word}), to);
+    store_little(std::uint32_t{0}, to);  // a table is at least this long
+    if (padding > word) std::memset(to, 0, padding);
+    std::memcpy(to + padding, builder.GetCurrentBufferPointer(), built);
+    out.commit(to + padding + built);
   }
 
   [[gnu::always_inline]] static bool verify(ByteView buffer, bool is_size_prefixed,

@@ -9,6 +9,14 @@
 
 namespace towpath::detail {
 
+/// How many bytes at `data()` belong to any `std::string`: libstdc++ gives each room for 15
+/// letters.
+#if defined(__GLIBCXX__) && _GLIBCXX_USE_CXX11_ABI
+inline constexpr std::size_t string_bytes = 16;
+#else
+inline constexpr std::size_t string_bytes = 1;
+#endif
+
 /// A run of bytes after its count, held as a `T`.
 template <typename T, IntegerCodec Count = DefaultCount>
 class RunCodec {
@@ -34,7 +42,20 @@ class RunCodec {
   std::size_t size_bound(View value) const noexcept
     requires has_default_count
   {
-    return max_varint_bytes + value.size();
+    return std::max(max_varint_bytes, 1 + string_bytes) + value.size();
+  }
+  /// A short string is one move, so that its size steers no branch.
+  template <std::same_as<std::string> S>
+  [[gnu::always_inline]] std::byte* store(const S& value, std::byte* to) const noexcept
+    requires has_default_count && is_text
+  {
+    const std::size_t size = value.size();
+    if (size >= string_bytes) [[unlikely]] {
+      return store(View{value}, to);
+    }
+    std::memcpy(to + 1, value.data(), string_bytes);
+    *to = static_cast<std::byte>(size);
+    return to + 1 + size;
   }
   [[gnu::always_inline]] std::byte* store(View value, std::byte* to) const noexcept
     requires has_default_count

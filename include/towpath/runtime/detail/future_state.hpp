@@ -9,18 +9,10 @@
 #include <towpath/core/wait.hpp>
 #include <towpath/runtime/detail/waiter.hpp>
 #include <towpath/runtime/executor.hpp>
+#include <towpath/runtime/future_times.hpp>
 #include <vector>
 
-namespace towpath {
-
-/// When a future's work reached each stage. A stage is empty until then, or if not recorded.
-struct FutureTimes {
-  std::optional<Time> queued;
-  std::optional<Time> started;
-  std::optional<Time> finished;
-};
-
-namespace detail {
+namespace towpath::detail {
 
 class FutureRef;
 
@@ -244,5 +236,4 @@ class PromiseState final : public FutureState<T> {
   Job on_cancel_;
 };
 
-}  // namespace detail
-}  // namespace towpath
+}  // namespace towpath::detail
