@@ -61,7 +61,8 @@ TEST(FlatBuffer, IsPaddedAsTheBuilderWouldPadIt) {
     }
   };
   compare(build_place, "PLCE");
-  compare(+[](FlatBufferBuilder& builder) { return sample::CreateReading(builder, 1); }, nullptr);
+  compare(
+      +[](FlatBufferBuilder& builder) { return sample::CreateReading(builder, 0, 2); }, nullptr);
 }
 
 TEST(FlatBuffer, ReadsRightAtEveryOffset) {
