@@ -180,6 +180,8 @@ TEST(Disconnect, SaysGoodbyeAndMayBeFollowedByAnotherConnect) {
   const auto subscription = buses.consumer.subscribe<int>("n");
   send_numbers(publisher, 0, 10);
   EXPECT_EQ(take(subscription, 4), numbers(0, 4));
+  // Or the rest might still be in an open batch, which would go to the next subscriber.
+  ASSERT_TRUE(eventually([&] { return subscription.stats().received == 10; }));
 
   EXPECT_TRUE(succeeded(buses.consumer.disconnect(buses.address, patience)));
   EXPECT_EQ(events.next(Kind::peer_left).peer, "reader");
