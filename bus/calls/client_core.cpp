@@ -7,6 +7,8 @@ namespace {
 constexpr std::size_t most_staged_calls = 128;
 /// With this many calls in flight the client is behind, and any further one is part of a burst.
 constexpr std::size_t deep_pipeline = 16;
+/// A call this soon after the start of a burst is taken to start another.
+constexpr Duration repeated_burst_gap = std::chrono::milliseconds{1};
 /// Larger requests gain nothing by sharing a frame.
 constexpr std::size_t largest_staged_request = std::size_t{8} << 10;
 /// Larger replies would hold up the I/O thread while they are decoded.
@@ -107,10 +109,11 @@ void ClientCore::submit(std::shared_ptr<MadeCall> call, const Wait& wait) {
   const bool is_small = call->payload.view().size() <= largest_staged_request;
   std::unique_lock staging{staging_};
   const bool is_first = staged_.empty();
-  bool is_burst = !is_first || was_burst_ || unfinished_ >= deep_pipeline;
+  bool is_burst = !is_first || unfinished_ >= deep_pipeline;
   if (!is_burst) {
     const Time now = Clock::now();
-    is_burst = now - std::exchange(last_start_, now) < burst_gap && unfinished_ > 0;
+    const Duration gap = now - std::exchange(last_start_, now);
+    is_burst = was_burst_ ? gap < repeated_burst_gap : gap < burst_gap && unfinished_ > 0;
   }
   const bool may_wait = is_burst && is_small && staged_.size() + 1 < most_staged_calls;
   ++unfinished_;

@@ -90,7 +90,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   /// For the seat: a thread is about to wait, so what has gathered will not grow.
   void end_gathering();
   /// For the seat, which it gives up.
-  void read_from_lookout(std::unique_lock<std::mutex> seat, bool may_take_in);
+  void read_from_lookout(std::unique_lock<std::mutex> seat);
 
   std::string listen(std::string_view address);
   void connect(std::string_view address, const ConnectOptions& options, bool all);

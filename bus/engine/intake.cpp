@@ -12,16 +12,15 @@ void Engine::run_io() {
 }
 
 // The transport stays until the seat is empty for good.
-void Engine::read_from_lookout(std::unique_lock<std::mutex> seat, bool may_take_in) {
-  if (!transport_->serve_lookout()) return;
-  if (!may_take_in) return transport_->wake();
-  take_in(*transport_, std::move(seat));
+void Engine::read_from_lookout(std::unique_lock<std::mutex> seat) {
+  if (transport_->serve_lookout()) take_in(*transport_, std::move(seat));
 }
 
 void Engine::take_in(transport::Transport& sockets, std::unique_lock<std::mutex> seat) {
   std::unique_lock intake{intake_};
   sockets.take(events_);
-  for (const transport::LinkEvent& event : events_) {  // checksums need no step
+  if (seat && seat_->is_reserved()) return sockets.wake();  // the I/O thread will find them here
+  for (const transport::LinkEvent& event : events_) {       // checksums need no step
     if (event.kind == transport::LinkEvent::Kind::packet) {
       frames_.push_back(protocol::parse_frame(event.packet));
     }

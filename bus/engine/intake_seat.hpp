@@ -3,6 +3,7 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <thread>
 
 #include "runtime/vigil.hpp"
 #include "transport/lookout.hpp"
@@ -24,9 +25,10 @@ class IntakeSeat final : public Vigil {
   void close();
   /// Counts the reasons for which only the I/O thread may read.
   void reserve(int change) noexcept;
+  [[nodiscard]] bool is_reserved() const noexcept { return reservations_ != 0; }
 
   bool sit(Time deadline) noexcept override;
-  void watch(Time deadline) noexcept override { lookout_->wait(deadline); }
+  void watch(Time deadline) noexcept override;
   void rise() noexcept override;
   void interrupt() noexcept override { lookout_->interrupt(); }
 
@@ -34,6 +36,7 @@ class IntakeSeat final : public Vigil {
   const std::shared_ptr<transport::Lookout> lookout_ = std::make_shared<transport::Lookout>();
   std::weak_ptr<Engine> engine_;
   std::atomic<int> reservations_{0};
+  std::atomic<std::thread::id> watcher_;
 
   std::mutex taken_;  // by whoever sits; guards the rest
   std::shared_ptr<Engine> host_;

@@ -130,10 +130,11 @@ std::size_t PlainSocket::subscriptions() const {
 std::optional<PlainMessage> PlainSocket::take() {
   const std::lock_guard lock{impl_->loop.mutex()};
   PlainState& state = impl_->state;
-  if (state.inbox.empty()) return std::nullopt;
-  PlainMessage message = std::move(state.inbox.front());
+  std::optional<PlainMessage> message;
+  if (state.inbox.empty()) return message;
+  state.inbox_bytes -= weight_of(state.inbox.front());
+  message.emplace(std::move(state.inbox.front()));
   state.inbox.pop_front();
-  state.inbox_bytes -= weight_of(message);
   if (state.is_paused && state.inbox_bytes <= state.settings.budget_bytes / 2) {
     state.is_paused = false;
     // Each in turn is the first to be served, since the first may fill the inbox again.

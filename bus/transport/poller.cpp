@@ -47,7 +47,8 @@ void Poller::wait(Time deadline, std::vector<std::uint64_t>& tokens) {
   for (int timeout = milliseconds_until(deadline);; timeout = 0) {
     const int room = static_cast<int>(events_.size());
     const int count = ::epoll_wait(epoll_.get(), events_.data(), room, timeout);
-    if (count < 0 && errno == EINTR) continue;
+    // Before Linux 6, a wait that runs out can miss the event that woke it.
+    if ((count < 0 && errno == EINTR) || (count == 0 && timeout > 0)) continue;
     for (int index = 0; index < count; ++index) {
       tokens.push_back(std::uint64_t{events_[static_cast<std::size_t>(index)].data.u64});
     }

@@ -108,6 +108,15 @@ void globals(const Arguments& arguments) {
   for (int n = 0; n < 100; ++n) global_publisher.send(n).or_throw();
 }
 
+// exits: leaves a global bus to `exit`, from a signal handler that interrupts a wait on it.
+void exits(const Arguments& /*arguments*/) {
+  // NOLINTNEXTLINE(bugprone-signal-handler, concurrency-mt-unsafe): unsafe, but common
+  require(std::signal(SIGTERM, [](int) { std::exit(0); }) != SIG_ERR, "the handler is set");
+  const auto silence = global_bus.subscribe<int>("silence");
+  say("waiting in " + std::to_string(::getpid()));
+  require(silence.receive(patience).has_value(), "the signal comes first");
+}
+
 std::atomic<int> alarms{0};
 
 void signals(const Arguments& /*arguments*/) {
@@ -216,6 +225,7 @@ int main(int argc, char** argv) try {
                                                                 {"consume", consume},
                                                                 {"evolved", evolved},
                                                                 {"globals", globals},
+                                                                {"exits", exits},
                                                                 {"signals", signals},
                                                                 {"forks", forks},
                                                                 {"execs", execs},

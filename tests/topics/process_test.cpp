@@ -1,5 +1,6 @@
 // What a process does around its bus: exits, signals and forks.
 #include <csignal>
+#include <fstream>
 
 #include "support.hpp"
 
@@ -31,6 +32,20 @@ TEST(Process, WithAGlobalBusAndPoolDeliversAndExitsCleanly) {
   EXPECT_EQ(take(subscription, 100), numbers(0, 100));
   EXPECT_TRUE(exited_cleanly(peer.wait()));
 }
+
+#ifndef __SANITIZE_THREAD__  // which reports any `exit` in a signal handler
+TEST(Process, MayExitFromASignalHandlerWhileItWaitsOnAGlobalBus) {
+  Program peer{{PEER_PROGRAM, "exits"}};
+  const std::string status = "/proc/" + peer.await_out("waiting in ") + "/stat";
+  ASSERT_TRUE(eventually([&] {
+    std::string line;
+    std::getline(std::ifstream{status}, line);
+    return line.find(") S ") != std::string::npos;
+  }));
+  peer.signal(SIGTERM);
+  EXPECT_TRUE(exited_cleanly(peer.wait()));
+}
+#endif
 
 TEST(Process, UnderAThousandSignalsASecondSeesNoErrorAndKeepsItsTimeLimits) {
   EXPECT_TRUE(exited_cleanly(run_program({PEER_PROGRAM, "signals"})));

@@ -16,9 +16,10 @@ class ThreadPool;
 /// A piece of work for an executor, run at most once.
 using Job = Function<void()>;
 
-/// Anything that runs jobs, such as an event loop. Its `post` may be called from any thread, must
-/// not block and must not run the job before it returns. It refuses a job by throwing or by
-/// returning a failed `Status`. Destroying a job without running it fails that job's future.
+/// Anything that runs jobs, such as an event loop. Its `post` may be called from any thread, even
+/// one that is waiting on a bus. It must not block, nor run the job before it returns. It refuses a
+/// job by throwing or by returning a failed `Status`. Destroying a job without running it fails
+/// that job's future.
 template <typename E>
 concept Executor = requires(E& executor, Job job) { executor.post(std::move(job)); };
 
