@@ -15,6 +15,7 @@ int main(int argc, char** argv) try {
   }
   const long wanted = std::stol(argv[2]);
   const auto readings = towpath::zeromq::pull<weather::Reading>({.listen = {argv[1]}});
+  std::cerr << "listening on " << readings.addresses().front() << '\n';
 
   std::atomic<double> sum{0};
   std::atomic<long> count{0};

@@ -94,9 +94,8 @@ TEST_F(Pyzmq, SubscribesToUs) {
 
 #ifdef PYZMQ_MEAN
 TEST_F(Pyzmq, FeedsTheExamplesPool) {
-  const std::string address = "ipc://" + scratch.path("feed");
-  Program mean{{PYZMQ_MEAN, address, std::to_string(count)}};
-  const Exit python = run_program(peer("push", address));
+  Program mean{{PYZMQ_MEAN, "tcp://127.0.0.1:0", std::to_string(count)}};
+  const Exit python = run_program(peer("push", mean.await_err("listening on ")));
   ASSERT_EQ(python.code, 0) << python.err;
   EXPECT_EQ(mean.wait().out, "mean: 249.875\n");
 }
