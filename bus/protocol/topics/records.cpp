@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <limits>
-#include <towpath/bus/message.hpp>
 
 #include "protocol/header_block.hpp"
 #include "protocol/lanes.hpp"
@@ -13,23 +12,6 @@ namespace towpath {
 ByteView detail::Batch::header_block(std::uint32_t index) const noexcept {
   const std::size_t size = protocol::load<std::uint16_t>(records.data() + offsets[index] + 6);
   return {records.data() + offsets[index + 1] - protocol::padded(size), size};
-}
-
-std::string_view MessageInfo::key() const noexcept {
-  return find_header(run_->batch->header_block(index_), protocol::HeaderKind::key).value_or("");
-}
-
-std::string_view MessageInfo::traceparent() const noexcept {
-  return find_header(run_->batch->header_block(index_), protocol::HeaderKind::traceparent)
-      .value_or("");
-}
-
-std::optional<std::string_view> MessageInfo::header(std::string_view name) const noexcept {
-  return find_header(run_->batch->header_block(index_), protocol::HeaderKind::user, name);
-}
-
-Headers MessageInfo::headers() const {
-  return protocol::read_header_block(run_->batch->header_block(index_));
 }
 
 }  // namespace towpath
