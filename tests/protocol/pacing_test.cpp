@@ -103,6 +103,28 @@ TEST(Recall, AMemberAsksAgainAsSoonAsAWorkerIsFreeThoughAnotherPublisherKeepsItB
   EXPECT_EQ(last_of_flow_1()->workers(), 1U);
 }
 
+TEST(Waiting, ThatCrossedAReportDoesNotCutABatchShort) {
+  Rig rig;
+  Inbox& inbox = rig.subscribe("t");
+  const auto has_batch = [&] {
+    bool is_ready = false;
+    rig.step([&] { is_ready = inbox.has_batch(10, false); });
+    return is_ready;
+  };
+  EXPECT_FALSE(has_batch());
+  HandPeer ann{rig, 1};
+  ann.open();
+  ann.open_flow(1, ann.ops<wire::Subscribe>().at(0)->subscription(), "t");
+  ann.send(ann.data(1, "the one message that needs no credit"));
+  const auto say_waiting = [&](std::uint64_t reports) {
+    ann.send_op([&](auto& builder) { return wire::CreateWaiting(builder, 1, 0, reports); });
+  };
+  say_waiting(0);
+  EXPECT_FALSE(has_batch());
+  say_waiting(ann.ops<wire::Settle>().size());
+  EXPECT_TRUE(has_batch());
+}
+
 TEST(DropOldest, ARetryAtTheEndOfAStreamDoesNotWaitForAFullBatch) {
   Rig rig;
   Inbox& inbox = rig.subscribe("ticks", {.producers = 0, .drop_oldest = true, .retry_delay = {}});

@@ -87,7 +87,7 @@ class Inbox {
   void on_open(std::shared_ptr<Inflow> flow);
   Status on_data(const std::shared_ptr<Inflow>& flow, Data data);
   void on_recall(Inflow& flow);
-  void on_waiting(Inflow& flow, std::uint64_t settled);
+  void on_waiting(Inflow& flow, const wire::Waiting& waiting);
   void on_dropped(std::uint64_t count) noexcept { counts_.dropped += count; }
   /// `lost` is null if the publisher said so itself.
   void on_close(Inflow& flow, const Error* lost);

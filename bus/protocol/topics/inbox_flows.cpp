@@ -125,10 +125,10 @@ void Inbox::answer_recalls() {
   review_.soon();  // a worker that was already waiting must look again, to end the pause
 }
 
-void Inbox::on_waiting(Inflow& flow, std::uint64_t settled) {
+void Inbox::on_waiting(Inflow& flow, const wire::Waiting& waiting) {
   flow.is_pressed = true;
   if (flow.listed_at) report_.soon();
-  if (settled != flow.settled()) return;  // what it waits for is on its way
+  if (!flow.is_current(waiting)) return;  // what it waits for may be on its way
   set_waiting(flow, true);
   review_.soon();
 }
@@ -175,7 +175,10 @@ void Inbox::list(Inflow& flow) {
 
 void Inbox::list_all() {
   if (flows_.empty()) return;
-  for (const auto& [key, flow] : flows_) list(*flow);
+  for (const auto& [key, flow] : flows_) {
+    list(*flow);
+    set_waiting(*flow, false);  // the new terms may let it go on
+  }
   report_.soon();
 }
 

@@ -83,6 +83,7 @@ void Inflow::report(const Terms& terms) {
       static_cast<std::uint64_t>(pace), terms.is_batching, std::exchange(owes_recalled_, false),
       has_finished_));
 
+  ++reports_;
   handled_.clear();
   returned_.clear();
   failed_.clear();

@@ -54,8 +54,10 @@ class Inflow : public detail::Origin {
 
   [[nodiscard]] bool has_finished() const noexcept { return has_finished_; }
   [[nodiscard]] bool is_recalled() const noexcept { return owes_recalled_; }
-  /// Messages with an outcome, told or not.
-  [[nodiscard]] std::uint64_t settled() const noexcept { return settled_; }
+  /// Whether the publisher knew of every outcome and every report when it said this.
+  [[nodiscard]] bool is_current(const wire::Waiting& waiting) const noexcept {
+    return waiting.settled() == settled_ && waiting.reports() == reports_;
+  }
   /// Whether the publisher may run short unless it is told now.
   [[nodiscard]] bool is_report_urgent() const noexcept;
   void report(const Terms& terms);
@@ -86,6 +88,7 @@ class Inflow : public detail::Origin {
   std::uint64_t received_ = 0;
   std::uint64_t settled_ = 0;
   std::uint64_t settled_when_told_ = 0;
+  std::uint64_t reports_ = 0;
   std::vector<wire::Range> handled_;
   std::vector<wire::Range> returned_;
   std::vector<Failure> failed_;

@@ -64,8 +64,9 @@ void Outflow::accept_terms(const wire::Settle& settle) {
   workers_ = settle.workers();
   prefetch_ = settle.prefetch();
   pace_ = std::chrono::nanoseconds{std::min<std::uint64_t>(settle.pace_ns(), 1ULL << 60)};
-  if (std::exchange(is_batching_, settle.batching()) != settle.batching())
-    was_told_waiting_ = false;
+  ++reports_;
+  // One that gathers batches must hear it anew, as this report may not have been enough.
+  if (settle.batching()) was_told_waiting_ = false;
   is_recalling_ = is_recalling_ && !settle.recalled();
   has_stopped_ = has_stopped_ || (was_sent_stop_ && settle.stopped());
 }
@@ -76,8 +77,6 @@ Status Outflow::settle(std::uint64_t first, std::uint64_t count, std::vector<Par
     in_flight_ -= struck;
     settled_ += struck;
     holds_suspect_ = holds_suspect_ && in_flight_ > 0;
-    // One that gathers batches must hear it anew, as its settlement may not have been enough.
-    if (is_batching_ && struck > 0) was_told_waiting_ = false;
   };
   if (count > in_flight_) return unknown();
   if (mode_ != wire::Mode::reliable) {
@@ -125,8 +124,8 @@ void Outflow::recall(Time now) {
 
 void Outflow::say_waiting() {
   if (in_flight_ == 0 || std::exchange(was_told_waiting_, true)) return;
-  session_.send_op(lane_,
-                   [&](auto& builder) { return wire::CreateWaiting(builder, id_, settled_); });
+  session_.send_op(
+      lane_, [&](auto& builder) { return wire::CreateWaiting(builder, id_, settled_, reports_); });
 }
 
 void Outflow::say_dropped(std::uint64_t count) {

@@ -77,6 +77,7 @@ class Outflow {
   std::map<std::uint64_t, Sent> sent_;  // by the end of the range; kept only if reliable
   std::uint64_t in_flight_ = 0;
   std::uint64_t settled_ = 0;
+  std::uint64_t reports_ = 0;
   bool holds_suspect_ = false;
 
   // Until the subscriber speaks, it is owed one batch, or as a member one message.
@@ -85,7 +86,6 @@ class Outflow {
   std::uint64_t workers_ = 1;
   std::uint64_t prefetch_ = 0;
   Duration pace_ = {};
-  bool is_batching_ = false;
   bool was_told_waiting_ = false;
 
   Time sent_at_;

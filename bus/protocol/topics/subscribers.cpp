@@ -80,7 +80,7 @@ Status Subscribers::on_op(Session& session, const wire::Op& op) {
     if (const auto flow = find(session, recall->flow())) flow->inbox().on_recall(*flow);
   } else if (const wire::Waiting* waiting = op.body_as_Waiting()) {
     if (const auto flow = find(session, waiting->flow())) {
-      flow->inbox().on_waiting(*flow, waiting->settled());
+      flow->inbox().on_waiting(*flow, *waiting);
     }
   } else if (const wire::Dropped* dropped = op.body_as_Dropped()) {
     if (const auto flow = find(session, dropped->flow()))
