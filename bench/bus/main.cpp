@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <list>
+#include <stdexcept>
 
 #include "bus/contenders.hpp"
 #include "support/compare.hpp"
@@ -16,11 +17,13 @@ struct Record {
   std::vector<double> second = {};
 };
 
-std::vector<Usage> run_trial(Trial& trial, const Contender& contender, int consumers) {
+std::vector<Usage> run_trial(Trial& trial, const Contender& contender, int consumers) try {
   if (contender.serve) trial.start(contender.serve);
   trial.start(contender.produce);
   for (int i = 0; i < consumers; ++i) trial.start(contender.consume);
   return trial.join();
+} catch (const std::exception& error) {
+  throw std::runtime_error{contender.name + ": " + error.what()};
 }
 
 /// Millions of messages sent in a second, until the last was read.

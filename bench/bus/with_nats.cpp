@@ -64,7 +64,8 @@ void nats_produce(Board& board, std::size_t size) {
   };
   Payloads{size}.send_views(board, send);
   send("");
-  natsConnection_Close(connection);  // flushes
+  check_nats(natsConnection_Flush(connection));  // waits until the server has it all
+  natsConnection_Close(connection);
 }
 
 void nats_consume(Board& board) {
