@@ -12,7 +12,7 @@ void IntakeSeat::close() {
 }
 
 void IntakeSeat::reserve(int change) noexcept {
-  if ((reservations_ += change) == 1) interrupt();
+  if (reservations_.fetch_add(change) == 0) interrupt();
 }
 
 bool IntakeSeat::sit(Time deadline) noexcept {
