@@ -130,7 +130,7 @@ void ServerCore::work() {
 
 Time ServerCore::run(std::shared_ptr<ServedCall> call, Time now) {
   if (!start(call, now, true)) return now;
-  Answer answer{shared_from_this(), std::move(call), true};
+  Answer answer{*this, std::move(call), true};
   const Status ran = capture([&] { handler_(answer); });
   return answer.settle(ran);
 }
@@ -158,7 +158,7 @@ std::optional<Result<Answer>> ServerCore::take() {
     auto call = std::static_pointer_cast<ServedCall>(std::move(queue_.front()));
     queue_.pop_front();
     lock.unlock();
-    if (start(call, Clock::now(), false)) return Answer{shared_from_this(), std::move(call), false};
+    if (start(call, Clock::now(), false)) return Answer{*this, std::move(call), false};
   }
 }
 

@@ -6,11 +6,20 @@
 
 namespace towpath::detail {
 
-Answer::Answer(std::shared_ptr<ServerCore> core, std::shared_ptr<ServedCall> call, bool is_batched)
-    : core_{std::move(core)}, context_{std::move(call)}, is_batched_{is_batched} {}
+Answer::Answer(ServerCore& core, std::shared_ptr<ServedCall> call, bool is_batched)
+    : core_{&core},
+      kept_{is_batched ? nullptr : core.shared_from_this()},
+      context_{std::move(call)},
+      is_batched_{is_batched} {}
+
+Answer::Answer(Answer&& other) noexcept
+    : core_{std::exchange(other.core_, nullptr)},
+      kept_{other.is_batched_ && core_ != nullptr ? core_->weak_from_this().lock()
+                                                  : std::move(other.kept_)},
+      context_{std::move(other.context_)} {}
 
 Answer::~Answer() {
-  if (!core_ || context_.call_->is_answered()) return;
+  if (core_ == nullptr || context_.call_->is_answered()) return;
   static_cast<void>(fail({Errc::abandoned, "the server dropped the call without answering it"}));
 }
 
@@ -26,7 +35,9 @@ std::shared_ptr<StreamEnd> Answer::stream() const {
   if (!call->shared_pipe) return nullptr;
   auto end =
       std::make_shared<StreamEnd>(core_->engine(), call->shared_pipe, core_->options().limits);
-  end->on_close = [core = core_, call] { static_cast<void>(core->answer(call, Encoded{}, false)); };
+  end->on_close = [core = core_->shared_from_this(), call] {
+    static_cast<void>(core->answer(call, Encoded{}, false));
+  };
   return end;
 }
 
@@ -50,7 +61,7 @@ void Answer::refuse(const Error& why) const {
 }
 
 Time Answer::settle(const Status& ran) const {
-  if (!core_) return Clock::now();
+  if (core_ == nullptr) return Clock::now();
   if (!ran) static_cast<void>(fail(ran.error()));
   // Another thread may have closed a stream, and so be writing the time.
   return context_.call_->pipe ? Clock::now() : context_.call_->answered;
@@ -61,7 +72,8 @@ void Answer::follow(FutureRef work, bool is_coroutine, Job then) const {
   auto link = std::make_unique<std::stop_callback<Job>>(context_.stop_token(), [work] {
     FutureRef { work } -> cancel();
   });
-  work->when_ready([core = core_, link = std::move(link), then = std::move(then),
+  work->when_ready([core = core_->shared_from_this(), link = std::move(link),
+                    then = std::move(then),
                     counted = is_coroutine ? core_->count_coroutine() : nullptr]() mutable {
     if (core->options().run_inline) return then();
     static_cast<void>(post_unbounded(

@@ -20,7 +20,7 @@ std::uint64_t frame_checksum(ByteView head, ByteView body) {
   return detail::xxh3(head.subspan(checked_from), body.empty() ? lead : lead ^ detail::xxh3(body));
 }
 
-Packet seal_frame(const FrameHeader& header, Bytes& head, SharedBytes body) {
+Packet seal_frame(const FrameHeader& header, std::span<std::byte> head, SharedBytes body) {
   std::byte* at = head.data();
   store<std::uint64_t>(at, 0);
   std::memcpy(at, frame_magic.data(), frame_magic.size());
@@ -66,35 +66,41 @@ SharedBytes Incoming::body_to_keep() const {
   return pinned_bytes > body.size() + body.size() / 4 + 256 ? SharedBytes::copy_of(body) : body;
 }
 
-void FrameWriter::add(const Message& message) {
-  const bool body_follows = message.body.size() >= smallest_second_part;
-  const std::size_t head_size = message.fixed_size + message.extra.size();
-  const std::size_t start = head_.size();
-  head_.resize(start + message_header_bytes + padded(head_size) +
-               (body_follows ? 0 : padded(message.body.size())));
+std::byte* FrameWriter::extend(std::size_t size) {
+  const std::size_t end = size_ + padded(size);
+  if (end > head_.size()) head_.resize(end);
+  store<std::uint64_t>(&head_[end - 8], 0);
+  return &head_[std::exchange(size_, end)];
+}
 
-  std::byte* at = head_.data() + start;
+void FrameWriter::add_head(const MessageView& message, std::uint8_t flags) {
+  const std::size_t head_size = message.fixed.size() + message.extra.size();
+  std::byte* const at = extend(message_header_bytes + head_size);
   store<std::uint8_t>(at, static_cast<std::uint8_t>(message.kind));
-  store<std::uint8_t>(at + 1, body_follows ? flag_body_follows : 0);
+  store<std::uint8_t>(at + 1, flags);
   store<std::uint16_t>(at + 2, static_cast<std::uint16_t>(head_size));
   store<std::uint32_t>(at + 4, static_cast<std::uint32_t>(message.body.size()));
-  at += message_header_bytes;
-  put(message.extra, put({message.fixed.data(), message.fixed_size}, at));
-  if (body_follows) {
-    body_ = message.body;
-  } else {
-    put(message.body, at + padded(head_size));
-  }
+  put(message.extra, put(message.fixed, at + message_header_bytes));
 }
 
-bool FrameWriter::is_full() const noexcept {
-  return !body_.empty() || head_.size() >= full_head_bytes;
+void FrameWriter::add_copy(const MessageView& message) {
+  add_head(message, 0);
+  if (!message.body.empty()) put(message.body, extend(message.body.size()));
 }
+
+void FrameWriter::add(const Message& message) {
+  const MessageView view{
+      message.kind, {message.fixed.data(), message.fixed_size}, message.extra, message.body};
+  if (message.body.size() < smallest_second_part) return add_copy(view);
+  add_head(view, flag_body_follows);
+  body_ = message.body;
+}
+
+bool FrameWriter::is_full() const noexcept { return !body_.empty() || size_ >= full_head_bytes; }
 
 Packet FrameWriter::finish(const FrameHeader& header) {
-  Packet packet = seal_frame(header, head_, std::move(body_));
-  head_.resize(frame_header_bytes);
-  return packet;
+  const std::size_t size = std::exchange(size_, frame_header_bytes);
+  return seal_frame(header, {head_.data(), size}, std::move(body_));
 }
 
 Status FrameReader::next(Incoming& message) {

@@ -71,6 +71,14 @@ struct Message {
   }
 };
 
+/// A message whose parts lie elsewhere.
+struct MessageView {
+  MessageKind kind;
+  ByteView fixed;
+  ByteView extra;
+  ByteView body;
+};
+
 /// A received message. Both parts are aligned to 8; `head` is valid during the call only.
 struct Incoming {
   MessageKind kind = MessageKind::control;
@@ -88,13 +96,20 @@ struct Incoming {
 class FrameWriter {
  public:
   void add(const Message& message);
-  [[nodiscard]] bool is_empty() const noexcept { return head_.size() == frame_header_bytes; }
+  /// For a body under `smallest_second_part`.
+  void add_copy(const MessageView& message);
+  [[nodiscard]] bool is_empty() const noexcept { return size_ == frame_header_bytes; }
   [[nodiscard]] bool is_full() const noexcept;
   /// Leaves the writer empty.
   [[nodiscard]] Packet finish(const FrameHeader& header);
 
  private:
+  /// Returns the padded room for `size` more bytes.
+  std::byte* extend(std::size_t size);
+  void add_head(const MessageView& message, std::uint8_t flags);
+
   Bytes head_ = Bytes(frame_header_bytes);
+  std::size_t size_ = frame_header_bytes;  // of `head_`, in use
   SharedBytes body_;
 };
 

@@ -48,12 +48,12 @@ void Session::send(LaneId lane, Message message) {
   mark_dirty();
 }
 
-bool Session::send_copy(const Message& message) {
+bool Session::send_copy(const MessageView& message) {
   if (message.body.size() >= smallest_second_part || !lanes_.is_empty() || !control_.is_empty() ||
       unacked_bytes_ >= window_bytes || is_halted_) {
     return false;
   }
-  frame_.add(message);
+  frame_.add_copy(message);
   if (frame_.is_full()) emit_frame();
   mark_dirty();
   return true;
@@ -282,6 +282,7 @@ Status Session::deliver(const Incoming& message) {
     return deliver(**whole);
   }
   for (Service* service : node_.services()) {
+    if (!service->takes(message.kind)) continue;
     if (Status taken = service->on_message(*this, message); !taken) return taken;
   }
   return {};

@@ -49,7 +49,7 @@ class Session {
   void send(LaneId lane, Message message);
   /// Copies a small message straight into the next frame, if nothing is ahead of it in any lane.
   /// Operations that the step adds later then follow it.
-  [[nodiscard]] bool send_copy(const Message& message);
+  [[nodiscard]] bool send_copy(const MessageView& message);
   /// Drops what `lane` has not begun to send. It is not used again.
   void discard(LaneId lane) { lanes_.discard(lane); }
   /// Operations added here leave at the end of the step, ahead of all lanes.

@@ -50,6 +50,19 @@ TEST(CallWire, AReply) {
             "0300000000000000 6869210000000000");
 }
 
+TEST(CallWire, PaddingShowsNothingOfAnEarlierFrame) {
+  FrameWriter writer;
+  writer.add(request_message({.call = 1}, {}, text_bytes(std::string(100, '\xff'))));
+  static_cast<void>(writer.finish({}));
+  const RequestHead head{.call = 7, .remaining = 1s, .method = 2};
+  writer.add_copy({MessageKind::request, packed(head), as_bytes("k"), as_bytes("hi")});
+  writer.add_copy({MessageKind::request, packed(head), {}, {}});
+  EXPECT_EQ(in_words(parse_frame(writer.finish({})).value().content),
+            "0400190002000000 0700000000000000 00ca9a3b00000000 0200000000000000 "
+            "6b00000000000000 6869000000000000 "
+            "0400180000000000 0700000000000000 00ca9a3b00000000 0200000000000000");
+}
+
 TEST(CallWire, AFailure) {
   const SharedBytes body = error_body({Errc::not_found, "no", {{"k", "v"}}});
   EXPECT_EQ(

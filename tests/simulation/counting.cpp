@@ -12,7 +12,7 @@ using namespace std::chrono_literals;
 
 class Counter final : public Application, private protocol::Service {
  public:
-  explicit Counter(Process& process) : process_{process} {
+  explicit Counter(Process& process) : Service{number_kind}, process_{process} {
     process.node().add(*this);
     process.post({}, [this] { count(); });
   }

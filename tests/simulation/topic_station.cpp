@@ -7,7 +7,8 @@ namespace towpath::simulation {
 using namespace std::chrono_literals;
 
 Station::Station(World& world, Process& process, const StationPlan& plan)
-    : world_{world},
+    : Service{protocol::MessageKind::data},
+      world_{world},
       process_{process},
       // First among the services, so that the oracle hears of a thing before its effects.
       publishers_{(process.node().add(*this), process.node())},

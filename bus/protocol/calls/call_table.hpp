@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 #include <memory>
 #include <vector>
 
@@ -45,9 +44,20 @@ class CallTable {
   }
 
  private:
-  /// Multiplied by the golden ratio, since a server that shares a caller sees its ids in strides.
+  /// The count is prime, since a server that shares a caller sees its ids in strides. So ids in a
+  /// run never collide, and those that follow one another lie side by side.
   [[nodiscard]] std::size_t bucket_of(CallId id) const noexcept {
-    return id * 0x9E3779B97F4A7C15 >> (64 - std::countr_zero(buckets_.size()));
+    return static_cast<std::uint32_t>(id) % static_cast<std::uint32_t>(buckets_.size());
+  }
+  [[nodiscard]] static std::size_t prime_above(std::size_t number) noexcept {
+    std::size_t divisor = 2;
+    for (++number; divisor * divisor <= number; ++divisor) {
+      if (number % divisor == 0) {
+        ++number;
+        divisor = 1;
+      }
+    }
+    return number;
   }
   void link(Pointer call) noexcept {
     Pointer& first = buckets_[bucket_of(call->id_)];
@@ -55,12 +65,13 @@ class CallTable {
     first = std::move(call);
   }
   void grow() {
-    for (Pointer& first : std::exchange(buckets_, std::vector<Pointer>(4 * buckets_.size()))) {
+    const std::size_t count = prime_above(4 * buckets_.size());
+    for (Pointer& first : std::exchange(buckets_, std::vector<Pointer>(count))) {
       while (first) link(std::exchange(first, std::move(first->next_in_table_)));
     }
   }
 
-  std::vector<Pointer> buckets_ = std::vector<Pointer>(4);
+  std::vector<Pointer> buckets_ = std::vector<Pointer>(5);
   std::size_t count_ = 0;
 };
 

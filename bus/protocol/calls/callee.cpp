@@ -100,11 +100,10 @@ void Callee::finish(const std::shared_ptr<Incall>& call) {
     }
   }
   ++(head.ending == Ending::replied ? answered_ : failed_);
-  Message reply =
-      reply_message(head, std::move(call->reply_headers), {nullptr, call->reply.view()});
-  if (call->pipe || !call->visitor_->session->send_copy(reply)) {
-    reply.body = call->reply.share(call);
-    send_reply(*call, std::move(reply));
+  Session& session = *call->visitor_->session;
+  if (call->pipe || !session.send_copy({MessageKind::reply, packed(head), call->reply_headers,
+                                        call->reply.view()})) {
+    send_reply(*call, reply_message(head, std::move(call->reply_headers), call->reply.share(call)));
   }
   if (call->pipe) call->pipe->end(Error{Errc::cancelled, "the call has been answered"});
   release(*call);

@@ -67,13 +67,9 @@ Status Callees::on_op(Session& session, const wire::Op& op) {
 }
 
 Status Callees::on_message(Session& session, const Incoming& message) {
-  if (message.kind == MessageKind::request) {
-    return on_request(visitors_.at(session.epoch()), message);
-  }
-  if (message.kind == MessageKind::call_note) {
-    return on_note(visitors_.at(session.epoch()), message);
-  }
-  return {};
+  Visitor& visitor = visitors_.at(session.epoch());
+  if (message.kind == MessageKind::request) return on_request(visitor, message);
+  return on_note(visitor, message);
 }
 
 Status Callees::on_request(Visitor& visitor, const Incoming& message) {

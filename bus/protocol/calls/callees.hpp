@@ -25,7 +25,10 @@ struct Visitor {
 /// The serving side of a bus: it announces methods, and takes each message to its call.
 class Callees final : public Service {
  public:
-  explicit Callees(Node& node) : node_{node} { node.add(*this); }
+  explicit Callees(Node& node)
+      : Service{MessageKind::request, MessageKind::call_note}, node_{node} {
+    node.add(*this);
+  }
 
   [[nodiscard]] Node& node() const noexcept { return node_; }
   [[nodiscard]] std::size_t count() const noexcept { return callees_.size(); }

@@ -176,10 +176,9 @@ void Caller::send(std::shared_ptr<Outcall> call, const std::shared_ptr<Offer>& o
       .remaining = call->deadline == Time::max() ? Duration::max() : call->deadline - now,
       .method = offer->number,
       .credit = call->pipe ? call->pipe->open_to_server(session, call->id_) : 0};
-  Message message = request_message(head, call->headers, {nullptr, call->payload.view()});
-  if (!session.send_copy(message)) {
-    message.body = call->payload.share(call);
-    session.send(offer->lane, std::move(message));
+  if (!session.send_copy(
+          {MessageKind::request, packed(head), call->headers, call->payload.view()})) {
+    session.send(offer->lane, request_message(head, call->headers, call->payload.share(call)));
   }
   service_.sent().add(std::move(call));
 }

@@ -123,7 +123,7 @@ Status Callers::on_message(Session& session, const Incoming& message) {
     if (Outcall* call = find(session, head->call)) {
       call->caller_->on_reply(*call, *head, headers, message);
     }
-  } else if (message.kind == MessageKind::call_note) {
+  } else {
     const Result<NoteHead> note = parse_note(message, limit);
     if (!note) return note.error();
     Outcall* call = note->is_from_server ? find(session, note->call) : nullptr;

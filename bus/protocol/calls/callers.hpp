@@ -13,7 +13,9 @@ namespace towpath::protocol {
 /// The calling side of a bus: what its peers offer, and which call each reply belongs to.
 class Callers final : public Service {
  public:
-  explicit Callers(Node& node) : node_{node} { node.add(*this); }
+  explicit Callers(Node& node) : Service{MessageKind::reply, MessageKind::call_note}, node_{node} {
+    node.add(*this);
+  }
 
   [[nodiscard]] Node& node() const noexcept { return node_; }
   [[nodiscard]] std::size_t count() const noexcept { return callers_.size(); }

@@ -10,8 +10,6 @@
 namespace towpath::protocol {
 namespace {
 
-constexpr std::uint8_t request_head_bytes = 24;
-constexpr std::uint8_t reply_head_bytes = 32;
 constexpr std::uint8_t note_head_bytes = 16;
 constexpr std::size_t text_size_bytes = 4;
 
@@ -58,7 +56,7 @@ void Payload::assign(ByteView bytes, const SharedBytes* shared) {
   }
   put(bytes, small_.data());
   small_size_ = bytes.size();
-  large_ = {};
+  release();
 }
 
 void Payload::assign(const Incoming& message) {
@@ -69,28 +67,35 @@ void Payload::assign(const Incoming& message) {
   }
 }
 
+std::array<std::byte, request_head_bytes> packed(const RequestHead& head) noexcept {
+  std::array<std::byte, request_head_bytes> bytes;
+  store<std::uint64_t>(bytes.data(), head.call);
+  store_span(&bytes[8], head.remaining);
+  store<std::uint32_t>(&bytes[16], head.method);
+  store<std::uint32_t>(&bytes[20], head.credit);
+  return bytes;
+}
+
+std::array<std::byte, reply_head_bytes> packed(const ReplyHead& head) noexcept {
+  std::array<std::byte, reply_head_bytes> bytes;
+  store<std::uint64_t>(bytes.data(), head.call);
+  store_span(&bytes[8], head.queue_time);
+  store_span(&bytes[16], head.run_time);
+  store<std::uint32_t>(&bytes[24], head.load);
+  store<std::uint32_t>(&bytes[28], static_cast<std::uint8_t>(head.ending));
+  return bytes;
+}
+
 Message request_message(const RequestHead& head, SharedBytes headers, SharedBytes body) {
-  Message message{.kind = MessageKind::request,
-                  .fixed_size = request_head_bytes,
-                  .extra = std::move(headers),
-                  .body = std::move(body)};
-  store<std::uint64_t>(message.fixed.data(), head.call);
-  store_span(&message.fixed[8], head.remaining);
-  store<std::uint32_t>(&message.fixed[16], head.method);
-  store<std::uint32_t>(&message.fixed[20], head.credit);
+  Message message{
+      MessageKind::request, request_head_bytes, {}, std::move(headers), std::move(body)};
+  put(packed(head), message.fixed.data());
   return message;
 }
 
 Message reply_message(const ReplyHead& head, SharedBytes headers, SharedBytes body) {
-  Message message{.kind = MessageKind::reply,
-                  .fixed_size = reply_head_bytes,
-                  .extra = std::move(headers),
-                  .body = std::move(body)};
-  store<std::uint64_t>(message.fixed.data(), head.call);
-  store_span(&message.fixed[8], head.queue_time);
-  store_span(&message.fixed[16], head.run_time);
-  store<std::uint32_t>(&message.fixed[24], head.load);
-  store<std::uint8_t>(&message.fixed[28], static_cast<std::uint8_t>(head.ending));
+  Message message{MessageKind::reply, reply_head_bytes, {}, std::move(headers), std::move(body)};
+  put(packed(head), message.fixed.data());
   return message;
 }
 
@@ -166,8 +171,7 @@ Error read_error(ByteView body) {
   return {static_cast<Errc>(body[0]), std::move(message), std::move(details)};
 }
 
-Status check_size(std::string_view what, std::size_t size, std::size_t limit) {
-  if (size <= limit) return {};
+Error too_large(std::string_view what, std::size_t size, std::size_t limit) {
   return Error{Errc::limit_exceeded,
                fmt::format("the {} has {} bytes, over the limit of {}; send it in parts, or raise "
                            "BusOptions::max_message_bytes at both ends",

@@ -32,7 +32,9 @@ class Payload {
   void assign(ByteView bytes, const SharedBytes* shared);
   void assign(const Incoming& message);
   /// Frees a large one. What `share` gave stays good.
-  void release() noexcept { large_ = {}; }
+  void release() noexcept {
+    if (!large_.empty()) large_ = {};
+  }
 
   [[nodiscard]] ByteView view() const noexcept {
     return large_.empty() ? ByteView{small_.data(), small_size_} : large_.view();
@@ -86,6 +88,12 @@ struct NoteHead {
   bool is_from_server = false;
 };
 
+inline constexpr std::uint8_t request_head_bytes = 24;
+inline constexpr std::uint8_t reply_head_bytes = 32;
+
+[[nodiscard]] std::array<std::byte, request_head_bytes> packed(const RequestHead& head) noexcept;
+[[nodiscard]] std::array<std::byte, reply_head_bytes> packed(const ReplyHead& head) noexcept;
+
 [[nodiscard]] Message request_message(const RequestHead& head, SharedBytes headers,
                                       SharedBytes body);
 [[nodiscard]] Message reply_message(const ReplyHead& head, SharedBytes headers, SharedBytes body);
@@ -105,7 +113,10 @@ inline constexpr std::size_t max_error_bytes = std::size_t{64} << 10;
 /// Reading stops at a text that does not fit, so any bytes are safe to read.
 [[nodiscard]] Error read_error(ByteView body);
 
-/// `limit_exceeded` if `size` is over `limit`. `what` is "request", "reply" or "item".
-Status check_size(std::string_view what, std::size_t size, std::size_t limit);
+/// `what` is "request", "reply" or "item".
+[[nodiscard]] Error too_large(std::string_view what, std::size_t size, std::size_t limit);
+inline Status check_size(std::string_view what, std::size_t size, std::size_t limit) {
+  return size <= limit ? Status{} : too_large(what, size, limit);
+}
 
 }  // namespace towpath::protocol

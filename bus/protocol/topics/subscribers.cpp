@@ -64,7 +64,6 @@ std::shared_ptr<Inflow> Subscribers::find(const Session& session, std::uint32_t 
 }
 
 Status Subscribers::on_message(Session& session, const Incoming& message) {
-  if (message.kind != MessageKind::data) return {};
   const Result<std::uint32_t> id = flow_of(message);
   if (!id) return id.error();
   const std::shared_ptr<Inflow> flow = find(session, *id);

@@ -12,7 +12,7 @@ namespace towpath::protocol {
 /// each flow's messages to its inbox.
 class Subscribers final : public Service {
  public:
-  explicit Subscribers(Node& node) : node_{node} { node.add(*this); }
+  explicit Subscribers(Node& node) : Service{MessageKind::data}, node_{node} { node.add(*this); }
 
   [[nodiscard]] Node& node() const noexcept { return node_; }
   [[nodiscard]] std::size_t count() const noexcept { return inboxes_.size(); }

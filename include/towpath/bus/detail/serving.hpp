@@ -18,9 +18,8 @@ class ServerCore;
 class Answer {
  public:
   /// With `is_batched`, the answer is left for the worker that holds this object to send.
-  Answer(std::shared_ptr<ServerCore> core, std::shared_ptr<ServedCall> call, bool is_batched);
-  Answer(Answer&& other) noexcept
-      : core_{std::move(other.core_)}, context_{std::move(other.context_)} {}
+  Answer(ServerCore& core, std::shared_ptr<ServedCall> call, bool is_batched);
+  Answer(Answer&& other) noexcept;
   Answer& operator=(Answer&&) = delete;
   ~Answer();
 
@@ -42,7 +41,8 @@ class Answer {
   [[nodiscard]] const AnyExecutor& executor() const noexcept;
 
  private:
-  std::shared_ptr<ServerCore> core_;  // null once moved from
+  ServerCore* core_;                  // null once moved from
+  std::shared_ptr<ServerCore> kept_;  // unless a worker keeps it
   CallContext context_;
   bool is_batched_ = false;
 };
