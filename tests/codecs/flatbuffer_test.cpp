@@ -58,6 +58,12 @@ TEST(FlatBuffer, IsPaddedAsTheBuilderWouldPadIt) {
       towpath::encode(tc::flatbuffer<T>, build_unevenly, dirty).or_throw();
       EXPECT_EQ(hex(dirty.view()),
                 hex(std::as_bytes(std::span{builder.GetBufferPointer(), builder.GetSize()})));
+
+      builder.Clear();
+      builder.Finish(build_unevenly(builder), identifier);
+      towpath::detail::MessageBuffer scratch;
+      EXPECT_EQ(hex(tc::flatbuffer<T>.encode_record(build_unevenly, scratch)->bytes),
+                hex(std::as_bytes(std::span{builder.GetBufferPointer(), builder.GetSize()})));
     }
   };
   compare(build_place, "PLCE");

@@ -15,9 +15,17 @@
 
 namespace towpath::detail {
 
-/// Tells what a table that has not been finished must be aligned to.
 struct OpenBuilder : flatbuffers::FlatBufferBuilder {
+  /// What a table that has not been finished must be aligned to.
   [[nodiscard]] std::size_t alignment() const noexcept { return minalign_; }
+  /// Pads for `lead` more bytes in one store, where `Finish` would go byte by byte.
+  void pad_for(std::size_t lead) {
+    constexpr std::size_t most = 8;
+    const std::size_t padding = -(lead + GetSize()) & (minalign_ - 1);
+    if (padding > most) return;
+    buf_.ensure_space(most);
+    std::memset(buf_.make_space(padding) + padding - most, 0, most);
+  }
 };
 
 struct ScratchBuilder final : Scratch {
@@ -98,11 +106,12 @@ class TableCodec {
   template <TableSource<T> V>
   [[gnu::always_inline]] Result<Encoded> encode_record(V&& value, MessageBuffer& scratch) const {
     if constexpr (Buildable<V, T>) {
-      flatbuffers::FlatBufferBuilder& builder = scratch.borrow<ScratchBuilder>().builder;
+      OpenBuilder& builder = scratch.borrow<ScratchBuilder>().builder;
       const flatbuffers::Offset<T> root = build(value, builder);
       if (root.IsNull()) return no_table(T::GetFullyQualifiedName()).error();
+      builder.pad_for((has_identifier ? 2 : 1) * sizeof(flatbuffers::uoffset_t));
       builder.Finish(root, Info::identifier);
-      return Encoded{finished_bytes(builder)};
+      return Encoded{finished_bytes<flatbuffers::FlatBufferBuilder>(builder)};
     } else if constexpr (is_flat<V>) {
       if (!value) return no_table(T::GetFullyQualifiedName()).error();
       if (!value.is_size_prefixed()) return Encoded{value.bytes().view(), &value.bytes()};
