@@ -16,6 +16,8 @@ struct WireType {
   std::string shape = {};
   /// The binary FlatBuffers schema, with the message's table as its root; empty if there is none.
   SharedBytes schema = {};
+  /// What the shape leaves out, such as members' names; empty if the codec gives no more.
+  std::string description = {};
 
   bool operator==(const WireType&) const = default;
 };
