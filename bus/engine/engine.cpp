@@ -6,6 +6,8 @@
 
 #include <cerrno>
 
+#include "transport/address.hpp"
+
 namespace towpath::detail {
 namespace {
 
@@ -39,7 +41,8 @@ protocol::NodeConfig node_config(const BusOptions& options, std::uint64_t random
                       : options.name,
           .peer_timeout = std::min<Duration>(options.peer_timeout, std::chrono::hours{1000}),
           .max_message_bytes = options.max_message_bytes,
-          .max_peers = options.max_peers};
+          .max_peers = options.max_peers,
+          .has_roll_call = options.roll_call};
 }
 
 }  // namespace
@@ -149,6 +152,7 @@ void Engine::confirm(protocol::LinkId link) {
 }
 
 void Engine::raise(Event event) {
+  if (event.kind == Event::Kind::refused) node_.roll_call().on_refusal(event.peer);
   if (is_news(event)) callbacks_.raise(std::move(event), node_.now());
 }
 
@@ -203,10 +207,22 @@ std::shared_ptr<transport::Transport> Engine::open_transport() const {
   return transport_;
 }
 
-std::string Engine::listen(std::string_view address) { return open_transport()->listen(address); }
+std::string Engine::listen(std::string_view address) {
+  std::string actual = open_transport()->listen(address);
+  in_step([&] { node_.roll_call().on_listen(); });
+  return actual;
+}
 
 void Engine::connect(std::string_view address, const ConnectOptions& options, bool all) {
   open_transport()->connect(address, options.server_key, all);
+  const transport::Address target = transport::Address::parse_target(address);
+  in_step([&] {
+    if (all && target.has_host_name()) {
+      node_.roll_call().on_listen();
+    } else {
+      node_.roll_call().on_connect(target.text());
+    }
+  });
 }
 
 Status Engine::disconnect(std::string_view address, const Wait& wait) {
@@ -217,6 +233,8 @@ Status Engine::disconnect(std::string_view address, const Wait& wait) {
   Status confirmed = await_that(wait, [&] { return !node_.has_any(parting); });
   in_step([&] { node_.abandon(parting); });
   sockets->disconnect(address);
+  const std::string dialled = transport::Address::parse(address).text();
+  in_step([&] { node_.roll_call().on_disconnect(dialled); });
   return confirmed;
 }
 

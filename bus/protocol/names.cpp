@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "protocol/limits.hpp"
 
@@ -46,6 +47,42 @@ Status check_name_or_pattern(std::string_view what, std::string_view name, bool 
   return Error{Errc::invalid_argument, fmt::format("the {} {:?} {}", what, name, fault)};
 }
 
+/// The fewest letters to add, remove or replace, leaving case aside.
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  const auto lower = [](char letter) {
+    return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
+  };
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t i = 1; i < row.size(); ++i) {
+      const std::size_t replaced = diagonal + (lower(letter) == lower(to[i - 1]) ? 0 : 1);
+      diagonal = std::exchange(row[i], std::min({replaced, row[i] + 1, row[i - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+/// `pattern` with each wildcard replaced by what stands in its place in `name`.
+std::string filled_in(std::string_view pattern, std::string_view name) {
+  std::string filled;
+  while (!pattern.empty()) {
+    const std::string_view wanted = next_segment(pattern);
+    const std::string_view rest = name;
+    const std::string_view there = next_segment(name);
+    if (!filled.empty()) filled += '.';
+    filled += there.empty() ? wanted : wanted == "*" ? there : wanted == ">" ? rest : wanted;
+  }
+  return filled;
+}
+
+bool has_one_segment_more(std::string_view longer, std::string_view shorter) {
+  const std::size_t first_dot = longer.find('.');
+  return first_dot != longer.npos && (longer.substr(first_dot + 1) == shorter ||
+                                      longer.substr(0, longer.rfind('.')) == shorter);
+}
+
 }  // namespace
 
 Status check_name(std::string_view what, std::string_view name) {
@@ -63,6 +100,15 @@ bool matches(std::string_view pattern, std::string_view topic) noexcept {
     if (next_segment(topic) != wanted && wanted != "*") return false;
   }
   return pattern.empty() && topic.empty();
+}
+
+bool is_near_miss(std::string_view wanted, std::string_view name) {
+  if (matches(wanted, name)) return false;
+  const std::string meant = filled_in(wanted, name);
+  if (has_one_segment_more(meant, name) || has_one_segment_more(name, meant)) return true;
+  const std::size_t allowed = std::min<std::size_t>(2, std::min(wanted.size(), name.size()) / 3);
+  return meant.size() <= name.size() + allowed && name.size() <= meant.size() + allowed &&
+         edit_distance(meant, name) <= allowed;
 }
 
 std::string_view stem(std::string_view pattern) noexcept {

@@ -13,6 +13,10 @@ Status check_pattern(std::string_view pattern);
 
 [[nodiscard]] bool matches(std::string_view pattern, std::string_view topic) noexcept;
 
+/// Whether someone who wrote `wanted`, a name or a pattern, may have meant `name`: they differ by
+/// case, by a few letters, or by one segment at either end. False if it matches.
+[[nodiscard]] bool is_near_miss(std::string_view wanted, std::string_view name);
+
 /// A pattern up to its first wildcard. Every topic that it matches starts with this.
 [[nodiscard]] std::string_view stem(std::string_view pattern) noexcept;
 /// The stems of all the patterns that could match `topic`.

@@ -18,7 +18,8 @@ void Node::start() {
                                   .address = {},
                                   .key = {},
                                   .timeout = config_.peer_timeout,
-                                  .max_message_bytes = config_.max_message_bytes});
+                                  .max_message_bytes = config_.max_message_bytes,
+                                  .features = config_.features});
   self.attach(self_link);
   self.start(self.epoch());
 }
@@ -28,14 +29,9 @@ std::size_t Node::max_body_bytes() const noexcept {
 }
 
 void Node::advance(Time now) {
-  const bool was_away = now - timers_.now() > shortest_timeout;
+  const bool has_stood_still = now > timers_.next() && now - timers_.next() > longest_redial;
   timers_.advance(now);
-  if (!was_away) return;
-  // Before anything else, so that a process that was stopped starts no work that has moved on.
-  for (auto next = sessions_.begin(); next != sessions_.end();) {
-    Session& session = *(next++)->second;
-    if (const Status awake = session.check_awake(); !awake) end(session, awake.error());
-  }
+  if (has_stood_still) roll_call_.on_stood_still();
 }
 
 void Node::poll() {
@@ -101,6 +97,7 @@ Session& Node::create_session(Peer peer) {
 }
 
 Session& Node::replace(Session& session, const FrameHeader& news) {
+  session.expect_return();
   retire(session, {Errc::peer_lost, "it had given up the session"});
   Session& fresh = create_session(session.peer());
   // An offer is answered, never met with another: that would make the peer give up its new session
@@ -113,6 +110,7 @@ Session& Node::replace(Session& session, const FrameHeader& news) {
 void Node::announce_open(const Session& session) {
   if (session.is_self()) return;
   ++open_peers_;
+  roll_call_.on_change();
   const Peer& peer = session.peer();
   raise({.kind = Event::Kind::peer_up,
          .peer = peer.name,
@@ -138,6 +136,7 @@ void Node::retire(Session& session, const Error& why) {
                          : Error{Errc::peer_lost, fmt::format("{} at {} was lost: {}", peer.name,
                                                               peer.address, why.message())};
   if (session.is_open() && !session.is_self()) --open_peers_;
+  roll_call_.on_change();
   if ((session.is_open() || why.code() == Errc::protocol_error) && !session.is_self()) {
     raise({.kind = has_left ? Event::Kind::peer_left : Event::Kind::peer_lost,
            .peer = peer.name,
@@ -197,6 +196,14 @@ void Node::stop() {
   is_leaving_ = true;
   while (!sessions_.empty()) end(*sessions_.begin()->second, Errc::closed);
   sweep_.cancel();
+  roll_call_.stop();
+}
+
+bool Node::is_meeting_a_peer() const {
+  return std::ranges::any_of(sessions_, [](const auto& entry) {
+    const Session& session = *entry.second;
+    return !session.is_open() || session.is_in_doubt();
+  });
 }
 
 std::vector<PeerStats> Node::peer_stats() const {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "protocol/driver.hpp"
+#include "protocol/roll_call.hpp"
 #include "protocol/service.hpp"
 #include "protocol/session.hpp"
 
@@ -26,6 +27,9 @@ struct NodeConfig {
   std::size_t max_overdraft_bytes = std::size_t{2} << 30;
   /// Buses rely on having the same; only tests lower it.
   std::size_t max_flows = protocol::max_flows;
+  bool has_roll_call = true;
+  /// Only tests leave some out.
+  std::uint64_t features = all_features;
 };
 
 /// One bus's side of the protocol: it greets links, and keeps one session for each peer and one
@@ -60,6 +64,12 @@ class Node {
 
   [[nodiscard]] std::size_t open_peers() const noexcept { return open_peers_; }
   [[nodiscard]] std::vector<PeerStats> peer_stats() const;
+
+  [[nodiscard]] RollCall& roll_call() noexcept { return roll_call_; }
+  /// Whether some peer has begun to open a session, or has yet to show that it still has one.
+  [[nodiscard]] bool is_meeting_a_peer() const;
+  /// Whether a link that was dialled to `address` has a session beyond doubt.
+  [[nodiscard]] bool has_answer_from(const std::string& address) const;
 
   // For sessions and services.
 
@@ -118,6 +128,7 @@ class Node {
   std::unordered_map<LinkId, Link> links_;
   std::size_t bound_links_ = 0;
   Timer sweep_;
+  RollCall roll_call_{*this};
 
   std::map<std::uint64_t, std::unique_ptr<Session>> sessions_;  // by the peer's id
   std::vector<std::unique_ptr<Session>> retired_;               // until the step ends

@@ -23,6 +23,16 @@ void Node::on_link_down(LinkId id) {
   }
 }
 
+bool Node::has_answer_from(const std::string& address) const {
+  return std::ranges::any_of(links_, [&](const auto& entry) {
+    const Link& link = entry.second;
+    if (!link.is_dialled || link.address != address) return false;
+    if (link.state != Link::State::bound) return link.state == Link::State::to_self;
+    const Session& session = *sessions_.at(link.peer);
+    return session.is_open() && !session.is_in_doubt();
+  });
+}
+
 void Node::on_frame(LinkId id, const Result<Frame>& frame) {
   if (const auto link = links_.find(id); link != links_.end()) route(id, link->second, frame);
 
@@ -82,9 +92,10 @@ void Node::send_hello(LinkId id) {
       std::chrono::duration_cast<std::chrono::milliseconds>(config_.peer_timeout).count(),
       std::numeric_limits<std::uint32_t>::max());
   flatbuffers::FlatBufferBuilder builder;
-  builder.Finish(wire::CreateHello(
-      builder, version, oldest_version, 0, config_.id, builder.CreateString(config_.name),
-      static_cast<std::uint32_t>(timeout), static_cast<std::uint32_t>(config_.max_message_bytes)));
+  builder.Finish(wire::CreateHello(builder, version, oldest_version, config_.features, config_.id,
+                                   builder.CreateString(config_.name),
+                                   static_cast<std::uint32_t>(timeout),
+                                   static_cast<std::uint32_t>(config_.max_message_bytes)));
   driver_.send(id, make_frame({.type = FrameType::hello}, finished_bytes(builder)));
 }
 
@@ -117,7 +128,8 @@ Result<Peer> Node::admit(const Link& link, const Frame& frame) const {
               .address = link.address,
               .key = link.key,
               .timeout = std::max(timeout, shortest_timeout),
-              .max_message_bytes = hello->max_message_bytes()};
+              .max_message_bytes = hello->max_message_bytes(),
+              .features = hello->features() & config_.features};
 }
 
 void Node::on_hello(LinkId id, Link& link, const Frame& frame) {
@@ -137,6 +149,7 @@ void Node::on_hello(LinkId id, Link& link, const Frame& frame) {
   } else {
     send_hello(id);
   }
+  roll_call_.on_change();
   if (peer->id == config_.id) {
     link.state = Link::State::to_self;  // as when `connect_all` finds this bus among its replicas
     return;
@@ -166,6 +179,7 @@ void Node::on_reset(LinkId id, Link& link, const Frame& frame) {
   ignore(id, link);
   if (session != nullptr && frame.header.to_epoch == session->epoch() &&
       frame.header.from_epoch == session->peer_epoch()) {
+    if (why.code() == Errc::peer_lost) session->expect_return();
     end(*session, {Errc::peer_lost, fmt::format("it ended the session ({})", why.message())});
   }
 }

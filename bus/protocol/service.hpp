@@ -33,6 +33,10 @@ class Service {
   virtual Status on_message(Session& /*session*/, const Incoming& /*message*/) { return {}; }
   /// `Session::has_room` may have become true.
   virtual void on_room(Session& /*session*/) {}
+  /// `Session::is_in_doubt` has become false.
+  virtual void on_trust(Session& /*session*/) {}
+  /// The node's roll call has opened or ended.
+  virtual void on_roll_call() {}
   /// `why` is `closed` after a goodbye, from either side, and otherwise `peer_lost`.
   virtual void on_end(Session& session, const Error& why) = 0;
 

@@ -132,21 +132,21 @@ void Session::beat() {
   owes_ack_ = false;
 }
 
-Status Session::check_awake() const {
-  const Duration away = node_.now() - ticked_;
-  if (is_self() || away <= peer_.timeout + beat_interval()) return {};
-  return Error{Errc::peer_lost, fmt::format("this process stood still for {} ms, past its timeout",
-                                            whole_milliseconds(away))};
+bool Session::has_been_silent() const noexcept {
+  return !is_self() && node_.now() - heard_ > peer_.timeout / 2;
 }
+
+bool Session::is_in_doubt() const noexcept { return proof_frame_ != 0 || has_been_silent(); }
 
 void Session::tick() {
   const Time now = node_.now();
-  const Duration timeout = node_.config().peer_timeout;
-  // If we were the one held up, the peer's frames may be waiting unread: allow time to read them.
-  const bool is_late = now - ticked_ > 2 * beat_interval();
+  // If we were the one held up, the peer's frames may be waiting unread, or it may be dialling.
+  if (now - ticked_ > 2 * beat_interval()) woke_ = now;
   ticked_ = now;
-  if (now - heard_ >= timeout && !is_late) {
-    const char* state = links_.empty() ? "disconnected" : "silent";
+  const Time deadline = detail::later(std::max(heard_, woke_), node_.config().peer_timeout);
+  if (now >= deadline) {
+    may_return_ = is_connected();
+    const char* state = is_connected() ? "silent" : "disconnected";
     node_.end(*this, {Errc::peer_lost,
                       fmt::format("it was {} for {} ms", state, whole_milliseconds(now - heard_))});
     return;
@@ -154,7 +154,7 @@ void Session::tick() {
   tend_links();
   beat();
   tick_.after(beat_interval());
-  if (now - heard_ < timeout) tick_.at(detail::later(heard_, timeout));
+  tick_.at(deadline);
 }
 
 void Session::tend_links() {
@@ -170,7 +170,8 @@ void Session::tend_links() {
 // Sending
 
 FrameHeader Session::header(std::uint64_t sequence) const {
-  return {.wants_ack = sequence == 1 || (sequence != 0 && (goodbye_frame_ != 0 || is_self())),
+  const bool is_awaited = sequence == 1 || sequence == proof_frame_ || goodbye_frame_ != 0;
+  return {.wants_ack = sequence != 0 && (is_awaited || is_self()),
           .from_epoch = epoch_,
           .to_epoch = peer_epoch_,
           .sequence = sequence,
@@ -235,6 +236,11 @@ bool Session::has_parted() const noexcept {
 // Receiving
 
 Status Session::receive(LinkId link, const Frame& frame) {
+  // This frame may have waited for as long, so it proves nothing about the present.
+  if (has_been_silent() && goodbye_frame_ == 0) {
+    proof_frame_ = sent_ + 1;
+    send(control_lane, control().finish());
+  }
   heard_ = node_.now();
   if (const auto from = std::ranges::find(links_, link, &Link::id); from != links_.end()) {
     from->heard = heard_;
@@ -270,6 +276,11 @@ Status Session::acknowledge(std::uint64_t ack) {
     unacked_.pop_front();
   }
   if (!lanes_.is_empty()) mark_dirty();
+  if (proof_frame_ != 0 && acked_ >= proof_frame_) {
+    proof_frame_ = 0;
+    node_.roll_call().on_change();
+    for (Service* service : node_.services()) service->on_trust(*this);
+  }
   return {};
 }
 

@@ -7,6 +7,7 @@
 #include <towpath/bus/stats.hpp>
 #include <vector>
 
+#include "protocol/features.hpp"
 #include "protocol/lanes.hpp"
 #include "protocol/timers.hpp"
 #include "protocol/types.hpp"
@@ -23,6 +24,8 @@ struct Peer {
   std::string key;
   Duration timeout = {};
   std::size_t max_message_bytes = 0;
+  /// Those that both ends have.
+  std::uint64_t features = 0;
 };
 
 /// A reliable stream of messages each way between two buses, which outlives their connections.
@@ -39,6 +42,17 @@ class Session {
   /// Unique among this bus's sessions, past and present.
   [[nodiscard]] std::uint32_t epoch() const noexcept { return epoch_; }
   [[nodiscard]] bool is_self() const noexcept;
+  [[nodiscard]] bool has(std::uint64_t feature) const noexcept {
+    return (peer_.features & feature) != 0;
+  }
+  [[nodiscard]] bool is_connected() const noexcept { return !links_.empty(); }
+  /// The peer may have given the session up, and its work to others: it has been silent for half
+  /// its timeout, or this process has stood still as long. That holds until it has acknowledged a
+  /// frame sent since, when `Service::on_trust` follows.
+  [[nodiscard]] bool is_in_doubt() const noexcept;
+  /// In `Service::on_end`: nothing says that the peer is gone. It fell silent on a connection that
+  /// was still there, or it gave the session up itself.
+  [[nodiscard]] bool may_return() const noexcept { return may_return_; }
   /// Measured once, as the session opens.
   [[nodiscard]] Duration round_trip() const noexcept { return round_trip_; }
 
@@ -90,8 +104,7 @@ class Session {
   void say_goodbye();
   /// One side's goodbye has been confirmed.
   [[nodiscard]] bool has_parted() const noexcept;
-  /// An error if this process has stood still for so long that the peer has given us up.
-  Status check_awake() const;
+  void expect_return() noexcept { may_return_ = true; }
   /// Stops all activity; the session is about to be destroyed.
   void halt();
 
@@ -103,6 +116,7 @@ class Session {
 
   void tick();
   void tend_links();
+  [[nodiscard]] bool has_been_silent() const noexcept;
   [[nodiscard]] Duration beat_interval() const;
   [[nodiscard]] FrameHeader header(std::uint64_t sequence) const;
   void mark_dirty();
@@ -125,6 +139,11 @@ class Session {
   bool was_relinked_ = false;
   Time heard_;
   Time ticked_;
+  /// When this process last went on after standing still.
+  Time woke_;
+  /// The acknowledgement of this frame ends a doubt; 0 if none is awaited.
+  std::uint64_t proof_frame_ = 0;
+  bool may_return_ = false;
   Timer tick_;
 
   ControlWriter control_;

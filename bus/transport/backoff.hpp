@@ -4,10 +4,12 @@
 #include <random>
 #include <towpath/core/wait.hpp>
 
+#include "protocol/roll_call.hpp"
+
 namespace towpath::transport {
 
-/// Pauses that double from about 5 ms to about 1 s. Jitter keeps the peers of a restarted listener
-/// from all coming back at once.
+/// Pauses that double from about 5 ms to `longest_redial`. Jitter keeps the peers of a restarted
+/// listener from all coming back at once.
 class Backoff {
  public:
   [[nodiscard]] Duration next() {
@@ -20,7 +22,7 @@ class Backoff {
 
  private:
   static constexpr Duration shortest = std::chrono::milliseconds{5};
-  static constexpr Duration longest = std::chrono::seconds{1};
+  static constexpr Duration longest = protocol::longest_redial * 4 / 5;
 
   Duration pause_ = shortest;
   std::minstd_rand random_{std::random_device{}()};

@@ -164,7 +164,23 @@ TEST(Liveness, AProcessThatStoodStillDiscardsWorkBeforeItCanStartIt) {
   peer.send(peer.data(1, "moved on"));
   rig.skip(7s);
   EXPECT_EQ(rig.handle(inbox), std::nullopt);
+  peer.send(make_frame({.from_epoch = 2}));
+  EXPECT_EQ(rig.handle(inbox), std::nullopt);
   EXPECT_EQ(inbox.stats().returned, 1U);
+}
+
+TEST(Liveness, AProcessThatStoodStillGoesOnOnceItsPeerProvesToHaveKeptTheSession) {
+  Rig rig;
+  Inbox& inbox = rig.subscribe("in", {.group = "group"});
+  HandPeer peer{rig, 1};
+  peer.open();
+  peer.open_flow(1, 1, "in");
+  peer.send(peer.data(1, "kept"));
+  rig.skip(7s);
+  peer.beat();  // as it may have sent before the pause
+  EXPECT_EQ(rig.handle(inbox), std::nullopt);
+  peer.beat();
+  EXPECT_EQ(rig.handle(inbox), "kept");
 }
 
 TEST_F(Links, MoreControlThanOneMessageHoldsIsSplit) {

@@ -55,5 +55,16 @@ TEST(Patterns, MatchWholeSegmentsAndAreFoundByTheirStems) {
   }
 }
 
+TEST(Names, ThatAreNearMisses) {
+  for (const char* wanted : {"invoice.new", "Invoices.New", "invoices_new", "invoice.*", "invoices",
+                             "invoices.new.>", "new", "invoices.nwe", "shop.invoices.new"}) {
+    EXPECT_TRUE(is_near_miss(wanted, "invoices.new")) << wanted;
+  }
+  for (const char* wanted : {"invoices.new", "invoices.*", "invoices.paid", "orders.*", "n"}) {
+    EXPECT_FALSE(is_near_miss(wanted, "invoices.new")) << wanted;
+  }
+  EXPECT_FALSE(is_near_miss("a", "b"));
+}
+
 }  // namespace
 }  // namespace towpath::protocol

@@ -29,7 +29,7 @@ void Network::connect(HostId from, HostId to) {
 void Network::dial_later(std::size_t route) {
   Duration& backoff = routes_[route].backoff;
   const Duration pause = backoff * 3 / 4 + random_.up_to(backoff / 2);
-  backoff = std::clamp<Duration>(2 * backoff, milliseconds{5}, milliseconds{1000});
+  backoff = std::clamp<Duration>(2 * backoff, milliseconds{5}, protocol::longest_redial * 4 / 5);
   const std::weak_ptr dialler = hosts_[routes_[route].from].process;
   after(pause, [this, route, dialler] {
     if (!dialler.expired()) dial(route);

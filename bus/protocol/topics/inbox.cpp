@@ -47,6 +47,10 @@ std::optional<Run> Inbox::take(std::size_t most) {
     return std::nullopt;
   }
   Run run = queue_.take(most);
+  if (!options_.group.empty() && Inflow::of(run).session()->is_in_doubt()) {
+    queue_.put(std::move(run));
+    return std::nullopt;
+  }
   taken_ += run.count();
   taken_bytes_ += share_of_batch(run);
   // Even if other publishers keep the queue from ever running dry.
@@ -251,6 +255,7 @@ SubscriptionStats Inbox::stats() const {
   stats.pattern = pattern_;
   stats.group = options_.group;
   stats.type = type_->name;
+  stats.wire_type = type_;
   stats.id = id_;
   stats.publishers = flows_.size();
   stats.pending = queue_.count() + taken_;

@@ -86,6 +86,7 @@ class Inbox {
   [[nodiscard]] bool is_active() const noexcept { return state_ == State::active; }
   void on_open(std::shared_ptr<Inflow> flow);
   Status on_data(const std::shared_ptr<Inflow>& flow, Data data);
+  void on_trust() { review_.soon(); }
   void on_recall(Inflow& flow);
   void on_waiting(Inflow& flow, const wire::Waiting& waiting);
   void on_dropped(std::uint64_t count) noexcept { counts_.dropped += count; }

@@ -103,7 +103,8 @@ PublisherStats Outlet::stats() const {
                        .sent = next_sequence_ - 1,
                        .sent_bytes = sent_bytes_,
                        .unrouted = unrouted_,
-                       .total = past_};
+                       .total = past_,
+                       .wire_type = type_};
   for (const Slice& slice : held_) stats.held += slice.count();
   for (const auto& [first, kept] : kept_) stats.unsettled_bytes += kept.cost;
   for (const Destination& destination : destinations_) {

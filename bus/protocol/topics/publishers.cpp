@@ -14,6 +14,7 @@ std::vector<PublisherStats> Publishers::stats() const {
 }
 
 void Publishers::add(Outlet& outlet) {
+  node_.roll_call().heed();
   outlets_.emplace(std::pair{outlet.topic(), outlet.id()}, &outlet);
   for (const std::string_view candidate : stems_for(outlet.topic())) {
     for (auto [interest, end] = interests_.equal_range(candidate); interest != end; ++interest) {

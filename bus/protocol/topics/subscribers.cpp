@@ -52,6 +52,10 @@ void Subscribers::on_start(Session& session) {
   }
 }
 
+void Subscribers::on_trust(Session& session) {
+  for (const auto& [id, flow] : publishers_.at(session.epoch()).flows) flow->inbox().on_trust();
+}
+
 void Subscribers::on_end(Session& session, const Error& why) {
   const auto ended = publishers_.extract(session.epoch());
   for (const auto& [id, flow] : ended.mapped().flows) flow->inbox().on_close(*flow, &why);

@@ -30,6 +30,7 @@ class Subscribers final : public Service {
   void on_start(Session& session) override;
   Status on_op(Session& session, const wire::Op& op) override;
   Status on_message(Session& session, const Incoming& message) override;
+  void on_trust(Session& session) override;
   void on_end(Session& session, const Error& why) override;
 
  private:

@@ -29,6 +29,11 @@ struct BusOptions {
   /// Gets every event, in order, on the bus's callback thread. Without it the bad ones go to
   /// stderr, at most ten in ten seconds.
   std::function<void(const Event&)> on_event = {};
+  /// After a `listen` (for 0.7 s) or a `connect` (until that address answers, or `peer_timeout`),
+  /// publishers keep every message for consumers that are running but not linked yet, and no
+  /// `flush`, `finish`, `close` or tracked send succeeds. Without it, the first consumer to be
+  /// linked may be the only one.
+  bool roll_call = true;
 };
 
 /// For `Bus::connect` and `Bus::connect_all`.

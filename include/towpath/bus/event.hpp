@@ -9,14 +9,20 @@ namespace towpath {
 /// Something that happened to a bus, which no call's result tells.
 struct Event {
   enum class Kind {
-    peer_up,        ///< A session has opened.
-    peer_left,      ///< It has ended with a goodbye.
-    peer_lost,      ///< It has ended without: silence, a restart or a broken protocol.
-    unreachable,    ///< Nothing answers at an address yet. The bus keeps trying.
-    refused,        ///< A connection was turned away, by either end: keys, version, a stranger.
-    type_mismatch,  ///< A match was refused because the reader would misread the writer.
-    undelivered,    ///< Messages were not handled, and no `on_undelivered` hook took them.
-    hook_failed,    ///< One of your hooks threw.
+    peer_up,         ///< A session has opened.
+    peer_left,       ///< It has ended with a goodbye.
+    peer_lost,       ///< It has ended without: silence, a restart or a broken protocol.
+    unreachable,     ///< Nothing answers at an address yet. The bus keeps trying.
+    refused,         ///< A connection was turned away, by either end: keys, version, a stranger.
+    type_mismatch,   ///< A match was refused because the reader would misread the writer.
+    undelivered,     ///< Messages were not handled, and no `on_undelivered` hook took them.
+    hook_failed,     ///< One of your hooks threw.
+    absent,          ///< An address never answered the roll call, and is no longer waited for.
+    stalled,         ///< Messages or calls have waited for 10 s or more. It says for what.
+    missed,          ///< A group or a subscription has missed messages. It says how many.
+    handler_failed,  ///< Attempts to handle messages fail: the first, and then summaries.
+    slow_handler,    ///< A handler has run for 30 s, or past `settle_within`.
+    parked,          ///< A message crashes the members that run it, and is offered only rarely.
   };
 
   Kind kind = Kind::peer_up;

@@ -3,7 +3,9 @@
 #include <array>
 #include <chrono>
 #include <cstdint>
+#include <memory>
 #include <string>
+#include <towpath/codecs/wire_type.hpp>
 #include <towpath/core/wait.hpp>
 #include <vector>
 
@@ -15,7 +17,7 @@ struct Ledger {
   std::uint64_t handled = 0;
   /// Given to `on_undelivered`, or raised as an event.
   std::uint64_t reported = 0;
-  /// By the policy of a `drop_oldest` subscription.
+  /// By the policy of a `drop_oldest` subscription, or by expiry.
   std::uint64_t dropped = 0;
   std::uint64_t pending = 0;
 };
@@ -27,6 +29,18 @@ struct DestinationStats {
   bool is_group = false;
   std::uint64_t members = 0;
   Ledger ledger = {};
+  /// Attempts of its handlers that failed, and were to be repeated.
+  std::uint64_t retries = 0;
+  /// The part of `ledger.dropped` that expired.
+  std::uint64_t expired = 0;
+  /// Sent before it came, or while it was given up, and no longer kept.
+  std::uint64_t missed = 0;
+  /// Pending messages that crash its members, and are offered only rarely.
+  std::uint64_t parked = 0;
+  /// The age of its oldest pending message; zero if there is none.
+  Duration oldest_pending = {};
+  /// What keeps that message pending, for people: who holds it, and its last error.
+  std::string waiting_for = {};
 };
 
 /// Counts are of messages since the publisher was made, unless they say bytes.
@@ -47,6 +61,18 @@ struct PublisherStats {
   /// The sum over all destinations, past ones too.
   Ledger total = {};
   std::vector<DestinationStats> destinations = {};
+  /// The whole of `type`. Null from a peer that does not tell it.
+  std::shared_ptr<const WireType> wire_type = {};
+  /// Those of its destinations, past ones too, and for `expired` of messages that were held.
+  std::uint64_t retries = 0;
+  std::uint64_t expired = 0;
+  std::uint64_t missed = 0;
+  /// Matches that were refused for their type.
+  std::uint64_t mismatches = 0;
+  /// The age of its oldest message that is held or pending; zero if there is none.
+  Duration oldest_pending = {};
+  /// What it waits for beside its destinations, for people: a first one, or the roll call.
+  std::string waiting_for = {};
 };
 
 /// How long handlers took. Quick ones are timed a slice at a time, and each gets the slice's mean.
@@ -74,7 +100,7 @@ struct SubscriptionStats {
   std::uint64_t handled = 0;
   /// Rejected, undecodable or out of attempts.
   std::uint64_t failed = 0;
-  /// By `drop_oldest`, here or at a publisher.
+  /// By `drop_oldest` or by expiry, here or at a publisher.
   std::uint64_t dropped = 0;
   /// Handed back unstarted, or discarded because their publisher was gone.
   std::uint64_t returned = 0;
@@ -82,6 +108,20 @@ struct SubscriptionStats {
   std::uint64_t pending = 0;
   std::uint64_t pending_bytes = 0;
   Histogram handler_time = {};
+  /// The whole of `type`. Null from a peer that does not tell it.
+  std::shared_ptr<const WireType> wire_type = {};
+  /// Attempts that failed, and were to be repeated.
+  std::uint64_t retries = 0;
+  /// The part of `pending` that waits for another attempt, or for an earlier message of its key.
+  std::uint64_t set_aside = 0;
+  /// The part of `dropped` that expired.
+  std::uint64_t expired = 0;
+  /// Messages that it, or its group, will never get: it came late, or was given up meanwhile.
+  std::uint64_t missed = 0;
+  /// Publishers that were refused for their type.
+  std::uint64_t mismatches = 0;
+  /// The last failed attempt, for people: which message, and why.
+  std::string last_error = {};
 };
 
 /// A bus that has a session with this one.

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+
+// The bits of `Hello.features`. An addition is used on a session only if both ends have its bit.
+
+namespace towpath::protocol {
+
+/// Data with times and with gaps in its numbers, failed attempts, resuming, trials and `Forget`.
+inline constexpr std::uint64_t feature_delivery = 1;
+
+inline constexpr std::uint64_t all_features = feature_delivery;
+
+}  // namespace towpath::protocol
