@@ -105,16 +105,27 @@ void write_certificate(const std::filesystem::path& file, const Certificate& cer
     return ::open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, is_secret ? 0600 : 0644);
   })};
   if (!output) throw unwritable(errno);
+  const auto require = [&](bool succeeded) {
+    if (succeeded) return;
+    const int number = errno;
+    ::unlink(file.c_str());
+    throw unwritable(number);
+  };
   for (std::string_view rest = text; !rest.empty();) {
     const ssize_t count =
         uninterrupted([&] { return ::write(output.get(), rest.data(), rest.size()); });
-    if (count < 0) {
-      const int number = errno;
-      ::unlink(file.c_str());
-      throw unwritable(number);
-    }
+    require(count >= 0);
     rest.remove_prefix(static_cast<std::size_t>(count));
   }
+  require(uninterrupted([&] { return ::fsync(output.get()); }) == 0);
+
+  // The name survives a power cut only if its folder is synced too. A folder that may be written
+  // but not read is synced with its whole file system; some file systems sync no folders.
+  const Descriptor folder{uninterrupted(
+      [&] { return ::open((file.parent_path() / ".").c_str(), O_RDONLY | O_CLOEXEC); })};
+  require(uninterrupted([&] { return folder ? ::fsync(folder.get()) : ::syncfs(output.get()); }) ==
+              0 ||
+          errno == EINVAL);
 }
 
 }  // namespace towpath::transport

@@ -16,7 +16,7 @@ struct Certificate {
 
 [[nodiscard]] Certificate read_certificate(const std::filesystem::path& file);
 
-/// Makes a new file; with a secret key, one that only its owner can read.
+/// Makes a new file and syncs it to disk; with a secret key, one that only its owner can read.
 void write_certificate(const std::filesystem::path& file, const Certificate& certificate);
 
 }  // namespace towpath::transport

@@ -1,6 +1,25 @@
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <fstream>
 
 #include "support.hpp"
+
+namespace {
+
+/// If set, it sees what this thread syncs, and gives the error number for that, or 0.
+thread_local std::function<int(const std::filesystem::path&)> on_fsync;
+
+}  // namespace
+
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): stands in for libc's
+extern "C" int fsync(int descriptor) {
+  if (on_fsync) {
+    errno = on_fsync(std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(descriptor)));
+    if (errno != 0) return -1;
+  }
+  return static_cast<int>(::syscall(SYS_fsync, descriptor));
+}
 
 namespace towpath::transport::testing {
 namespace {
@@ -69,6 +88,22 @@ TEST_F(Keys, ThatAreDamagedSayHow) {
   EXPECT_TRUE(says(loading(std::string(70'000, ' ')), Errc::limit_exceeded, "65536"));
   EXPECT_TRUE(says(thrown_by([&] { static_cast<void>(PublicKey::load(folder / "absent")); }),
                    Errc::not_found, "absent"));
+}
+
+TEST_F(Keys, AreOnDiskBeforeSaveReturnsOrElseNotThere) {
+  std::vector<std::string> synced;
+  on_fsync = [&](const std::filesystem::path& path) {
+    synced.push_back(is_directory(path) ? "folder" : path.filename().string());
+    return synced.back() == "bad.key_secret" ? EIO : 0;
+  };
+  KeyPair::generate().save(file);
+  EXPECT_EQ(synced, (std::vector<std::string>{"bus.key", "folder", "bus.key_secret", "folder"}));
+
+  const std::string bad = folder / "bad.key";
+  EXPECT_TRUE(
+      says(thrown_by([&] { KeyPair::generate().save(bad); }), Errc::io_error, "bad.key_secret"));
+  EXPECT_FALSE(std::filesystem::exists(bad) || std::filesystem::exists(bad + "_secret"));
+  on_fsync = nullptr;
 }
 
 }  // namespace
