@@ -6,15 +6,45 @@
 # beside the schema that was listed, then in IMPORT_DIRS.
 include_guard(GLOBAL)
 
+# Sets `result` to the names in the include statements of `schema`, which stand before all else in
+# it. Comments are stepped over one by one: CMake's regular expressions overflow on a long one.
+function(_towpath_include_names schema result)
+  file(READ "${schema}" text)
+  set(names "")
+  set(keyword "")
+  while(TRUE)
+    set(end -1)
+    if(text MATCHES "^[^A-Za-z/\"']+|^//[^\r\n]*")
+      string(LENGTH "${CMAKE_MATCH_0}" end)
+    elseif(text MATCHES "^/\\*")
+      string(SUBSTRING "${text}" 2 -1 text)
+      string(FIND "${text}" "*/" end)
+      if(end GREATER_EQUAL 0)
+        math(EXPR end "${end} + 2")
+      endif()
+    elseif(text MATCHES "^(include|native_include)[^_A-Za-z0-9]")
+      set(keyword "${CMAKE_MATCH_1}")
+      string(LENGTH "${keyword}" end)
+    elseif(text MATCHES "^\"([^\"]+)\"|^'([^']+)'")
+      string(LENGTH "${CMAKE_MATCH_0}" end)
+      if(keyword STREQUAL "include")
+        list(APPEND names "${CMAKE_MATCH_1}${CMAKE_MATCH_2}")
+      endif()
+    endif()
+    if(end LESS 0)
+      break()
+    endif()
+    string(SUBSTRING "${text}" ${end} -1 text)
+  endwhile()
+  set(${result} "${names}" PARENT_SCOPE)
+endfunction()
+
 # Sets `result` to the full paths of the schemas that `schema` includes itself.
 function(_towpath_schema_includes schema folders result)
-  file(READ "${schema}" text)
-  string(REGEX REPLACE "//[^\n]*|/\\*([^*]|\\*+[^*/])*\\*+/" "" text "${text}")
-  string(REGEX MATCHALL "[^_A-Za-z0-9]include[ \t\r\n]*(\"[^\"]+\"|'[^']+')" statements " ${text}")
+  _towpath_include_names("${schema}" names)
   cmake_path(GET schema PARENT_PATH beside)
   set(paths "")
-  foreach(statement IN LISTS statements)
-    string(REGEX REPLACE "^.include[ \t\r\n]*.(.+).$" "\\1" name "${statement}")
+  foreach(name IN LISTS names)
     set(found "")
     foreach(folder IN LISTS beside folders)
       cmake_path(ABSOLUTE_PATH name BASE_DIRECTORY "${folder}" OUTPUT_VARIABLE path)
@@ -46,13 +76,20 @@ function(_towpath_schema_closure schema folders result)
   set(${result} "${closure}" PARENT_SCOPE)
 endfunction()
 
-# Makes `target` wait for the headers of `schema`, and see them. Each schema is generated once for
-# the whole build, in a folder of its own, so that two libraries with one schema can be used together.
-function(_towpath_use_schema target schema folders)
+# Sets `result` to an identifier that no other schema has.
+function(_towpath_schema_id schema result)
   cmake_path(GET schema STEM LAST_ONLY stem)
   string(SHA1 hash "${schema}")
   string(SUBSTRING ${hash} 0 8 hash)
   string(MAKE_C_IDENTIFIER "${stem}_${hash}" id)
+  set(${result} ${id} PARENT_SCOPE)
+endfunction()
+
+# Makes `target` wait for the headers of `schema`, and see them. Each schema is generated once for
+# the whole build, in a folder of its own, so that two libraries with one schema can be used together.
+function(_towpath_use_schema target schema folders)
+  cmake_path(GET schema STEM LAST_ONLY stem)
+  _towpath_schema_id("${schema}" id)
   set(output "${CMAKE_BINARY_DIR}/generated/${id}")
 
   get_property(known TARGET ${target} PROPERTY _towpath_schema_${stem})

@@ -43,7 +43,7 @@ Status bad_table(const TableKind& kind, ByteView buffer, bool is_size_prefixed,
   }
   return error_at(Errc::corrupt, offset,
                   fmt::format("the {} bytes are not a valid {}; they are damaged, lack a required "
-                              "field, or are of another type",
+                              "field, had a size prefix cut off, or are of another type",
                               buffer.size(), kind.name));
 }
 

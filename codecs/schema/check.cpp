@@ -27,7 +27,15 @@ std::string default_text(const Field& field) {
   if (field.type.base == reflection::Float) {
     return fmt::to_string(static_cast<float>(declared.default_real()));
   }
-  return number_text(declared.default_integer(), field.type.base);
+  return number_text(field.default_integer.value_or(0), field.type.base);
+}
+
+bool same_default(const Field& written, const Field& read) {
+  if (default_text(written) == default_text(read)) return true;
+  // An unknown default is 0 or above 2^63 - 1, which is negative here.
+  return (!written.default_integer || !read.default_integer) && !written.declared->optional() &&
+         !read.declared->optional() && written.default_integer.value_or(0) <= 0 &&
+         read.default_integer.value_or(0) <= 0;
 }
 
 /// Walks two models side by side. Each pair of types is compared once and from a queue, so
@@ -128,6 +136,12 @@ class Comparison {
     }
     const Field& written = owner.fields[id];
     if (!compare_types(written.type, read.type, path)) return;
+    if (written.has_offset64 != read.has_offset64) {
+      const auto text = [](const Field& field) {
+        return spelling(field.type) + (field.has_offset64 ? " (offset64)" : "");
+      };
+      return differ(path, text(written), text(read));
+    }
     if (written.declared->offset() != read.declared->offset()) {
       differ(path, fmt::format("at byte {}", written.declared->offset()),
              fmt::format("at byte {}", read.declared->offset()));
@@ -136,7 +150,7 @@ class Comparison {
       differ(path, "optional", "required");
     }
     if (read.type.container == reflection::None && flatbuffers::IsScalar(read.type.base) &&
-        !owner.declared->is_struct() && default_text(written) != default_text(read)) {
+        !owner.declared->is_struct() && !same_default(written, read)) {
       differ("the default of " + path, default_text(written), default_text(read));
     }
     if (written.nested != nullptr && read.nested != nullptr) {

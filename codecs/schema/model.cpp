@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <towpath/codecs/detail/large_defaults.hpp>
+#include <towpath/codecs/detail/offset64.hpp>
 
 namespace towpath::schema {
 namespace {
@@ -147,6 +149,15 @@ class Loader {
     return nullptr;
   }
 
+  [[nodiscard]] std::optional<std::int64_t> default_integer(const Object& owner,
+                                                            const Field& field) const {
+    const std::int64_t stored = field.declared->default_integer();
+    if (field.type.base != reflection::ULong || stored != 0) return stored;
+    if (!large_defaults_) return std::nullopt;
+    const auto large = large_defaults_->find({std::string{owner.name}, field.declared->offset()});
+    return large == large_defaults_->end() ? 0 : static_cast<std::int64_t>(large->second);
+  }
+
   void fill(Object& object) {
     place_ = object.name;
     object.fields.resize(object.declared->fields()->size());
@@ -155,7 +166,8 @@ class Loader {
               "the fields' ids are not consecutive");
       Field& field = object.fields[declared->id()];
       field = {identifier(declared->name()), resolve(*declared->type()), declared,
-               nested_root(*declared, object.name)};
+               nested_root(*declared, object.name), detail::has_offset64(*declared)};
+      field.default_integer = default_integer(object, field);
       require(object.ids.emplace(field.name, declared->id()).second, "two fields have one name");
       if (declared->key()) object.key = &field;
     }
@@ -207,6 +219,8 @@ class Loader {
 
   Model& model_;
   const Verified& source_;
+  const std::optional<detail::LargeDefaults> large_defaults_ =
+      detail::large_defaults_of(source_.bytes().view());
   std::map<std::string_view, const reflection::Object*> declared_;
   std::map<std::string_view, const reflection::Enum*> declared_enums_;
   std::vector<Object*> unfilled_;

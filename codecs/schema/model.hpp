@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,6 +28,9 @@ struct Field {
   Type type;
   const reflection::Field* declared = nullptr;
   const Object* nested = nullptr;  ///< The root of the FlatBuffer that these bytes hold.
+  bool has_offset64 = false;
+  /// Nothing for a `ulong` whose schema cannot tell 0 from the values above 2^63 - 1.
+  std::optional<std::int64_t> default_integer = {};
 };
 
 /// A table or a struct.

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <towpath/codecs/detail/offset64.hpp>
 
 namespace towpath::schema {
 namespace {
@@ -51,6 +52,10 @@ class EntryCounter {
   /// False if the walk would leave the buffer, or has passed the limit.
   bool visit(const flatbuffers::Table* table, Part part) {
     if (!table->VerifyTableStart(verifier_)) return false;
+    if (part == Part::field &&
+        !table->VerifyField<std::uint8_t>(verifier_, detail::offset64_slot, 1)) {
+      return false;
+    }
     for (const Edge& edge : edges) {
       if (edge.from == part && !follow(table, edge)) return false;
     }

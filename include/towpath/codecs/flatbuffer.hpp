@@ -204,8 +204,17 @@ class TableCodec {
     if (buffer.size() > max_table_bytes) return false;
     flatbuffers::Verifier verifier{reinterpret_cast<const std::uint8_t*>(buffer.data()),
                                    buffer.size(), limits.max_depth, limits.max_tables};
-    return is_size_prefixed ? verifier.template VerifySizePrefixedBuffer<T>(Info::identifier)
-                            : verifier.template VerifyBuffer<T>(Info::identifier);
+    const bool is_sound = is_size_prefixed
+                              ? verifier.template VerifySizePrefixedBuffer<T>(Info::identifier)
+                              : verifier.template VerifyBuffer<T>(Info::identifier);
+    if constexpr (Info::alignment > scalar_alignment) {
+      // Never destroyed: a pool may still be decoding at exit.
+      static const auto* const structs =
+          new std::shared_ptr{find_wide_structs(TableCodec{}.describe())};
+      return is_sound && are_aligned(**structs, buffer, is_size_prefixed);
+    } else {
+      return is_sound;
+    }
   }
 
   static Status take(Reader& in, std::size_t size, bool is_size_prefixed, Flat<T>& into) {

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <string_view>
 #include <towpath/codecs/reader.hpp>
 #include <towpath/codecs/wire_type.hpp>
@@ -32,6 +33,16 @@ struct TableKind {
 [[gnu::cold]] Status bad_table(const TableKind& kind, ByteView buffer, bool is_size_prefixed,
                                const DecodeLimits& limits, std::uint64_t offset);
 [[gnu::cold]] Status no_table(std::string_view name);
+
+/// No scalar needs more. Code that copies a struct which does may crash if it is misaligned.
+inline constexpr std::size_t scalar_alignment = 8;
+
+/// Where a table can hold such structs. The verifier does not check the alignment of a vector's
+/// elements, nor that of a nested buffer.
+class WideStructs;
+[[nodiscard]] std::shared_ptr<const WideStructs> find_wide_structs(const WireType& type);
+/// `buffer` has passed the verifier.
+[[nodiscard]] bool are_aligned(const WideStructs& structs, ByteView buffer, bool is_size_prefixed);
 
 /// These write a verified buffer in its other form. A FlatBuffer is aligned from its first byte, so
 /// the size cannot simply be put on or cut off.
