@@ -1,7 +1,9 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <bit>
 #include <cstring>
+#include <towpath/codecs/detail/damage.hpp>
 #include <towpath/codecs/frames.hpp>
 
 namespace towpath::detail {
@@ -80,7 +82,75 @@ bool walk_lz4(FrameWalk& walk) {
   }
 }
 
+bool ends_in_its_checksum(ByteView frame) {
+  constexpr std::size_t width = sizeof(std::uint64_t);
+  return frame.size() >= width && xxh3(frame.first(frame.size() - width)) ==
+                                      load_little<std::uint64_t>(frame.last(width).data());
+}
+
+/// Whether `rest` starts with a whole frame, once one bit of the `claimed` length is put right.
+bool is_one_bit_off(std::uint64_t claimed, ByteView rest) {
+  for (std::uint64_t bits = claimed; bits != 0; bits &= bits - 1) {
+    const std::uint64_t size = claimed ^ (bits & (0 - bits));
+    if (size <= rest.size() && ends_in_its_checksum(rest.first(size))) return true;
+  }
+  // If it was a varint's last continuation bit, the length took the frame's first bytes too. They
+  // may have ended in a zero, which adds nothing to the number.
+  for (unsigned shift = 7; shift < 64 && claimed >> (shift - 7) != 0; shift += 7) {
+    const std::uint64_t size = claimed & ((std::uint64_t{1} << shift) - 1);
+    Bytes taken;
+    for (std::uint64_t high = claimed >> shift; high != 0; high >>= 7) {
+      taken.push_back(static_cast<std::byte>(high | 0x80));
+    }
+    for (taken.emplace_back(); !taken.empty() && taken.size() <= size;) {
+      if (size - taken.size() <= rest.size()) {
+        Bytes frame = taken;
+        const ByteView tail = rest.first(size - taken.size());
+        frame.insert(frame.end(), tail.begin(), tail.end());
+        if (ends_in_its_checksum(frame)) return true;
+      }
+      if (taken.back() != std::byte{0} || taken.size() == 1) break;
+      taken.pop_back();
+      taken.back() &= std::byte{0x7F};
+    }
+  }
+  return false;
+}
+
+/// Whether `rest` ends with a whole frame behind its varint length, as a torn end does not.
+bool ends_with_whole_frame(ByteView rest) {
+  std::size_t tries = 16;  // chance gives about one; more would let crafted input take long
+  for (std::size_t size = sizeof(std::uint64_t); size < rest.size() && tries > 0; ++size) {
+    const ByteView before = rest.first(rest.size() - size);
+    const std::size_t width = (static_cast<std::size_t>(std::bit_width(size)) + 6) / 7;
+    bool is_its_length = width <= before.size();
+    for (std::size_t i = 0; i < width && is_its_length; ++i) {
+      const std::size_t digit = (size >> (7 * i) & 0x7F) | (i + 1 < width ? 0x80 : 0);
+      is_its_length = before.last(width)[i] == static_cast<std::byte>(digit);
+    }
+    if (!is_its_length) continue;
+    if (ends_in_its_checksum(rest.last(size))) return true;
+    --tries;
+  }
+  return false;
+}
+
 }  // namespace
+
+Status bad_checksummed_claim(Reader& in, std::uint64_t size) {
+  Status failure = bad_claim(in, size, 1);
+  const bool may_be_damage =
+      failure.code() == Errc::truncated || failure.code() == Errc::limit_exceeded;
+  if (may_be_damage && is_one_bit_off(size, in.unread())) {
+    ReaderAccess::wanted(in) = 0;  // no more input can help
+  } else if (failure.code() != Errc::truncated || !ends_with_whole_frame(in.unread())) {
+    return failure;
+  }
+  return in.error(Errc::corrupt,
+                  fmt::format("a length of {} bytes is damaged: the {} bytes after it hold whole "
+                              "values, so do not cut them off",
+                              size, in.unread().size()));
+}
 
 void move_length_forward(Writer& out, std::size_t body, std::size_t body_size, std::size_t room) {
   const std::size_t width = out.size() - body - body_size;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdio>
 #include <towpath/codecs/detail/buffers.hpp>
 
 namespace towpath::detail {
@@ -163,7 +164,12 @@ Status Output::flush(const Wait& wait) {
 
 void Output::close() noexcept {
   if (!device_ || writer_.size() == 0) return;
-  [[maybe_unused]] const Status unreported = flush(has_given_up_ ? Wait{Duration::zero()} : Wait{});
+  const bool was_reported = has_given_up_;
+  const Status flushed = flush(was_reported ? Wait{Duration::zero()} : Wait{});
+  if (flushed || was_reported) return;
+  std::fprintf(stderr,
+               "towpath: a StreamWriter was destroyed with values that it could not write: %s\n",
+               flushed.error().message().c_str());
 }
 
 }  // namespace towpath::detail

@@ -38,7 +38,9 @@ class StreamReader {
     return input_.next(codec_, value, wait);
   }
 
-  /// How many bytes the values read so far took: where to cut a file whose end is torn.
+  /// How many bytes the values read so far took. To repair a torn end, move what follows to another
+  /// file rather than deleting it: only `checksummed` can tell a damaged length (`corrupt`) from an
+  /// end inside a value, and not after every kind of damage.
   [[nodiscard]] std::uint64_t offset() const noexcept { return input_.offset(); }
 
  private:
@@ -50,8 +52,8 @@ class StreamReader {
 /// 64 KiB plus one value. A reader that has gone is an `io_error` on a descriptor, never a SIGPIPE.
 /// The stream stays the caller's to keep open and to close. For one thread at a time.
 ///
-/// The destructor flushes, but cannot report a failure: call `flush` first. It does not wait if the
-/// last attempt to write failed, timed out or was cancelled.
+/// The destructor flushes, and reports a failure on standard error; call `flush` first to handle
+/// one. It does not wait if the last attempt to write failed, timed out or was cancelled.
 template <Codec C>
 class StreamWriter {
  public:
