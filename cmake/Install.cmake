@@ -8,7 +8,13 @@ install(EXPORT towpathTargets NAMESPACE towpath:: DESTINATION ${package_folder})
 write_basic_package_version_file(towpathConfigVersion.cmake COMPATIBILITY SameMinorVersion)
 install(FILES cmake/towpathConfig.cmake ${PROJECT_BINARY_DIR}/towpathConfigVersion.cmake
               cmake/Dependencies.cmake cmake/TowpathSchemas.cmake cmake/TowpathSchemasGenerate.cmake
+              cmake/TowpathSchemasScript.cmake
         DESTINATION ${package_folder})
+
+include(${CMAKE_CURRENT_LIST_DIR}/PkgConfig.cmake)
+towpath_pkg_config(towpath towpath_towpath "${PROJECT_DESCRIPTION}")
+towpath_pkg_config(towpath-codecs towpath_codecs "Streaming codecs")
+towpath_pkg_config(towpath-runtime towpath_runtime "Channels, thread pools, futures and coroutines")
 
 # The docs keep the layout of the source tree, so that their links hold.
 install(FILES README.md TYPE DOC)

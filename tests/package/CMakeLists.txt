@@ -5,6 +5,14 @@ set_property(TARGET package_consumer PROPERTY UNITY_BUILD OFF)
 target_link_libraries(package_consumer PRIVATE towpath::towpath)
 towpath_add_schemas(package_consumer consumer/barge.fbs)
 
+# These only have to compile, which no sanitizer changes.
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  add_library(package_beside_x11 OBJECT x11_first.cpp x11_last.cpp)
+  set_property(TARGET package_beside_x11 PROPERTY UNITY_BUILD OFF)
+  target_link_libraries(package_beside_x11 PRIVATE towpath::towpath)
+  towpath_add_schemas(package_beside_x11 consumer/barge.fbs)
+endif()
+
 if(NOT TOWPATH_TEST_PACKAGE OR NOT TOWPATH_INSTALL)
   return()
 endif()

@@ -1,4 +1,14 @@
-#pragma once
+// X11 has `#define Status int`, which would hide our name. As an alias it means the same to X11,
+// and leaves other scopes alone. This stands outside the guard, since X11 may come between two of
+// our headers. After the last of them, include this file again, or write `Result<void>`.
+#ifdef Status
+#undef Status
+using Status = int;
+#define Status Status
+#endif
+
+#ifndef TOWPATH_CORE_RESULT_HPP
+#define TOWPATH_CORE_RESULT_HPP
 
 #include <concepts>
 #include <memory>
@@ -206,3 +216,5 @@ class [[nodiscard]] Result {
 };
 
 }  // namespace towpath
+
+#endif
