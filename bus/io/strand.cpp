@@ -77,6 +77,14 @@ void Strand::close() noexcept {
   wake();
 }
 
+void Strand::retry() noexcept {
+  {
+    const std::lock_guard lock{mutex_};
+    must_retry_ = true;
+  }
+  wake();
+}
+
 void Strand::wake() noexcept {
   {
     const std::lock_guard lock{mutex_};
@@ -121,7 +129,8 @@ bool Strand::step() {
 
   lock.lock();
   if (is_done) queue_.pop_front();
-  if (is_done || is_closed_ || (has_ended_ && fail_ended(lock))) {
+  if (is_done || is_closed_ || std::exchange(must_retry_, false) ||
+      (has_ended_ && fail_ended(lock))) {
     if (lock) lock.unlock();  // before `first` goes, and a user's value with it
     return true;
   }

@@ -63,6 +63,13 @@ FutureCore::~FutureCore() {
 
 void FutureCore::destroy() noexcept { delete this; }
 
+void FutureCore::release_returnable() noexcept {
+  // The reader becomes a keeper, which holds this for the cancel.
+  const bool was_last = references_.fetch_sub(reader - keeper) < 2 * reader;
+  if (was_last && !is_resolving()) cancel();
+  if (references_.fetch_sub(keeper) == keeper) destroy();
+}
+
 FutureCore::Extras& FutureCore::extras() {
   set(is_watched);
   if (extras_ == nullptr) extras_ = new Extras;

@@ -156,6 +156,19 @@ void FutureCore::assist(Time deadline, const std::stop_token& stop) {
   }
 }
 
+void report_unstarted_task() noexcept {
+  if (std::uncaught_exceptions() != 0) return;
+  report_error({Errc::abandoned,
+                "a Task was dropped before it started, so its body never ran; await it, or give it "
+                "to spawn"});
+}
+
+void follow_posted(const FutureRef& work, std::shared_ptr<void> held) {
+  work->when_ready([work, held = std::move(held)] {
+    if (const Status ended = work->status(); !ended) report_error(ended.error());
+  });
+}
+
 void resume_after(const FutureRef& input, Job resume) {
   input->when_ready([resume = std::move(resume)]() mutable {
     const Status posted = post_unbounded(default_executor(), std::move(resume));

@@ -32,7 +32,7 @@ PoolCore::PoolCore(ThreadPoolOptions& options)
 
 const PoolCore* PoolCore::current() noexcept { return this_pool; }
 
-void PoolCore::start(const std::string& name) {
+void PoolCore::start(const std::string& name, bool is_internal) {
   constexpr std::size_t most_threads = 32768;
   if (size_ > most_threads) {
     throw Exception{Errc::invalid_argument,
@@ -43,7 +43,10 @@ void PoolCore::start(const std::string& name) {
     while (threads_.size() < size_) {
       const std::lock_guard lock{mutex_};
       threads_.push_back(start_thread(worker_name(name, threads_.size()),
-                                      [self = shared_from_this()] { self->work(); }));
+                                      [self = shared_from_this(), is_internal] {
+                                        if (!is_internal) take_host_signal_mask();
+                                        self->work();
+                                      }));
       ++workers_;
       ++searching_;
     }

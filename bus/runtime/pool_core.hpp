@@ -26,7 +26,8 @@ class PoolCore final : public ExecutorCore, public std::enable_shared_from_this<
   /// The pool that this thread works for, or null.
   [[nodiscard]] static const PoolCore* current() noexcept;
 
-  void start(const std::string& name);
+  /// The workers of a pool that `is_internal` keep signals blocked.
+  void start(const std::string& name, bool is_internal = false);
   Status shutdown(Shutdown mode, const Wait& wait);
   /// Lets go of threads that `shutdown` could not join.
   void detach() noexcept;

@@ -1,4 +1,5 @@
 #include <semaphore.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
@@ -16,20 +17,31 @@ struct Termination {
   const std::uint32_t generation = detail::fork_generation();
   std::stop_source source = {};
   std::once_flag started = {};
-  std::atomic<bool> has_come{false};
+  std::atomic<Time> first_came{Time::min()};
   sem_t news = {};
 };
 
 std::atomic<Termination*> awaited_termination{nullptr};
 
+[[noreturn]] void end_by_signal(int number) {
+  std::signal(number, SIG_DFL);
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, number);
+  ::pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
+  std::raise(number);
+  ::_exit(128 + number);  // the kernel drops a signal that would kill process 1
+}
+
 void on_termination(int number) {
   const int saved = errno;
   Termination& termination = *awaited_termination.load();
-  if (termination.generation == detail::fork_generation() && !termination.has_come.exchange(true)) {
+  if (termination.generation != detail::fork_generation()) end_by_signal(number);
+  const Time now = Clock::now();
+  if (Time first = Time::min(); termination.first_came.compare_exchange_strong(first, now)) {
     ::sem_post(&termination.news);
-  } else {
-    std::signal(number, SIG_DFL);
-    std::raise(number);
+  } else if (now - first >= detail::repeated_signal_window) {
+    end_by_signal(number);
   }
   errno = saved;
 }
@@ -39,6 +51,7 @@ void await_termination(Termination& termination) {
   detail::start_thread("towpath-signal", [&termination] {
     while (::sem_wait(&termination.news) != 0) {
     }
+    detail::take_host_signal_mask();
     termination.source.request_stop();
   }).detach();
 

@@ -1,6 +1,7 @@
 #include <pthread.h>
 
 #include <csignal>
+#include <optional>
 #include <towpath/runtime/detail/thread.hpp>
 
 namespace towpath::detail {
@@ -13,6 +14,9 @@ namespace {
 [[gnu::constructor(101)]] void count_forks() {
   pthread_atfork(nullptr, nullptr, [] { forks.fetch_add(1, std::memory_order_relaxed); });
 }
+
+/// Set on a thread of ours while it blocks more than the program's thread did.
+thread_local std::optional<sigset_t> host_mask;
 
 /// A new thread inherits its maker's mask, so no signal can reach it before it runs.
 class SignalsBlocked {
@@ -27,6 +31,8 @@ class SignalsBlocked {
   }
   ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
 
+  [[nodiscard]] const sigset_t& before() const noexcept { return before_; }
+
  private:
   sigset_t before_{};
 };
@@ -37,10 +43,17 @@ std::thread start_thread(std::string name, Job body) {
   constexpr std::size_t longest_name = 15;
   if (name.size() > longest_name) name.resize(longest_name);
   const SignalsBlocked blocked;
-  return std::thread{[name = std::move(name), body = std::move(body)]() mutable {
+  return std::thread{[name = std::move(name), body = std::move(body),
+                      mask = host_mask.value_or(blocked.before())]() mutable {
+    host_mask = mask;
     pthread_setname_np(pthread_self(), name.c_str());
     body();
   }};
+}
+
+void take_host_signal_mask() noexcept {
+  if (host_mask) pthread_sigmask(SIG_SETMASK, &*host_mask, nullptr);
+  host_mask.reset();
 }
 
 }  // namespace towpath::detail

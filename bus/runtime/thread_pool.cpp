@@ -65,10 +65,20 @@ Status post_unbounded(const AnyExecutor& executor, Job job) {
 AnyExecutor default_executor() { return compute_pool(); }
 
 void post_service(Job job) {
-  static PerProcess<ThreadPool> service;
-  service.get([] { return ThreadPool{ThreadPoolOptions{.threads = 1, .name = "towpath-wait"}}; })
-      .post(std::move(job))
-      .or_throw();
+  struct Service {
+    Service() {
+      ThreadPoolOptions options{.threads = 1};
+      core = std::make_shared<PoolCore>(options);
+      core->start("towpath-wait", /*is_internal=*/true);
+    }
+    Service(const Service&) = delete;
+    Service& operator=(const Service&) = delete;
+    ~Service() { static_cast<void>(core->shutdown(Shutdown::finish, {})); }
+
+    std::shared_ptr<PoolCore> core;
+  };
+  static PerProcess<Service> service;
+  service.get([] { return Service{}; }).core->post(job, nullptr).or_throw();
 }
 
 }  // namespace detail

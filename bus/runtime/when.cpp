@@ -32,6 +32,8 @@ class Race final : public FutureState<std::size_t>, private Waiter {
   void start() {
     alive_ = FutureRef{this};
     depend_on(inputs_, true);
+    // A receive that has no reader left gives up its place, and would win the race by that.
+    for (const FutureRef& input : inputs_) input->retain(reader);
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
       if (inputs_[i]->add(entries_[i])) continue;
       if (claim()) {
@@ -49,6 +51,7 @@ class Race final : public FutureState<std::size_t>, private Waiter {
     if (!is_half_done_.exchange(true)) return;
     const FutureRef alive = std::move(alive_);
     for (std::size_t i = 0; i < inputs_.size(); ++i) inputs_[i]->remove(entries_[i]);
+    for (const FutureRef& input : inputs_) input->release(reader);
     const auto winner = std::ranges::find_if(entries_, &Entry::chosen) - entries_.begin();
     inputs_.clear();
     resolve(static_cast<std::size_t>(winner));

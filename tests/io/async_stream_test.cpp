@@ -162,4 +162,19 @@ TEST(AsyncStream, WorksOnIostreams) {
   EXPECT_EQ(reader.read_async().result().code(), Errc::truncated);
 }
 
+TEST(AsyncStream, TheValueOfADroppedReadGoesToTheNext) {
+  const Pipe pipe;
+  const AsyncReader reader{tc::u8, pipe.read_end()};
+  static_cast<void>(reader.read_async());
+  const auto next = reader.read_async();
+  pipe.put(unhex("01 02"));
+  EXPECT_EQ(next.get(), 1);
+
+  auto unseen = reader.read_async();
+  EXPECT_EQ(reader.read_async(0s).result().code(), Errc::timed_out);  // so the first has its value
+  const auto waiting = reader.read_async();
+  unseen = {};
+  EXPECT_EQ(waiting.get(), 2);
+}
+
 }  // namespace

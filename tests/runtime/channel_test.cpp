@@ -170,5 +170,34 @@ TEST(Channel, AlignsItsValues) {
 
 TEST(Channel, RefusesAnAbsurdCapacity) { EXPECT_THROW(Channel<int>{SIZE_MAX}, Exception); }
 
+TEST(Channel, ADroppedReceiveTakesNothing) {
+  const Channel<int> channel;
+  const std::stop_source stop;
+  for (int i = 0; i < 3; ++i) static_cast<void>(channel.receive_async(stop.get_token()));
+  EXPECT_EQ(channel.send(1, 0s).code(), Errc::timed_out);
+}
+
+TEST(Channel, AValueThatNobodySawGoesBackToTheFront) {
+  const Channel<int> channel = filled(5);
+  static_cast<void>(channel.receive_async());
+  const Future<int> read = channel.receive_async();
+  EXPECT_EQ(read.get(), 0);
+  channel.receive_async().wait().or_throw();
+  EXPECT_EQ(channel.receive_async().get(), 2);
+  EXPECT_EQ(held(channel), (Ints{3, 4}));
+}
+
+TEST(Channel, LosingARaceLosesNoValue) {
+  const Channel<int> left{1};
+  const Channel<int> right{1};
+  const Future<std::size_t> first = when_any(left.receive_async(), right.receive_async());
+  EXPECT_FALSE(first.ready());
+  right.send(2).or_throw();
+  EXPECT_EQ(first.get(), 1);
+  left.send(1).or_throw();
+  EXPECT_EQ(held(left), Ints{1});
+  EXPECT_EQ(held(right), Ints{2});
+}
+
 }  // namespace
 }  // namespace towpath::test

@@ -1,10 +1,13 @@
 #include <pthread.h>
+#include <sched.h>
+#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <towpath/runtime/detail/thread.hpp>
 
 #include "runtime/cpus.hpp"
 #include "runtime/support.hpp"
@@ -21,20 +24,94 @@ std::string thread_name() {
   return name.data();
 }
 
-TEST(Process, ThreadsAreNamedAndBlockSignals) {
+TEST(Process, ThreadsAreNamed) {
   const ThreadPool pool{{.threads = 1, .name = "a-very-long-pool-name"}};
   EXPECT_EQ(pool.submit(thread_name).get(), "a-very-long-p-0");
   EXPECT_TRUE(async(thread_name).get().starts_with("towpath-cpu-"));
   EXPECT_TRUE(async_io(thread_name).get().starts_with("towpath-blk-"));
-  const auto mask = global_pool.submit([] {
-    sigset_t blocked;
-    pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
-    return blocked;
-  });
-  const sigset_t blocked = mask.get();
-  EXPECT_EQ(sigismember(&blocked, SIGTERM), 1);
-  EXPECT_EQ(sigismember(&blocked, SIGSEGV), 0);
 }
+
+bool blocks(int number) {
+  sigset_t blocked;
+  pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
+  return sigismember(&blocked, number) == 1;
+}
+
+TEST(Process, AChildOfAPoolsHandlerCanBeTerminated) {
+  const auto spawn_sleeper = [] {
+    std::string program = "sleep";
+    std::string seconds = "60";
+    const std::array<char*, 3> words{program.data(), seconds.data(), nullptr};
+    pid_t child = -1;
+    EXPECT_EQ(posix_spawnp(&child, "sleep", nullptr, nullptr, words.data(), environ), 0);
+    return child;
+  };
+  const pid_t child = global_pool.submit(spawn_sleeper).get();
+  ASSERT_GT(child, 0);
+  kill(child, SIGTERM);
+  int status = 0;
+  ASSERT_EQ(waitpid(child, &status, 0), child);
+  EXPECT_TRUE(WIFSIGNALED(status) && WTERMSIG(status) == SIGTERM) << status;
+}
+
+TEST(Process, PoolsHaveTheProgramsSignalMaskWhicheverThreadMakesThem) {
+  std::jthread{[] {
+    sigset_t chosen;
+    sigemptyset(&chosen);
+    sigaddset(&chosen, SIGUSR2);
+    pthread_sigmask(SIG_SETMASK, &chosen, nullptr);
+    const auto has_that_mask = [] {
+      return blocks(SIGUSR2) && !blocks(SIGTERM) && !blocks(SIGINT);
+    };
+    EXPECT_TRUE(ThreadPool{1}.submit(has_that_mask).get());
+    detail::start_thread("internal", [&] {
+      EXPECT_TRUE(blocks(SIGTERM));
+      EXPECT_FALSE(blocks(SIGSEGV));
+      EXPECT_TRUE(ThreadPool{1}.submit(has_that_mask).get());
+    }).join();
+  }}.join();
+}
+
+/// Survives a signal that comes twice, and should not survive one that comes later.
+[[noreturn]] void signal_twice_and_then_again() {
+  const std::stop_token stop = termination_token();
+  const Time start = Clock::now();
+  std::raise(SIGTERM);
+  // On a stalled machine the repeat would not be one.
+  if (Clock::now() - start < 100ms) std::raise(SIGTERM);
+  if (Channel<int>{}.receive(stop).code() == Errc::cancelled) std::fputs("stopping\n", stderr);
+  static_cast<void>(Channel<int>{}.receive(detail::repeated_signal_window));
+  std::raise(SIGTERM);
+  _exit(0);
+}
+
+TEST(Process, ARepeatedSignalIsOneRequestAndALaterOneEndsIt) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(signal_twice_and_then_again(), ::testing::KilledBySignal(SIGTERM), "stopping");
+}
+
+#ifndef __SANITIZE_THREAD__  // which cannot start a thread after a fork
+/// The exit status of `body` as process 1, or `refused` where there can be no new namespace.
+int status_as_process_one(void (*body)(), int refused) {
+  const auto status_of = [](const auto& child_body) {
+    const pid_t child = fork();
+    if (child == 0) _exit(child_body());
+    int status = 0;
+    return waitpid(child, &status, 0) == child && WIFEXITED(status) ? WEXITSTATUS(status) : 1;
+  };
+  return status_of([&] {
+    if (unshare(CLONE_NEWUSER | CLONE_NEWPID) != 0) return refused;
+    return status_of([&] { return body(), 0; });
+  });
+}
+
+TEST(Process, ASecondSignalEndsProcessOneToo) {
+  constexpr int refused = 77;
+  const int status = status_as_process_one(signal_twice_and_then_again, refused);
+  if (status == refused) GTEST_SKIP() << "this system allows no new process namespace";
+  EXPECT_EQ(status, 128 + SIGTERM);
+}
+#endif
 
 TEST(Process, SignalsNeitherShortenNorRestartAWait) {
   struct sigaction ignore{};

@@ -136,5 +136,45 @@ TEST(Task, HundredThousandWaitOnTwoThreads) {
   EXPECT_EQ(sum, std::int64_t{count} * (count - 1) / 2);
 }
 
+TEST(Task, APostedCoroutineRunsWithItsCapturesAlive) {
+  const ThreadPool pool{1};
+  for (const bool is_erased : {false, true}) {
+    const Promise<void> go_on;
+    const Channel<int> seen{2};
+    auto coroutine = [held = std::make_unique<int>(7), gate = go_on.future(), seen]() -> Task<> {
+      seen.send(0).or_throw();
+      (co_await gate).or_throw();
+      seen.send(*held).or_throw();
+    };
+    (is_erased ? AnyExecutor{pool}.post(std::move(coroutine)) : pool.post(std::move(coroutine)))
+        .or_throw();
+    EXPECT_EQ(seen.receive().value(), 0);
+    pool.submit([] {}).get();  // the posted job has returned
+    go_on.set_value();
+    EXPECT_EQ(seen.receive().value(), 7);
+  }
+}
+
+TEST(Task, WhatAPostedFunctionFailsWithGoesToTheHookOnce) {
+  const HookLog log;
+  ThreadPool pool{{.threads = 1, .on_error = log.hook()}};
+  pool.post(throws).or_throw();
+  EXPECT_EQ(log.messages.receive().value(), "in a task");
+  pool.post([]() -> Task<Status> { co_return Error{Errc::failed, "returned later"}; }).or_throw();
+  EXPECT_EQ(log.messages.receive().value(), "returned later");
+  pool.post([]() -> Status { return Error{Errc::failed, "returned"}; }).or_throw();
+  EXPECT_EQ(log.messages.receive().value(), "returned");
+  pool.post([] { return constant(1); }).or_throw();
+  pool.shutdown().or_throw();
+  EXPECT_EQ(log.messages.size(), 0);
+}
+
+TEST(Task, OneThatACallbackDropsIsReported) {
+  const HookLog log;
+  const ThreadPool pool{{.threads = 1, .on_error = log.hook()}};
+  pool.submit(std::function<void()>{[] { return constant(1); }}).get();
+  EXPECT_TRUE(log.messages.receive(0s).value().starts_with("a Task was dropped before it started"));
+}
+
 }  // namespace
 }  // namespace towpath::test

@@ -10,6 +10,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <system_error>
+#include <towpath/runtime/detail/thread.hpp>
 #include <utility>
 
 namespace towpath::cli {
@@ -25,14 +26,15 @@ void watch(const std::stop_token& done, std::stop_source source, int signals, bo
   std::array<pollfd, 3> watched{{{ended.descriptor(), POLLIN, 0},
                                  {signals, POLLIN, 0},
                                  {watch_output ? STDOUT_FILENO : -1, 0, 0}}};
-  bool was_signalled = false;
+  std::optional<Time> first_came;
   while (TEMP_FAILURE_RETRY(::poll(watched.data(), watched.size(), -1)) > 0 &&
          !ended.is_requested()) {
     if (watched[1].revents != 0) {
       signalfd_siginfo signal{};
-      if (::read(signals, &signal, sizeof signal) < 0 || std::exchange(was_signalled, true)) {
-        std::_Exit(EXIT_FAILURE);
-      }
+      if (::read(signals, &signal, sizeof signal) < 0) std::_Exit(EXIT_FAILURE);
+      const Time now = Clock::now();
+      if (!first_came) first_came = now;
+      if (now - *first_came >= detail::repeated_signal_window) std::_Exit(EXIT_FAILURE);
     }
     watched[2].fd = -1;
     source.request_stop();

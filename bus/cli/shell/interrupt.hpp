@@ -31,8 +31,9 @@ class StopEvent {
   std::optional<std::stop_callback<Wake>> callback_;
 };
 
-/// Turns SIGINT, SIGTERM and SIGHUP into a stop request; a second one ends the process at once.
-/// Make it before any other thread, so that they all inherit its signal mask.
+/// Turns SIGINT, SIGTERM and SIGHUP into a stop request; another, half a second or more after the
+/// first, ends the process at once. Make it before any other thread, so that they all inherit its
+/// signal mask.
 class Interrupt {
  public:
   /// With `watch_output`, the closing of the pipe on stdout is a stop request too.

@@ -11,8 +11,15 @@ namespace towpath {
 
 template <typename Signature>
 class Function;
+template <typename T>
+class Task;
 
 namespace detail {
+
+template <typename T>
+inline constexpr bool is_lazy_task = false;
+template <typename T>
+inline constexpr bool is_lazy_task<Task<T>> = true;
 
 template <typename F>
 inline constexpr bool may_be_empty = std::is_pointer_v<F>;
@@ -35,6 +42,10 @@ class Function<R(Args...)> {
     requires(!std::same_as<std::remove_cvref_t<F>, Function> &&
              std::is_invocable_r_v<R, std::decay_t<F>&, Args...>)
   Function(F&& callable) {
+    static_assert(
+        !std::is_void_v<R> ||
+            !detail::is_lazy_task<std::invoke_result_t<std::decay_t<F>&, Args...>>,
+        "nothing would run the Task that this function returns; post, submit or spawn it");
     if constexpr (detail::may_be_empty<std::remove_cvref_t<F>>) {
       if (!callable) return;
     }

@@ -7,7 +7,9 @@
 // write that has started holds a thread and cannot be interrupted.
 
 #include <iosfwd>
+#include <list>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <towpath/codecs/codec.hpp>
 #include <towpath/codecs/detail/buffers.hpp>
@@ -47,10 +49,10 @@ class AsyncReader {
   /// The next value, or nothing at a clean end. Reads get their values in the order of the calls.
   ///
   /// A read that ends in `cancelled` or `timed_out` has consumed nothing: what had come of its
-  /// value is kept for the next read. A cancel that comes too late leaves the value in the future,
-  /// so look there before dropping it.
+  /// value is kept for the next read. So is a value whose future is dropped before it was read or
+  /// waited for, as after a cancel that came too late.
   [[nodiscard]] Future<std::optional<value_type>> read_async(const Wait& wait = {}) const {
-    return strand_->start(std::make_shared<Read>(source_), wait);
+    return strand_->start(std::make_shared<Read>(source_, strand_), wait);
   }
 
   /// Ends waiting and later reads with `closed`, without blocking. What was read ahead is dropped.
@@ -64,14 +66,44 @@ class AsyncReader {
         : codec{std::move(held)}, input{std::move(device), limits} {
       input.forbid_views();
     }
+
+    void give_back(value_type&& value) {
+      const std::lock_guard lock{mutex};
+      returned.push_back(std::move(value));
+    }
+    std::optional<value_type> take_returned() {
+      const std::lock_guard lock{mutex};
+      if (returned.empty()) return std::nullopt;
+      std::optional<value_type> value{std::move(returned.front())};
+      returned.pop_front();
+      return value;
+    }
+
     C codec;
     detail::Input input;
+    std::mutex mutex;  // guards `returned`
+    std::list<value_type> returned;
   };
 
   struct Read final : detail::StreamOperation {
-    explicit Read(std::shared_ptr<Source> from) : source{std::move(from)} {}
+    using Value = std::optional<value_type>;
+
+    Read(std::shared_ptr<Source> from, const std::shared_ptr<detail::Strand>& strand)
+        : source{std::move(from)},
+          promise{detail::Access::make<Promise<Value>>(new detail::ReturnableState<Value>{
+              [weak_source = std::weak_ptr{source},
+               weak_strand = std::weak_ptr{strand}](Value&& unseen) {
+                const auto held = weak_source.lock();
+                if (!held || !unseen) return;
+                held->give_back(*std::move(unseen));
+                if (const auto reads = weak_strand.lock()) reads->retry();
+              }})} {}
 
     bool attempt() override {
+      if (Value returned = source->take_returned()) {
+        promise.set_value(std::move(returned));
+        return true;
+      }
       auto result = source->input.next(source->codec, Duration::zero());
       if (source->input.is_starved()) return false;
       promise.set_result(std::move(result));
@@ -80,7 +112,7 @@ class AsyncReader {
     void fail(Error error) override { promise.set_error(std::move(error)); }
 
     std::shared_ptr<Source> source;
-    Promise<std::optional<value_type>> promise;
+    Promise<Value> promise;
   };
 
   std::shared_ptr<detail::Strand> strand_;

@@ -175,9 +175,15 @@ class Receiver : public detail::ChannelEnd<T> {
   }
 
   /// Takes its place in line at once, and resolves as `receive` would return. Dropping the future
-  /// does not withdraw it, and loses the value that it takes: cancel it, then read its result.
+  /// withdraws it. If it has a value that was neither read nor waited for, that goes back to the
+  /// front of the channel.
   [[nodiscard]] Future<T> receive_async(Wait wait = {}) const {
-    auto* state = new detail::FutureState<T>;
+    detail::FutureState<T>* const state =
+        new detail::ReturnableState<T>{[weak = std::weak_ptr{this->core_}](T&& unseen) {
+          std::list<T> values;
+          values.push_back(std::move(unseen));
+          if (const auto channel = weak.lock()) channel->put_back(values);
+        }};
     Future<T> future = detail::adopt(state);
     auto value = std::make_unique<std::optional<T>>();
     void* const address = value.get();

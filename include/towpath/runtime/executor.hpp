@@ -11,6 +11,7 @@
 
 namespace towpath {
 
+class AnyExecutor;
 class ThreadPool;
 
 /// A piece of work for an executor, run at most once.
@@ -77,6 +78,24 @@ using HeldExecutor = std::conditional_t<std::is_copy_constructible_v<std::remove
                                             Executor<const std::remove_cvref_t<E>>,
                                         std::remove_cvref_t<E>, E>;
 
+/// Gives `error` to the hook of the pool that this thread works for, or else of the process.
+void report_error(const Error& error) noexcept;
+
+template <typename F>
+concept ReturnsTask = is_lazy_task<std::invoke_result_t<F&>>;
+template <typename F>
+concept ReturnsResult = is_result<std::invoke_result_t<F&>>;
+
+/// A job that does not drop what `function` returns. The first is defined with `Task`.
+template <ReturnsTask F>
+Job posted_job(F function, const AnyExecutor& executor);
+template <ReturnsResult F>
+Job posted_job(F function, const AnyExecutor& /*executor*/) {
+  return [function = std::move(function)]() mutable {
+    if (const auto result = function(); !result) report_error(result.error());
+  };
+}
+
 }  // namespace detail
 
 /// Any executor. Copies share it, and any thread may use them.
@@ -96,6 +115,13 @@ class AnyExecutor {
 
   /// Queues `job`, or destroys it and says why. Waits while a pool's bounded queue is full.
   Status post(Job job, Wait wait = {}) const;
+  /// A `Task` that `function` returns runs on this executor, and `function` lives until it ends.
+  /// Its error, or that of a `Result`, goes to the error hook.
+  template <typename F>
+    requires detail::ReturnsTask<F> || detail::ReturnsResult<F>
+  Status post(F function, Wait wait = {}) const {
+    return post(detail::posted_job(std::move(function), *this), std::move(wait));
+  }
 
   /// A pool's number of threads; 1 for anything else.
   [[nodiscard]] std::size_t concurrency() const noexcept { return core_->concurrency(); }
@@ -115,9 +141,6 @@ Status post_unbounded(const AnyExecutor& executor, Job job);
 
 /// The process-wide compute pool.
 [[nodiscard]] AnyExecutor default_executor();
-
-/// Gives `error` to the hook of the pool that this thread works for, or else of the process.
-void report_error(const Error& error) noexcept;
 
 }  // namespace detail
 }  // namespace towpath

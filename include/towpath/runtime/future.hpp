@@ -15,9 +15,9 @@ namespace towpath {
 
 /// A result that comes later, once. Copies share it, and any number of threads may wait on one.
 ///
-/// Dropping a future neither blocks nor cancels. If the last one goes with an exception that nobody
-/// read, the error hook gets it. Each reader gets a copy of the value; a move-only value goes to
-/// the first, and later ones get `invalid_argument`.
+/// Dropping a future neither blocks nor cancels work. If the last one goes with an exception that
+/// nobody read, the error hook gets it. Each reader gets a copy of the value; a move-only value
+/// goes to the first, and later ones get `invalid_argument`.
 ///
 /// A pool's worker that waits for work still queued in that pool (directly, or through `then`,
 /// `when_all`, `when_any` or a `Task`) runs that work itself, and nothing else. So a task may wait
@@ -157,6 +157,9 @@ class Promise {
   void mark_started() const { state()->mark_started(); }
 
  private:
+  friend struct detail::Access;
+  explicit Promise(detail::FutureState<T>* fresh) noexcept : future_{detail::adopt(fresh)} {}
+
   detail::FutureState<T>* state() const noexcept { return detail::Access::core(future_); }
   template <typename... Args>
   bool resolve(Args&&... args) const {
@@ -219,7 +222,9 @@ void on_cancel(const Promise<T>& promise, Job callback) {
 template <typename T>
 Status Future<T>::wait(Wait wait) const {
   if (!valid()) return detail::empty_future();
-  return core_->wait(wait);
+  const Errc ended = core_->wait(wait);
+  if (ended == Errc::ok) core_->mark_seen();
+  return ended;
 }
 
 template <typename T>

@@ -18,6 +18,9 @@ struct TaskContext {
 template <typename T>
 class TaskState;
 
+/// Tells the error hook, unless an exception is the reason.
+void report_unstarted_task() noexcept;
+
 template <typename T>
 struct TaskReturn : TaskContext {
   void return_value(Result<Unwrapped<T>> value) { result.emplace(std::move(value)); }
@@ -37,7 +40,8 @@ struct TaskReturn<void> : TaskContext {
 }  // namespace detail
 
 /// A coroutine that gives a `T`, or an `Error` by `co_return` or by throwing. (To `co_return` an
-/// error with no value, use `Task<Status>`.) It does nothing until it is spawned or awaited.
+/// error with no value, use `Task<Status>`.) It does nothing until it is spawned or awaited,
+/// and dropping it before that is reported to the error hook.
 ///
 /// `co_await` on a `Future<U>` or a `Task<U>` gives a `Result<U>` and holds no thread meanwhile.
 /// The task always resumes on its own executor. Cancelling its future cancels what it is awaiting,
@@ -73,7 +77,9 @@ class [[nodiscard]] Task {
     return *this;
   }
   ~Task() {
-    if (core_) core_.destroy();
+    if (!core_) return;
+    if (core_.promise().work == nullptr) detail::report_unstarted_task();
+    core_.destroy();
   }
 
  private:
@@ -219,5 +225,21 @@ Future<detail::Unwrapped<T>> spawn(const AnyExecutor& executor, Task<T> task, Wa
   state->schedule(*detail::Access::core(executor), &room);
   return future;
 }
+
+namespace detail {
+
+/// Keeps `held` until `work` ends, and gives its error, if any, to the error hook.
+void follow_posted(const FutureRef& work, std::shared_ptr<void> held);
+
+// The task refers to the function's captures, so the function must not move once it is called.
+template <ReturnsTask F>
+Job posted_job(F function, const AnyExecutor& executor) {
+  return [held = std::make_shared<F>(std::move(function)), executor]() mutable {
+    const auto work = as_future((*held)(), executor);
+    follow_posted(FutureRef{Access::core(work)}, std::move(held));
+  };
+}
+
+}  // namespace detail
 
 }  // namespace towpath

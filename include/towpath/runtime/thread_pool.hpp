@@ -49,8 +49,9 @@ enum class Shutdown {
   cancel,  ///< Destroys it, with `cancelled` for its futures, and asks running work to stop.
 };
 
-/// A fixed number of threads that start jobs in the order given. Any thread may use it. In a
-/// forked child it refuses all work, and can be destroyed.
+/// A fixed number of threads that start jobs in the order given. Any thread may use it. Like
+/// any thread, they take the signal mask of the one that makes them. In a forked child it refuses
+/// all work, and can be destroyed.
 class ThreadPool {
  public:
   /// 0 threads means `available_cpus()`. Throws if they cannot be started.
@@ -77,6 +78,13 @@ class ThreadPool {
 
   /// The same with no future: an exception goes to the error hook. A refused job is destroyed.
   Status post(Job job, Wait room = {}) const;
+  /// A `Task` that `function` returns runs on this pool, and `function` lives until it ends. Its
+  /// error, or that of a `Result`, goes to the error hook.
+  template <typename F>
+    requires detail::ReturnsTask<F> || detail::ReturnsResult<F>
+  Status post(F function, Wait room = {}) const {
+    return executor_.post(std::move(function), std::move(room));
+  }
 
   /// Starts a coroutine, which resumes on this pool after each `co_await`.
   template <typename T>

@@ -59,6 +59,8 @@ class Strand : public std::enable_shared_from_this<Strand> {
   void close() noexcept;
   /// Has the first operation attempted again.
   void wake() noexcept;
+  /// The same, also if it is being attempted now.
+  void retry() noexcept;
 
  private:
   using Handle = std::shared_ptr<StreamOperation>;
@@ -79,6 +81,7 @@ class Strand : public std::enable_shared_from_this<Strand> {
   std::deque<Handle> queue_;
   State state_ = State::idle;
   bool has_ended_ = false;  // some queued operation may have
+  bool must_retry_ = false;
   bool is_closed_ = false;
 };
 

@@ -37,6 +37,9 @@ class FutureCore {
     references_.fetch_add(kind, std::memory_order_relaxed);
   }
   void release(std::uint64_t kind) noexcept {
+    if (kind == reader && has(is_returnable)) [[unlikely]] {
+      return release_returnable();
+    }
     if (references_.fetch_sub(kind, std::memory_order_acq_rel) == kind) destroy();
   }
   [[nodiscard]] bool has_one_reader() const noexcept { return references_.load() < 2 * reader; }
@@ -44,6 +47,10 @@ class FutureCore {
   [[nodiscard]] bool ready() const noexcept { return has(is_ready); }
   [[nodiscard]] bool is_resolving() const noexcept { return has(is_claimed); }
   [[nodiscard]] bool cancel_requested() const noexcept { return has(is_cancelled); }
+  /// Says that the program has had its chance at the result.
+  void mark_seen() noexcept {
+    if (has(is_returnable)) set(is_read);
+  }
   /// Only once ready. An error counts as read.
   [[nodiscard]] virtual Status status() noexcept = 0;
   virtual bool fail(Error error) noexcept = 0;
@@ -91,7 +98,8 @@ class FutureCore {
     has_thread = 64,
     has_hook = 128,
     is_timed = 256,
-    is_remote = 512,  // the result comes through a bus, whose sockets a waiter may read itself
+    is_remote = 512,       // the result comes through a bus, whose sockets a waiter may read itself
+    is_returnable = 1024,  // see `ReturnableState`
   };
 
   virtual ~FutureCore();
@@ -119,6 +127,7 @@ class FutureCore {
   struct Extras;
   Extras& extras();
   void destroy() noexcept;
+  void release_returnable() noexcept;
   Errc wait_slowly(const Wait& wait);
   Errc sleep(Time deadline, const std::stop_token& stop);
   void assist(Time deadline, const std::stop_token& stop);
@@ -201,7 +210,7 @@ class FutureState : public FutureCore {
     return peek().error();
   }
   [[nodiscard]] const Result<T>& peek() noexcept {
-    if (!result_->has_value()) set(is_read);
+    if (!result_->has_value() || has(is_returnable)) set(is_read);
     return *result_;
   }
   /// For the finish hook, whose look does not count as reading.
@@ -216,6 +225,7 @@ class FutureState : public FutureCore {
     } else {
       if constexpr (Copyable<T>::value) {
         if (!last || !has_one_reader()) {
+          mark_seen();
           return has(is_taken) ? Result<T>{already_taken()} : Result<T>{std::in_place, **result_};
         }
       }
@@ -224,8 +234,33 @@ class FutureState : public FutureCore {
     }
   }
 
+ protected:
+  /// Only when no other thread can reach this. Null if there is no value, or a reader saw it.
+  [[nodiscard]] auto* unseen_value() noexcept {
+    const bool is_unseen = ready() && result_->has_value() && !has(is_read) && !has(is_taken);
+    return is_unseen ? std::addressof(**result_) : nullptr;
+  }
+
  private:
   std::optional<Result<T>> result_;
+};
+
+/// For a value that is taken out of a queue, and must not be lost with its future. Dropping the
+/// last reader cancels the wait, and a value that nobody saw is given back.
+template <typename T>
+class ReturnableState final : public FutureState<T> {
+ public:
+  explicit ReturnableState(Function<void(T&&)> give_back) noexcept
+      : give_back_{std::move(give_back)} {
+    this->start_with(FutureCore::is_returnable);
+  }
+
+ private:
+  ~ReturnableState() override {
+    if (T* const value = this->unseen_value()) give_back_(std::move(*value));
+  }
+
+  Function<void(T&&)> give_back_;
 };
 
 /// A promise's state has room for a cancel callback, so that setting one allocates nothing.

@@ -12,6 +12,13 @@ namespace towpath::detail {
 /// Starts a thread that blocks asynchronous signals. The name is cut to 15 bytes.
 [[nodiscard]] std::thread start_thread(std::string name, Job body);
 
+/// Gives a thread from `start_thread` the signal mask of the program's own thread that it descends
+/// from. For threads that run the program's code, since a child process inherits the mask.
+void take_host_signal_mask() noexcept;
+
+/// A termination signal this soon after the first is the same request.
+inline constexpr std::chrono::milliseconds repeated_signal_window{500};
+
 extern std::atomic<std::uint32_t> forks;
 
 /// Differs in a forked child, where the threads of inherited objects do not exist.
