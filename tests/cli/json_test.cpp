@@ -1,3 +1,4 @@
+#include <flatbuffers/flexbuffers.h>
 #include <flatbuffers/idl.h>
 #include <gtest/gtest.h>
 
@@ -5,11 +6,15 @@
 #include <cmath>
 #include <random>
 #include <string>
+#include <towpath/codecs/schema.hpp>
 
 #include "everything.hpp"
 #include "format/flat_json.hpp"
+#include "format/json_value.hpp"
 #include "format/number.hpp"
+#include "format/schema_file.hpp"
 #include "format/text.hpp"
+#include "process.hpp"
 #include "schema/compile.hpp"
 
 namespace towpath::cli {
@@ -65,7 +70,7 @@ TEST_F(Json, AgreesWithFlatcBothWays) {
 }
 
 TEST_F(Json, DefaultsArePresentAndNullIsAbsent) {
-  EXPECT_EQ(round_trip(R"({"text":null,"i32":null,"thing":null,"thing_type":null})"),
+  EXPECT_EQ(round_trip(R"({"text":null,"maybe":null,"thing":null,"thing_type":null})"),
             R"({"i8":0,"u8":0,"i16":0,"u16":0,"i32":7,"u32":0,"i64":0,"u64":0,"f32":0.0,"f64":0.0,)"
             R"("flag":true,"maybe":null,"colour":"Blue","rights":0,"thing_type":"NONE"})");
 }
@@ -78,6 +83,11 @@ TEST_F(Json, OtherSpellingsMeanTheSame) {
       {R"({"f32":0.10000000149011612,"f64":0.10000000000000001})", R"({"f32":0.1,"f64":0.1})"},
       {R"({"f32":0.100000001,"f64":1E2})", R"({"f32":0.1,"f64":100})"},
       {R"({"f32":NaN,"f64":-Infinity})", R"({"f32":"nan","f64":"-inf"})"},
+      {R"({"f32":0.30000000000000004,"f64":0.1000000000000000000001})", R"({"f32":0.3,"f64":0.1})"},
+      {R"({"f32":1.2345678901234567e+25})", R"({"f32":1.2345679e25})"},
+      {R"({f32: nan, f64 : -inf, text: "nan: \"inf"})",
+       R"({"f32":NaN,"f64":-Infinity,"text":"nan: \"inf"})"},
+      {R"({"f32":-nan,"f64":inf})", R"({"f32":NaN,"f64":Infinity})"},
       {R"({"colour":-1,"rights":3})", R"({"colour":"Red","rights":"Write Read"})"},
       {R"({"text":"\u00fc\ud83d\ude00"})", R"({"text":"ü😀"})"},
   };
@@ -101,6 +111,12 @@ TEST_F(Json, AMisfitNamesItsField) {
       {R"({"i32":true})", "field i32: expected a number"},
       {R"({"flag":1})", "field flag: expected true or false, found 1"},
       {R"({"f32":16777217})", "field f32: 16777217 has more digits than a float keeps"},
+      {R"({"f32":16777217.0})", "field f32: 16777217.0 has more digits"},
+      {R"({"f32":1.6777217e7})", "field f32: 1.6777217e7 has more digits"},
+      {R"({"f64":null})", "field f64: it is null, but not optional; write NaN"},
+      {R"({"i32":null})", "field i32: it is null, but not optional"},
+      {R"({"leaf":{"name":"","weight":null}})", "field leaf.weight: it is null"},
+      {R"({i8:1,u8:oops})", "bad JSON at byte 10, in field u8"},
       {R"({"f32":1e39})", "field f32: 1e39 is out of range for float"},
       {R"({"f32":1e-60})", "field f32: 1e-60 is out of range"},
       {R"({"f64":9007199254740993})", "field f64: 9007199254740993 has more digits"},
@@ -178,6 +194,97 @@ TEST_F(Json, SharedOffsetsCannotMakeEndlessOutput) {
   EXPECT_EQ(chain(256, false), Errc::ok);
   EXPECT_EQ(chain(257, false), Errc::limit_exceeded);
   EXPECT_EQ(chain(60, true), Errc::limit_exceeded);
+}
+
+constexpr const char* flex_schema = "table T { any:[ubyte] (flexbuffer); x:double; } root_type T;";
+
+TEST_F(Json, ReadsWhatFlatcPrintsByDefault) {
+  use(flex_schema);
+  const std::string json =
+      R"({"any":{"a":[1,-300,2.5,"x",null,true,[]],"b":{"":70000},"c d":{}},"x":"NaN"})";
+  flatbuffers::Parser flatc;
+  ASSERT_TRUE(flatc.Parse(flex_schema)) << flatc.error_;
+  std::string printed;
+  static_cast<void>(
+      flatbuffers::GenerateText(flatc, build(R"({"any":{"a":[1,"x"]},"x":nan})").data(), &printed));
+  EXPECT_EQ(round_trip(printed), R"({"any":{"a":[1,"x"]},"x":"NaN"})") << printed;
+  ASSERT_TRUE(flatc.ParseJson(json.c_str())) << flatc.error_;
+  const std::span theirs{flatc.builder_.GetBufferPointer(), flatc.builder_.GetSize()};
+  EXPECT_EQ(print(std::as_bytes(theirs)).value(), json);
+  EXPECT_EQ(round_trip(json), json);
+}
+
+TEST_F(Json, AFlexBufferKeepsEveryDigitAndIsNotTrusted) {
+  use(flex_schema);
+  const std::string json =
+      R"({"any":[18446744073709551615,-9223372036854775808,0.30000000000000004],"x":0.0})";
+  EXPECT_EQ(round_trip(json), json);
+  EXPECT_EQ(from_json(schema, R"({"any":{"a":1,"a":2}})", builder).error().message(),
+            "field any.a: it is given twice");
+
+  flexbuffers::Builder flex;
+  flex.Map([&] {
+    const std::array<std::int16_t, 3> numbers{1, -2, 3};
+    flex.Vector("typed", numbers.data(), numbers.size());
+    flex.FixedTypedVector("fixed", numbers.data(), numbers.size());
+    flex.IndirectFloat("far", 0.5F);
+    flex.Key("blob");
+    flex.Blob("ab", 2);
+  });
+  flex.Finish();
+  const auto print_flex = [&](const std::vector<std::uint8_t>& bytes) {
+    builder.Clear();
+    const auto any = builder.CreateVector(bytes);
+    const auto start = builder.StartTable();
+    builder.AddOffset(4, any);
+    builder.Finish(flatbuffers::Offset<void>{builder.EndTable(start)});
+    return print(finished());
+  };
+  EXPECT_EQ(print_flex(flex.GetBuffer()).value(),
+            R"({"any":{"blob":[97,98],"far":0.5,"fixed":[1,-2,3],"typed":[1,-2,3]},"x":0.0})");
+  std::size_t refused = 0;
+  for (std::size_t at = 0; at < flex.GetSize(); ++at) {
+    for (const std::uint8_t byte : std::array<std::uint8_t, 4>{0, 0x24, 0x2b, 0xff}) {
+      std::vector<std::uint8_t> damaged = flex.GetBuffer();
+      damaged[at] = byte;
+      const Result<std::string> printed = print_flex(damaged);
+      refused += printed ? 0U : 1U;
+      ASSERT_TRUE(!printed || parse_json(*printed)) << at;
+    }
+  }
+  EXPECT_GT(refused, flex.GetSize());
+}
+
+TEST_F(Json, ASchemaFileKeepsLargeDefaults) {
+  const testing::Scratch scratch;
+  SchemaFile file{scratch.write("t.fbs", R"(
+    namespace n;
+    enum Rights : ulong (bit_flags) { Read, Admin = 63 }
+    table T { id:ulong = 18446744073709551615; mask:uint64 = 0xFF00000000000000; r:Rights = Admin; n:ulong; })"),
+                  {}};
+  schema = FlatSchema::from(file.binary("").view()).value();
+  EXPECT_EQ(round_trip("{}"),
+            R"({"id":18446744073709551615,"mask":18374686479671623680,"r":"Admin","n":0})");
+
+  SchemaFile zero{scratch.write("zero.fbs", "table T { id:ulong; }"), {}};
+  SchemaFile large{scratch.write("large.fbs", "table T { id:ulong = 18446744073709551615; }"), {}};
+  EXPECT_EQ(check_schema(zero.binary("").view(), large.binary("").view()).code(),
+            Errc::type_mismatch);
+}
+
+TEST_F(Json, ASchemaFileKeepsTheIdentifierOfAnIncludedRoot) {
+  const testing::Scratch scratch;
+  scratch.write("t.fbs", R"(table Part {} table T {} root_type T; file_identifier "TTTT";)");
+  const auto identifier = [&](const std::string& declarations, const std::string& table) {
+    SchemaFile file{scratch.write("all.fbs", R"(include "t.fbs";)" + declarations), {}};
+    schema = FlatSchema::from(file.binary(table).view()).value();
+    return std::string{schema.identifier() == nullptr ? "" : schema.identifier()};
+  };
+  EXPECT_EQ(identifier("", ""), "TTTT");
+  EXPECT_EQ(identifier("root_type T;", ""), "TTTT");
+  EXPECT_EQ(identifier(R"(table U {} root_type U; file_identifier "UUUU";)", "T"), "TTTT");
+  EXPECT_EQ(identifier(R"(table U {} root_type U; file_identifier "UUUU";)", ""), "UUUU");
+  EXPECT_EQ(identifier("", "Part"), "");
 }
 
 TEST(Numbers, EveryPrintedRealReadsBackAsTheSameBits) {

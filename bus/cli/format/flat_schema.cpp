@@ -6,6 +6,7 @@
 #include <bit>
 #include <charconv>
 #include <optional>
+#include <towpath/codecs/detail/offset64.hpp>
 #include <towpath/codecs/schema.hpp>
 
 #include "number.hpp"
@@ -40,7 +41,7 @@ std::uint64_t Slot::default_bits() const {
   if (element.base == reflection::Double) {
     return std::bit_cast<std::uint64_t>(field->default_real());
   }
-  return static_cast<std::uint64_t>(field->default_integer());
+  return large_default != 0 ? large_default : static_cast<std::uint64_t>(field->default_integer());
 }
 
 Result<FlatSchema> FlatSchema::from(ByteView bytes) {
@@ -49,7 +50,9 @@ Result<FlatSchema> FlatSchema::from(ByteView bytes) {
 }
 
 FlatSchema::FlatSchema(SharedBytes bytes)
-    : bytes_{std::move(bytes)}, schema_{reflection::GetSchema(bytes_.data())} {
+    : bytes_{std::move(bytes)},
+      schema_{reflection::GetSchema(bytes_.data())},
+      large_defaults_{detail::large_defaults_of(bytes_.view()).value_or(detail::LargeDefaults{})} {
   for (const reflection::Object* object : *schema_->objects()) objects_[name_of(*object)] = object;
 }
 
@@ -77,6 +80,12 @@ const Layout& FlatSchema::layout(const reflection::Object& object) {
     if (const auto nested = attribute(*field, "nested_flatbuffer");
         nested && is_vector && base == reflection::UByte) {
       slot.nested = find_table(*nested, name_of(object));
+    }
+    slot.is_flexbuffer = is_vector && base == reflection::UByte && attribute(*field, "flexbuffer");
+    slot.has_offset64 = detail::has_offset64(*field);
+    if (base == reflection::ULong) {
+      const auto large = large_defaults_.find({std::string{name_of(object)}, field->offset()});
+      if (large != large_defaults_.end()) slot.large_default = large->second;
     }
     result.slots.push_back(slot);
   }

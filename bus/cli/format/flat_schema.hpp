@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <string_view>
+#include <towpath/codecs/detail/large_defaults.hpp>
 #include <towpath/core/bytes.hpp>
 #include <towpath/core/result.hpp>
 #include <vector>
@@ -40,6 +41,9 @@ struct Slot {
   Element element;
   bool is_vector = false;
   bool is_tag = false;
+  bool is_flexbuffer = false;
+  bool has_offset64 = false;
+  std::uint64_t large_default = 0;  ///< Of a `ulong`, if `field` cannot hold it.
   std::size_t array_length = 0;
   std::size_t vector_alignment = 0;
   const reflection::Object* nested = nullptr;  ///< The root of the FlatBuffer in these bytes.
@@ -83,6 +87,7 @@ class FlatSchema {
 
   SharedBytes bytes_;
   const reflection::Schema* schema_;
+  detail::LargeDefaults large_defaults_;
   std::map<std::string_view, const reflection::Object*> objects_;
   std::map<const reflection::Object*, Layout> layouts_;
   std::map<const reflection::Enum*, Names> names_;

@@ -1,6 +1,9 @@
+#include <flatbuffers/flexbuffers.h>
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
+#include <set>
 
 #include "flat_json.hpp"
 #include "number.hpp"
@@ -62,6 +65,17 @@ class Assembler {
     if (builder_->GetSize() + bytes > (std::size_t{1} << 30)) fail("the message is over 1 GiB");
   }
 
+  /// A reader would take a missing value for the default, which is a value like any other.
+  void require_nullable(const Slot& slot) const {
+    if (slot.is_vector || slot.is_tag || slot.element.base >= reflection::String ||
+        slot.field->optional()) {
+      return;
+    }
+    fail(fmt::format(
+        "it is null, but not optional; {}leave it out to get its default, or declare it `= null`",
+        flatbuffers::IsFloat(slot.element.base) ? "write NaN, " : ""));
+  }
+
   /// The value given for each slot, with null for both a JSON null and none.
   std::vector<const JsonValue*> match(const reflection::Object& object, const Layout& layout,
                                       const JsonValue& value) {
@@ -75,6 +89,8 @@ class Assembler {
                          name_of(object), some_names(layout.positions)));
       }
       if (std::exchange(given[position->second], &member) != nullptr) fail("it is given twice");
+      if (member.kind == Kind::null && !object.is_struct())
+        require_nullable(layout.slots[position->second]);
       path_.pop_back();
     }
     std::ranges::replace_if(
@@ -103,6 +119,8 @@ class Assembler {
   }
 
   Ready prepare(const Slot& slot, const JsonValue& value) {
+    if (slot.has_offset64) fail("it has a 64-bit offset, which this command cannot write");
+    if (slot.is_flexbuffer) return {&slot, flexbuffer(value)};
     if (slot.is_vector) return {&slot, vector(slot, value)};
     if (!slot.element.is_in_place()) return {&slot, elsewhere(slot.element, value)};
     make_room(slot.element.size);
@@ -249,6 +267,59 @@ class Assembler {
     make_room(inner.GetSize());
     return push_vector({reinterpret_cast<const char*>(inner.GetBufferPointer()), inner.GetSize()},
                        inner.GetSize(), inner.GetBufferMinAlignment());
+  }
+
+  Offset flexbuffer(const JsonValue& value) {
+    flexbuffers::Builder flex;
+    add_flex(flex, value);
+    flex.Finish();
+    const std::vector<std::uint8_t>& bytes = flex.GetBuffer();
+    make_room(bytes.size());
+    return push_vector(as_text(std::as_bytes(std::span{bytes})), bytes.size(), sizeof(double));
+  }
+
+  void add_flex(flexbuffers::Builder& flex, const JsonValue& value) {
+    switch (value.kind) {
+      case Kind::null:
+        return flex.Null();
+      case Kind::boolean:
+        return flex.Bool(value.text == "true");
+      case Kind::number:
+        return add_flex_number(flex, value.text);
+      case Kind::string:
+        flex.String(value.text);
+        return;
+      case Kind::array:
+        flex.Vector(
+            [&] { for_each_index(value, [&](std::size_t i) { add_flex(flex, value.items[i]); }); });
+        return;
+      case Kind::object:
+        flex.Map([&] { add_flex_members(flex, value); });
+        return;
+    }
+  }
+
+  void add_flex_number(flexbuffers::Builder& flex, std::string_view text) {
+    if (text.find_first_not_of("-0123456789") != std::string_view::npos) {
+      flex.Double(std::bit_cast<double>(checked(exact_number(text, reflection::Double))));
+    } else if (Result<std::uint64_t> bits = exact_number(text, reflection::Long);
+               bits || text.starts_with('-')) {
+      flex.Int(static_cast<std::int64_t>(checked(std::move(bits))));
+    } else {
+      flex.UInt(checked(exact_number(text, reflection::ULong)));
+    }
+  }
+
+  void add_flex_members(flexbuffers::Builder& flex, const JsonValue& object) {
+    std::set<std::string_view> keys;
+    for (const JsonValue& member : object.items) {
+      path_.push_back({member.key.empty() ? std::string_view{"\"\""} : member.key});
+      if (!keys.insert(member.key).second) fail("it is given twice");
+      if (member.key.find('\0') != std::string::npos) fail("a FlexBuffer's key cannot hold a zero");
+      flex.Key(member.key);
+      add_flex(flex, member);
+      path_.pop_back();
+    }
   }
 
   /// Zero if the union holds nothing. Its tags have passed as a field of their own.

@@ -4,6 +4,7 @@
 #include <rapidjson/error/en.h>
 #include <rapidjson/reader.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "text.hpp"
@@ -72,18 +73,59 @@ class TreeBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TreeB
   std::string_view refusal_;
 };
 
-}  // namespace
+/// Text in which flatc's bare words are spelt as the parser takes them.
+struct Respelt {
+  std::string text = {};
+  std::vector<std::size_t> added = {};  ///< Where quotes were put in.
 
-Result<JsonValue> parse_json(std::string_view text) {
-  // The parser would take a zero byte for the end, and drop what follows.
-  if (text.find('\0') != std::string_view::npos || !is_utf8(text)) {
-    return Error{Errc::invalid_argument, "it is not UTF-8 text; save the file as UTF-8"};
+  [[nodiscard]] std::size_t offset_in_source(std::size_t offset) const {
+    return offset -
+           static_cast<std::size_t>(std::ranges::lower_bound(added, offset) - added.begin());
   }
+};
+
+/// The size of the string, the word or the one other character that `text` starts with.
+std::size_t token_size(std::string_view text) {
+  if (text.front() == '"') {
+    std::size_t size = 1;
+    while (size < text.size() && text[size] != '"') size += text[size] == '\\' ? 2U : 1U;
+    return std::min(size + 1, text.size());
+  }
+  const auto is_in_word = [](char c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_';
+  };
+  const auto size = std::ranges::find_if_not(text, is_in_word) - text.begin();
+  return std::max<std::size_t>(static_cast<std::size_t>(size), 1);
+}
+
+Respelt respell(std::string_view text) {
+  Respelt result;
+  while (!text.empty()) {
+    const std::string_view token = text.substr(0, token_size(text));
+    text.remove_prefix(token.size());
+    const char first = token.front();
+    const bool is_name =
+        (first >= 'a' && first <= 'z') || (first >= 'A' && first <= 'Z') || first == '_';
+    if (is_name &&
+        text.substr(std::min(text.find_first_not_of(" \t"), text.size())).starts_with(':')) {
+      result.added.push_back(result.text.size());
+      result.text.append(1, '"').append(token);
+      result.added.push_back(result.text.size());
+      result.text += '"';
+    } else if (token == "nan") {
+      result.text += "NaN";
+    } else {
+      result.text += token == "inf" ? "Inf" : token;
+    }
+  }
+  return result;
+}
+
+Result<JsonValue> parse_in_place(Respelt json) {
   constexpr unsigned flags = rapidjson::kParseNumbersAsStringsFlag |
                              rapidjson::kParseNanAndInfFlag | rapidjson::kParseInsituFlag;
   // In place, the parser needs no stack of its own, whose first use is undefined in version 1.1.
-  std::string copy{text};
-  rapidjson::InsituStringStream stream{copy.data()};
+  rapidjson::InsituStringStream stream{json.text.data()};
   TreeBuilder builder;
   const rapidjson::ParseResult parsed = rapidjson::Reader{}.Parse<flags>(stream, builder);
   if (!parsed.IsError()) return builder.take();
@@ -94,7 +136,19 @@ Result<JsonValue> parse_json(std::string_view text) {
   const std::string field =
       builder.field().empty() ? "" : fmt::format(", in field {}", excerpt(builder.field()));
   return Error{Errc::invalid_argument,
-               fmt::format("bad JSON at byte {}{}: {}", parsed.Offset() + 1, field, reason)};
+               fmt::format("bad JSON at byte {}{}: {}", json.offset_in_source(parsed.Offset()) + 1,
+                           field, reason)};
+}
+
+}  // namespace
+
+Result<JsonValue> parse_json(std::string_view text) {
+  // The parser would take a zero byte for the end, and drop what follows.
+  if (text.find('\0') != std::string_view::npos || !is_utf8(text)) {
+    return Error{Errc::invalid_argument, "it is not UTF-8 text; save the file as UTF-8"};
+  }
+  Result<JsonValue> strict = parse_in_place({std::string{text}});
+  return strict ? std::move(strict) : parse_in_place(respell(text));
 }
 
 std::string excerpt(std::string_view text) {

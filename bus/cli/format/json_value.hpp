@@ -21,7 +21,8 @@ struct JsonValue {
   std::vector<JsonValue> items = {};
 };
 
-/// Takes strict JSON, and the bare `NaN` and `Infinity` that Python writes.
+/// Takes strict JSON, the bare `NaN` and `Infinity` that Python writes, and flatc's bare keys,
+/// `nan` and `inf`.
 [[nodiscard]] Result<JsonValue> parse_json(std::string_view text);
 
 /// For an error message: `the string "abc"`, `an array`.

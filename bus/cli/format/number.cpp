@@ -76,7 +76,7 @@ Result<std::uint64_t> exact_integer(std::string_view text, reflection::BaseType 
   return is_negative ? 0 - magnitude : magnitude;
 }
 
-/// Few decimals are exact in binary. Nothing is lost if `value`, printed again, has every digit.
+/// Nothing is lost if `value`, printed again, has every digit.
 template <typename Real>
 bool keeps_digits(Real value, const Decimal& written) {
   const std::size_t count = written.digits.size();
@@ -88,13 +88,22 @@ bool keeps_digits(Real value, const Decimal& written) {
          (count > 0 && written == Decimal{fmt::format("{:.{}e}", wide, count - 1)});
 }
 
+/// Whether `text` may be a count or an id. From 1e16 on, Python and others write every real with an
+/// exponent, and there it is whole only because it is large.
+bool is_meant_as_whole(std::string_view text, const Decimal& written) {
+  const bool is_large_real = text.find_first_of("eE") != std::string_view::npos &&
+                             std::ssize(written.digits) + written.exponent > 16;
+  return written.exponent >= 0 && !is_large_real;
+}
+
 template <typename Real, typename Bits>
 Result<std::uint64_t> exact_real(std::string_view text, reflection::BaseType type) {
   Real value{};
   if (!parse_whole(text, value)) {
     return misfit(text, fmt::format("is out of range for {}", scalar_name(type)));
   }
-  if (std::isfinite(value) && !keeps_digits(value, Decimal{text})) {
+  if (const Decimal written{text};
+      std::isfinite(value) && is_meant_as_whole(text, written) && !keeps_digits(value, written)) {
     return misfit(
         text, fmt::format("has more digits than a {} keeps; write {}{}", scalar_name(type), value,
                           type == reflection::Float ? ", or use double" : ""));

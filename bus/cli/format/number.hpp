@@ -11,7 +11,8 @@
 namespace towpath::cli {
 
 /// The number `text` as a scalar of `type`: an integer extended to 64 bits, or the bits of a float
-/// or a double. An error if it would be wrapped, or if any of its digits would be lost.
+/// or a double. A fraction becomes the nearest of those. An error if it is out of range, or is a
+/// whole number that would change.
 [[nodiscard]] Result<std::uint64_t> exact_number(std::string_view text, reflection::BaseType type);
 
 /// Appends the shortest JSON that reads back as exactly these bits. JSON has no numbers for NaN and

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <string>
 #include <towpath/core/bytes.hpp>
@@ -20,7 +21,8 @@ class SchemaFile {
   SchemaFile& operator=(const SchemaFile&) = delete;
   ~SchemaFile();
 
-  /// The fully qualified `root_type`; empty if there is none.
+  /// The fully qualified `root_type`; empty if there is none. A file that declares no table of its
+  /// own has that of its includes, if they have just one.
   [[nodiscard]] const std::string& declared_root() const { return declared_root_; }
   /// The fully qualified names of the tables, sorted.
   [[nodiscard]] std::vector<std::string> tables() const;
@@ -30,10 +32,15 @@ class SchemaFile {
   [[nodiscard]] SharedBytes binary(const std::string& table);
 
  private:
+  [[nodiscard]] std::unique_ptr<flatbuffers::Parser> parse(const std::filesystem::path& file) const;
+  void add_included_roots();
+
   std::filesystem::path path_;
+  std::vector<std::string> folders_;
   std::unique_ptr<flatbuffers::Parser> parser_;
   std::string declared_root_;
-  std::string identifier_;
+  std::map<std::string, std::string>
+      identifiers_;  // of the root tables of this file and its includes
 };
 
 }  // namespace towpath::cli

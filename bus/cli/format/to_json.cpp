@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "flat_json.hpp"
+#include "flex_printer.hpp"
 #include "json_value.hpp"
 #include "number.hpp"
 #include "text.hpp"
@@ -126,6 +127,12 @@ class Printer {
 
   void print_vector(const Slot& slot, std::size_t position) {
     const Run run = run_at(position, slot.element.size);
+    if (slot.is_flexbuffer) {
+      const Status printed =
+          FlexPrinter{out_, bytes_at(run.start, run.count), limit_}.print(depth_);
+      if (!printed) fail(printed.code(), printed.error().message());
+      return;
+    }
     if (slot.nested == nullptr || run.count == 0) return print_run(slot.element, run);
     const ByteView outer = std::exchange(buffer_, bytes_at(run.start, run.count));
     print_root(*slot.nested);

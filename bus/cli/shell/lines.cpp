@@ -9,6 +9,8 @@
 #include <cerrno>
 #include <system_error>
 
+#include "json_extent.hpp"
+
 namespace towpath::cli {
 
 Lines::Lines(const std::string& file, const std::stop_token& stop)
@@ -30,8 +32,7 @@ Result<std::string_view> Lines::next() {
   ++number_;
   std::size_t end = buffer_.find('\n', start_);
   while (end == std::string::npos && !has_ended_) {
-    buffer_.erase(0, std::exchange(start_, 0));
-    const std::size_t searched = buffer_.size();
+    const std::size_t searched = buffer_.size() - start_;
     if (searched > max_line_bytes) {
       return Error{Errc::limit_exceeded, "the line is over 64 MiB; put one message on each line"};
     }
@@ -49,7 +50,61 @@ Result<std::string_view> Lines::next() {
   return line;
 }
 
+Result<std::string_view> Lines::next_json() {
+  if (stop_.is_requested()) return Errc::cancelled;
+  number_ += std::exchange(lines_in_value_, 0);
+  if (Status found = skip_to_value(); !found) return found.error();
+  const auto rest = [this] { return std::string_view{buffer_}.substr(start_); };
+  JsonExtent extent;
+  std::optional<std::size_t> size = extent.size_in(rest());
+  for (; !size && !has_ended_; size = extent.size_in(rest())) {
+    if (rest().size() > max_line_bytes) {
+      return Error{Errc::limit_exceeded, "the value is over 64 MiB; send smaller messages"};
+    }
+    if (Status more = read_more(); !more) return more.error();
+  }
+  const std::string_view value = rest().substr(0, size.value_or(std::string_view::npos));
+  start_ += value.size();
+  lines_in_value_ = static_cast<std::uint64_t>(std::ranges::count(value, '\n'));
+  if (between_ != Between::values) between_ = Between::element_and_comma;
+  return value;
+}
+
+Status Lines::skip_to_value() {
+  for (;;) {
+    const std::string_view rest = std::string_view{buffer_}.substr(start_);
+    if (!has_ended_ && rest.size() < byte_order_mark.size() && byte_order_mark.starts_with(rest)) {
+      if (Status more = read_more(); !more) return more;
+      continue;
+    }
+    const bool is_in_array = between_ != Between::values;
+    if (rest.empty()) {
+      if (!is_in_array) return Errc::closed;
+      return Error{Errc::truncated, "the input ends before its array does"};
+    }
+    const char next = rest.front();
+    if (JsonExtent::is_blank(next)) {
+      if (next == '\n') ++number_;
+    } else if (!is_in_array && rest.starts_with(byte_order_mark)) {
+      start_ += byte_order_mark.size() - 1;  // files joined with `cat` have one where each began
+    } else if (!is_in_array && next == '[') {
+      between_ = Between::bracket_and_element;
+    } else if (is_in_array && next == ']' && between_ != Between::elements) {
+      between_ = Between::values;
+    } else if (between_ != Between::element_and_comma) {
+      return {};
+    } else if (next == ',') {
+      between_ = Between::elements;
+    } else {
+      return Error{Errc::invalid_argument, "bad JSON: expected ',' or ']' after an element"};
+    }
+    ++start_;
+  }
+}
+
+/// Drops what has been given out, and adds a piece.
 Status Lines::read_more() {
+  buffer_.erase(0, std::exchange(start_, 0));
   constexpr std::size_t piece_bytes = std::size_t{64} << 10;
   if (!stop_.await(descriptor_, POLLIN) || stop_.is_requested()) return Errc::cancelled;
   const std::size_t size = buffer_.size();

@@ -22,11 +22,19 @@ class Lines {
   /// at the start of the file. `closed` at the end, `cancelled` after a stop.
   Result<std::string_view> next();
 
-  /// "FILE:LINE" of the line last asked for.
+  /// Instead of lines: the next JSON value, however it is laid out. An array at the top gives its
+  /// elements one by one. The text is not checked.
+  Result<std::string_view> next_json();
+
+  /// "FILE:LINE" of the line last asked for, or of the start of the value.
   [[nodiscard]] std::string place() const;
 
  private:
+  /// Where the input stands, between two JSON values.
+  enum class Between : std::uint8_t { values, bracket_and_element, element_and_comma, elements };
+
   Status read_more();
+  Status skip_to_value();
 
   std::string name_;
   StopEvent stop_;
@@ -34,6 +42,8 @@ class Lines {
   std::string buffer_;
   std::size_t start_ = 0;
   std::uint64_t number_ = 0;
+  std::uint64_t lines_in_value_ = 1;  // not yet in `number_`
+  Between between_ = Between::values;
   bool has_ended_ = false;
 };
 
