@@ -1,10 +1,13 @@
 #include <gtest/gtest.h>
 
+#include <fstream>
+#include <random>
 #include <set>
 #include <sstream>
 
 #include "mcap/channel_type.hpp"
-#include "mcap/reader.hpp"
+#include "mcap/merger.hpp"
+#include "mcap/topic_names.hpp"
 #include "mcap/writer.hpp"
 #include "reference.hpp"
 
@@ -133,7 +136,7 @@ TEST(McapFile, OtherFilesAreRefused) {
 
 TEST(McapChannel, KeepsATypeAndGuessesAnotherWritersWell) {
   for (const WireType& type :
-       {WireType{"Pair", "fields(u8,f64)"},
+       {WireType{"Pair", "fields(u8,f64)"}, WireType{"Pair", "fields(u8,f64)", {}, "with names"},
         WireType{"n.T", "lz4(flatbuffer)", SharedBytes{std::string{"bfbs"}}}}) {
     const std::optional<Schema> schema = schema_for(type);
     EXPECT_EQ(type_of(channel_for("t", type), schema ? &*schema : nullptr), type);
@@ -141,6 +144,146 @@ TEST(McapChannel, KeepsATypeAndGuessesAnotherWritersWell) {
   }
   EXPECT_EQ(type_of({"t", "json"}, nullptr).shape, "string");
   EXPECT_EQ(type_of({"t", "cdr"}, nullptr).shape, "bytes");
+}
+
+TEST(McapFile, WhatAKilledWriterOrAPowerCutLeavesIsCutShort) {
+  const std::string whole = sample_file(testing::Scratch{});
+  std::size_t last_chunk = 0;
+  for (RecordReader records{std::string_view{whole}.substr(magic.size())};
+       records.rest() != magic;) {
+    const std::size_t at = whole.size() - records.rest().size();
+    if (Opcode{records.number<std::uint8_t>()} == Opcode::chunk) last_chunk = at;
+    records.raw(records.number<std::uint64_t>());
+  }
+  std::string unfinished = whole;
+  unfinished.replace(last_chunk + 1, 8, 8, '\xff');
+  const std::string zeros = whole.substr(0, last_chunk) + std::string(200'000, '\0');
+  for (const std::string& bytes : {unfinished.substr(0, last_chunk + 60), zeros}) {
+    const Contents contents = contents_of(bytes);
+    EXPECT_EQ(contents.failure, Errc::ok);
+    EXPECT_TRUE(contents.was_cut_short);
+    EXPECT_EQ(contents.messages, (std::vector<std::string>{"a 10 A", "a 20 key"}));
+  }
+  // With more after them, these are damage.
+  EXPECT_EQ(contents_of(unfinished).failure, Errc::corrupt);
+  EXPECT_EQ(contents_of(zeros + "x").failure, Errc::corrupt);
+}
+
+TEST(McapFile, AChunkHoldsOnlyWhatTheFormatAllowsThere) {
+  std::istringstream input{sample_file(testing::Scratch{})};
+  const std::unique_ptr<Segment> chunk = Reader{input, 1 << 20}.next_segment();
+  EXPECT_EQ(chunk->message(1).headers.key, "key");
+  std::vector<Opcode> opcodes;
+  for (RecordReader records{as_text(chunk->records.view())}; !records.rest().empty();) {
+    opcodes.push_back(Opcode{records.number<std::uint8_t>()});
+    records.raw(records.number<std::uint64_t>());
+  }
+  EXPECT_EQ(opcodes,
+            (std::vector{Opcode::schema, Opcode::channel, Opcode::message, Opcode::message}));
+}
+
+using Stamps = std::vector<std::pair<std::uint64_t, std::uint16_t>>;  // times and channels
+
+std::string data_of(std::uint64_t time) { return std::to_string(time) + std::string(2000, '.'); }
+
+/// With no chunks if `per_chunk` is 0.
+std::string file_of(const Stamps& stamps, std::size_t per_chunk) {
+  const testing::Scratch scratch;
+  std::string loose{magic};
+  Writer writer{scratch.path("a.mcap"), false};
+  for (const char* topic : {"a", "b", "c"}) {
+    RecordWriter{loose, Opcode::channel}
+        .u16(writer.add(Channel{topic, "text"}))
+        .u16(0)
+        .text(topic)
+        .text("text")
+        .u32(0);
+  }
+  std::size_t count = 0;
+  for (const auto& [time, channel] : stamps) {
+    RecordWriter{loose, Opcode::message}.u16(channel).u32(0).u64(time).u64(time).raw(data_of(time));
+    writer.add(Message{channel, 0, time, data_of(time), {.key = std::to_string(time)}});
+    if (per_chunk != 0 && ++count % per_chunk == 0) writer.commit();
+  }
+  writer.commit();
+  writer.close();
+  return per_chunk == 0 ? loose : scratch.read("a.mcap");
+}
+
+Stamps merged(const std::string& bytes, std::size_t budget, Errc expected = Errc::ok) {
+  std::istringstream input{bytes};
+  Reader reader{input, 1 << 20};
+  Merger merger{reader, Outline{input, {}}, budget};
+  Stamps stamps;
+  Errc ended = Errc::ok;
+  try {
+    while (const auto message = merger.next()) {
+      EXPECT_TRUE(message->data == data_of(message->time));
+      EXPECT_TRUE(message->headers.key.empty() ||
+                  message->headers.key == std::to_string(message->time));
+      stamps.emplace_back(message->time, message->channel);
+    }
+  } catch (const Exception& failure) {
+    ended = failure.code();
+  }
+  EXPECT_EQ(ended, expected);
+  return stamps;
+}
+
+TEST(McapMerger, MergesByTimeHoweverTheFileIsLaidOutAndInAnyMemory) {
+  Stamps by_time;
+  std::mt19937 random{1};
+  for (std::uint64_t time = 1; time <= 400; ++time) by_time.emplace_back(time, 1 + random() % 3);
+  Stamps by_topic = by_time;
+  std::ranges::stable_sort(by_topic, std::greater{}, &Stamps::value_type::second);
+  for (const Stamps& written : {by_time, by_topic}) {
+    for (const std::size_t per_chunk : {0U, 30U, 400U}) {
+      SCOPED_TRACE(per_chunk);
+      const std::string file = file_of(written, per_chunk);
+      EXPECT_EQ(merged(file, 1 << 20), by_time);
+      EXPECT_EQ(merged(file, 0), by_time);
+      if (per_chunk != 0) {
+        EXPECT_EQ(merged(file.substr(0, file.size() - 1), 1 << 20), by_time);  // so with no index
+      }
+    }
+  }
+}
+
+TEST(McapMerger, KeepsAChannelsOrderWhenItsClockGoesBackAndTheFilesOrderAtATie) {
+  const Stamps stamps{{5, 2}, {5, 1}, {9, 1}, {2, 1}, {10, 2}};
+  EXPECT_EQ(merged(file_of(stamps, 1), 1 << 20), stamps);
+}
+
+TEST(McapMerger, GivesAllThatStandsBeforeDamageAndThenFails) {
+  std::string file = file_of({{3, 1}, {4, 1}, {1, 2}, {2, 2}}, 1);
+  file[file.rfind(chunk_headers_mark) + chunk_headers_mark.size()] ^= 1;
+  EXPECT_EQ(merged(file, 1 << 20, Errc::corrupt), (Stamps{{1, 2}, {3, 1}, {4, 1}}));
+}
+
+TEST(McapMerger, ReadsNoFurtherThanItMustInAFileThatIsInOrder) {
+  std::istringstream input{file_of({{1, 1}, {2, 2}, {3, 1}}, 1)};
+  Reader reader{input, 1 << 20};
+  Merger merger{reader, Outline{input, {}}, 1 << 20};
+  ASSERT_TRUE(merger.next());
+  EXPECT_EQ(reader.next().value_or(Message{}).time, 2U);
+}
+
+TEST(McapTopics, GetValidNamesThatDiffer) {
+  const std::map<std::uint16_t, Channel> channels{{1, {"a_b"}}};
+  const std::string long_name(300, 'x');
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"/camera/front", "/camera/front"},
+      {"Front Camera", "Front_Camera"},
+      {"Front\tCamera", "Front_Camera_2"},
+      {"Front Camera", "Front_Camera"},
+      {"a b", "a_b_2"},
+      {"a_b", "a_b"},
+      {"", "_"},
+      {".a..*>.", "_.a._.__._"},
+      {long_name, long_name.substr(0, 255)},
+      {long_name + "y", long_name.substr(0, 253) + "_2"}};
+  TopicNames names;
+  for (const auto& [topic, name] : cases) EXPECT_EQ(names.name_for(topic, channels), name);
 }
 
 }  // namespace

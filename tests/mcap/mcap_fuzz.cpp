@@ -1,7 +1,7 @@
 #include <sstream>
 
 #include "mcap/channel_type.hpp"
-#include "mcap/reader.hpp"
+#include "mcap/merger.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace towpath;
@@ -9,7 +9,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
       std::string{mcap::magic}.append(reinterpret_cast<const char*>(data), size)};
   try {
     mcap::Reader reader{input, std::size_t{1} << 20};
-    while (const auto message = reader.next()) {
+    mcap::Merger merger{reader, mcap::Outline{input, {}}, 4096};
+    while (const auto message = merger.next()) {
       const mcap::Channel& channel = reader.channel(*message);
       static_cast<void>(mcap::type_of(channel, reader.schema(channel)));
       static_cast<void>(mcap::checksum(message->data));

@@ -178,6 +178,106 @@ TEST_F(Recording, TopicsCanBeChosen) {
   EXPECT_EQ(Replayer(bus, file, {.topics = {"c"}}).run().code(), Errc::not_found);
 }
 
+TEST_F(Recording, AFileOfTheFirstReleaseKeepsItsHeaders) {
+  const auto subscription = bus.subscribe<std::string>("notes");
+  Replayer replayer{bus, MCAP_TEST_FOLDER "/release-0.1.mcap", {.rate = flat_out}};
+  std::future<Status> outcome = start(replayer);
+  const std::vector<std::pair<std::string, Headers>> expected{
+      {"first", {"key", "00-trace", {{"name", "value"}, {"name", ""}}}},
+      {"second", {}},
+      {"third", {"other"}}};
+  for (const auto& [text, headers] : expected) {
+    const Delivery<std::string> delivery = subscription.receive().value();
+    EXPECT_EQ(*delivery, text);
+    EXPECT_EQ(delivery.info().headers(), headers);
+  }
+  EXPECT_TRUE(outcome.get());
+  EXPECT_EQ(replayer.messages(), 3U);
+}
+
+/// All that a file says of each message but its time of recording, by topic.
+std::map<std::string, Texts> listing_of(const std::string& file) {
+  std::ifstream input{file, std::ios::binary};
+  mcap::Reader reader{input, 1 << 20};
+  std::map<std::string, Texts> listing;
+  while (const auto message = reader.next()) {
+    const mcap::Channel& channel = reader.channel(*message);
+    const mcap::Schema* schema = reader.schema(channel);
+    listing[channel.topic].push_back(::testing::PrintToString(std::tuple{
+        channel.encoding, channel.metadata,
+        schema == nullptr ? Texts{} : Texts{schema->name, schema->encoding, schema->data},
+        message->sequence, message->publish_time, message->data, message->headers.key,
+        message->headers.user}));
+  }
+  return listing;
+}
+
+TEST_F(Recording, AnotherWritersChannelsSurviveReplayAndRecording) {
+  const Bytes flat = testing::compile_schema("namespace n; table T {} table U {} root_type T;");
+  mcap::Writer writer{file, true};
+  const auto imu = writer.add(mcap::Schema{"sensor_msgs/msg/Imu", "ros2msg", "float64 x\n# 100%"});
+  const std::vector<mcap::Channel> channels{
+      {"/imu", "cdr", imu, {{"callerid", "/left"}, {"qos", "a: 1\nb: 2"}}},
+      {"/imu", "cdr", imu, {{"callerid", "/right"}}},
+      {"/imu", "cdr", imu},
+      {"pose", "protobuf", writer.add(mcap::Schema{"a.Pose", "protobuf", {"\0\xff %41", 6}})},
+      {"log", "json", writer.add(mcap::Schema{"Log", "jsonschema", "{}"}), {{"", ""}}},
+      {"bare", "json"},
+      {"flat", "flatbuffer",
+       writer.add(mcap::Schema{"n.U", "flatbuffer", std::string{as_text(flat)}})}};
+  for (const mcap::Channel& channel : channels) writer.add(channel);
+  for (std::uint32_t i = 0; i < 30; ++i) {
+    writer.add(mcap::Message{static_cast<std::uint16_t>(i % channels.size() + 1),
+                             1000 - i,
+                             500 + i,
+                             std::to_string(i),
+                             {.key = i % 2 == 0 ? "key" : ""},
+                             UINT64_MAX - i});
+  }
+  writer.commit();
+  writer.close();
+
+  Recorder recorder{bus, ">", scratch.path("again.mcap"), {.producers = 5}};
+  std::future<Status> outcome = start(recorder);
+  EXPECT_TRUE(Replayer(bus, file, {.finish = true}).run());
+  EXPECT_TRUE(outcome.get());
+  EXPECT_EQ(recorder.messages(), 30U);
+  EXPECT_EQ(listing_of(scratch.path("again.mcap")), listing_of(file));
+}
+
+TEST_F(Recording, AFileWrittenTopicByTopicIsMergedByTime) {
+  mcap::Writer writer{file, true};
+  for (const std::uint64_t topic : {0U, 1U}) {
+    const std::uint16_t channel = writer.add(mcap::Channel{std::to_string(topic), "text"});
+    for (std::uint64_t time = topic; time < 6; time += 2) {
+      // The first has no time, and the rest have dates.
+      const std::uint64_t stamp = time == 0 ? 0 : 1'700'000'000'000'000'000 + time;
+      writer.add(mcap::Message{channel, 0, stamp, std::to_string(time)});
+      writer.commit();
+    }
+  }
+  writer.close();
+  EXPECT_EQ(replayed({.lockstep = true, .finish = true}, 2), (Texts{"0", "1", "2", "3", "4", "5"}));
+}
+
+TEST_F(Recording, ATopicThatTheBusDoesNotAllowIsRenamedWithANotice) {
+  write_file({"a", "Front Camera"}, 4, 0s);
+  for (const char* name : {"Front Camera", "Front_Camera"}) {
+    const auto subscription = bus.subscribe<std::string>("Front_Camera");
+    Texts notices;
+    Replayer replayer{
+        bus, file, {.topics = {name}, .finish = true, .on_notice = [&](const std::string& text) {
+                      notices.push_back(text);
+                    }}};
+    std::future<Status> outcome = start(replayer);
+    Texts texts;
+    for (const auto& message : subscription) texts.push_back(*message);
+    EXPECT_TRUE(outcome.get());
+    EXPECT_EQ(texts, (Texts{"1", "3"}));
+    EXPECT_EQ(notices, Texts{R"(the topic "Front Camera" is replayed as Front_Camera)"});
+  }
+}
+
 using RecordingReference = testing::WithReference;
 
 TEST_F(RecordingReference, FindsEveryMessageAndTheSchema) {

@@ -47,7 +47,8 @@ void replay(const NetworkArguments& network, const ReplayArguments& arguments,
        .subscribers = arguments.wait_for,
        .lockstep = arguments.lockstep,
        .finish = arguments.finish,
-       .max_record_bytes = arguments.max_record_bytes}};
+       .max_record_bytes = arguments.max_record_bytes,
+       .on_notice = note}};
   std::optional<Activity> activity{std::in_place, bus, arguments.wait_for, true};
   const Status replayed = replayer.run(stop);
   activity.reset();

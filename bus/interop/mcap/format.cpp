@@ -15,6 +15,7 @@ RecordWriter::RecordWriter(std::string& out, Opcode opcode) : out_{out}, start_{
 }
 
 RecordWriter::~RecordWriter() {
+  if (start_ == std::string::npos) return;
   const std::uint64_t length = out_.size() - start_ - record_prefix_bytes;
   for (std::size_t i = 0; i < 8; ++i) out_[start_ + 1 + i] = static_cast<char>(length >> (8 * i));
 }

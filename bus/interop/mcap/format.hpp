@@ -3,6 +3,7 @@
 #include <concepts>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <towpath/bus/headers.hpp>
@@ -30,11 +31,18 @@ enum class Opcode : std::uint8_t {
   statistics = 0x0b,
   summary_offset = 0x0e,
   data_end = 0x0f,
-  /// MCAP has no place for a message's headers, so they precede it in a private record, which
-  /// other readers skip. It opens with `headers_mark`, as other programs may use this opcode too.
-  headers = 0x80,
+  /// Inside a chunk, before its message: `message_headers_mark` and a block of headers. Only read,
+  /// since checkers allow no private record there.
+  message_headers = 0x80,
+  /// MCAP has no place for headers, so those of a chunk's messages precede it in a private record,
+  /// which other readers skip. It holds `chunk_headers_mark`, the checksum of the rest, the chunk's
+  /// checksum, the size of a list, and that list as a zstd frame. Each entry is the 32-bit position
+  /// of a message in the chunk, then a block of headers.
+  chunk_headers = 0x81,
 };
-inline constexpr std::string_view headers_mark = "towpath.headers\n";
+/// Other programs may use these opcodes too.
+inline constexpr std::string_view message_headers_mark = "towpath.headers\n";
+inline constexpr std::string_view chunk_headers_mark = "towpath.chunk_headers\n";
 
 struct Schema {
   std::string name = {};
@@ -59,6 +67,7 @@ struct Message {
   std::uint64_t time = 0;  ///< In nanoseconds since 1970.
   std::string_view data = {};
   Headers headers = {};
+  std::optional<std::uint64_t> publish_time = {};  ///< If unknown, MCAP asks for `time`.
 };
 
 /// The CRC-32 of what `before` covered, followed by `bytes`.
@@ -68,6 +77,8 @@ struct Message {
 class RecordWriter {
  public:
   RecordWriter(std::string& out, Opcode opcode);
+  /// Appends fields alone, with no opcode or length.
+  explicit RecordWriter(std::string& out) : out_{out} {}
   ~RecordWriter();
   RecordWriter(const RecordWriter&) = delete;
   RecordWriter& operator=(const RecordWriter&) = delete;
@@ -83,7 +94,7 @@ class RecordWriter {
   RecordWriter& number(std::uint64_t value, std::size_t size);
 
   std::string& out_;
-  std::size_t start_;
+  std::size_t start_ = std::string::npos;
 };
 
 /// Takes fields from the front of a record. Running out is `corrupt`.

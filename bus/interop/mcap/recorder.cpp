@@ -55,16 +55,28 @@ class Recorder::Impl {
   [[nodiscard]] std::uint64_t messages() const noexcept { return messages_; }
 
  private:
+  /// The messages of one topic and type.
+  struct Stream {
+    WireType type;
+    bool is_foreign;
+    /// By the metadata that a replayed message brings, if any.
+    std::map<std::optional<std::string>, std::uint16_t> channels = {};
+  };
+
   Status store(std::vector<Delivery<SharedBytes>>& batch) {
     std::size_t settled = 0;
     try {
       for (std::size_t i = 0; i < batch.size(); ++i) {
         const MessageInfo info = batch[i].info();
+        mcap::Message message{0, static_cast<std::uint32_t>(info.id().sequence),
+                              wall_time(info.received_at()), as_text(info.payload()),
+                              info.headers()};
         const bool is_as_before = i > 0 && &info.type() == &batch[i - 1].info().type() &&
                                   info.topic() == batch[i - 1].info().topic();
-        if (!is_as_before) channel_ = channel_of(info);
-        writer_.add({channel_, static_cast<std::uint32_t>(info.id().sequence),
-                     wall_time(info.received_at()), as_text(info.payload()), info.headers()});
+        if (!is_as_before) stream_ = &stream_of(info);
+        message.channel =
+            channel_of(info, stream_->is_foreign ? mcap::take_origin(message) : std::nullopt);
+        writer_.add(message);
         if (writer_.chunk_bytes() < most_chunk_bytes && i + 1 < batch.size()) continue;
         writer_.commit();
         messages_ += i + 1 - settled;
@@ -78,16 +90,21 @@ class Recorder::Impl {
     }
   }
 
-  std::uint16_t channel_of(const MessageInfo& info) {
-    const auto [first, last] = channels_.equal_range(info.topic());
+  Stream& stream_of(const MessageInfo& info) {
+    const auto [first, last] = streams_.equal_range(info.topic());
     for (auto known = first; known != last; ++known) {
-      if (known->second.first == info.type()) return known->second.second;
+      if (known->second.type == info.type()) return known->second;
     }
-    mcap::Channel channel = mcap::channel_for(info.topic(), info.type());
+    return streams_.emplace(info.topic(), Stream{info.type(), mcap::is_foreign(info.type())})
+        ->second;
+  }
+
+  std::uint16_t channel_of(const MessageInfo& info, const std::optional<std::string>& metadata) {
+    std::uint16_t& id = stream_->channels[metadata];
+    if (id != 0) return id;
+    mcap::Channel channel = mcap::channel_for(info.topic(), info.type(), metadata);
     if (const auto schema = mcap::schema_for(info.type())) channel.schema = writer_.add(*schema);
-    const std::uint16_t id = writer_.add(channel);
-    channels_.emplace(info.topic(), std::pair{info.type(), id});
-    return id;
+    return id = writer_.add(channel);
   }
 
   /// Counted from one reading of the wall clock, so that setting that clock cannot bend the pace.
@@ -112,8 +129,8 @@ class Recorder::Impl {
   std::chrono::system_clock::time_point wall_start_ = std::chrono::system_clock::now();
   Time start_ = Clock::now();
   Subscription<SharedBytes, decltype(codecs::raw())> subscription_;
-  std::multimap<std::string, std::pair<WireType, std::uint16_t>> channels_;
-  std::uint16_t channel_ = 0;
+  std::multimap<std::string, Stream> streams_;
+  Stream* stream_ = nullptr;
   std::atomic<std::uint64_t> messages_{0};
   bool has_ended_ = false;
 };

@@ -4,17 +4,23 @@
 #include <atomic>
 #include <cerrno>
 #include <condition_variable>
+#include <cstdio>
 #include <fstream>
 #include <mutex>
+#include <set>
 #include <system_error>
 #include <towpath/bus/bus.hpp>
 #include <towpath/interop/recording.hpp>
 
 #include "channel_type.hpp"
-#include "reader.hpp"
+#include "merger.hpp"
+#include "topic_names.hpp"
 
 namespace towpath {
 namespace {
+
+/// The start of 1980, in nanoseconds.
+constexpr std::uint64_t earliest_date = 315'532'800'000'000'000;
 
 /// Returns at `due`, or fails if `wait` has ended by then. `wait` has started.
 Status pause_until(Time due, const Wait& wait) {
@@ -31,6 +37,18 @@ Status pause_until(Time due, const Wait& wait) {
 
 class Replayer::Impl {
   using Outlet = Publisher<SharedBytes, decltype(codecs::raw())>;
+
+  /// Channels of one topic and type share a publisher, which keeps their order.
+  struct Stream {
+    const mcap::Channel* first;
+    WireType type;
+    Outlet outlet;
+  };
+  struct Route {
+    const Outlet* outlet = nullptr;  ///< Null for a topic that is left out.
+    bool is_foreign = false;
+    std::optional<std::string> metadata = {};  ///< Where it is not that of the type.
+  };
 
  public:
   Impl(Bus& bus, const std::filesystem::path& file, ReplayerOptions options)
@@ -61,12 +79,12 @@ class Replayer::Impl {
       outcome = in_file(failure.error());
     }
     // Every topic is flushed before any ends, so that no Stop overtakes another topic's messages.
-    for (auto& [topic, entry] : outlets_) keep_first(outcome, entry.second.flush(wait));
+    for (auto& [topic, stream] : streams_) keep_first(outcome, stream.outlet.flush(wait));
     if (outcome && options_.finish) {
-      for (auto& [topic, entry] : outlets_) keep_first(outcome, entry.second.finish(wait));
+      for (auto& [topic, stream] : streams_) keep_first(outcome, stream.outlet.finish(wait));
     }
     for (const std::string& topic : options_.topics) {
-      if (outlets_.contains(topic)) continue;
+      if (found_.contains(topic)) continue;
       keep_first(outcome,
                  in_file({Errc::not_found, fmt::format("it has no message on {}", topic)}));
     }
@@ -89,13 +107,19 @@ class Replayer::Impl {
     const Outlet* previous = nullptr;
     std::optional<std::uint64_t> first_time;
     Time start;
-    while (const std::optional<mcap::Message> message = reader_->next()) {
+    mcap::Merger merger{*reader_,
+                        reader_->can_seek() ? mcap::Outline{input_, wait} : mcap::Outline{},
+                        options_.max_record_bytes};
+    while (std::optional<mcap::Message> message = merger.next(wait)) {
       if (wait.stop_token().stop_requested()) return Errc::cancelled;
       const auto [route, is_new] = routes_.try_emplace(message->channel);
-      if (is_new) route->second = outlet_for(reader_->channel(*message));
-      const Outlet* outlet = route->second;
+      if (is_new) route->second = route_for(reader_->channel(*message));
+      const Outlet* outlet = route->second.outlet;
       if (outlet == nullptr) continue;
-      if (!first_time) std::tie(first_time, start) = std::pair{message->time, Clock::now()};
+      // Before times that are dates, 0 is a time that the writer left unset.
+      if (!first_time || (*first_time == 0 && message->time > earliest_date)) {
+        std::tie(first_time, start) = std::pair{message->time, Clock::now()};
+      }
       if (is_new && options_.subscribers > 0) {
         const Time before = Clock::now();
         if (Status ready = outlet->wait_for_subscribers(options_.subscribers, wait); !ready)
@@ -112,6 +136,7 @@ class Replayer::Impl {
           options_.rate};
       const Time due = detail::later(start, detail::clamped(offset));
       if (Status paused = pause_until(due, wait); !paused) return paused;
+      if (route->second.is_foreign) mcap::add_origin(*message, route->second.metadata);
       const ByteView payload = as_bytes(message->data);
       Status sent = message->headers == Headers{} ? outlet->send(payload, wait)
                                                   : outlet->send(payload, message->headers, wait);
@@ -121,21 +146,42 @@ class Replayer::Impl {
     return {};
   }
 
-  /// Null for a topic that is left out. Channels of one topic and type share a publisher, which
-  /// keeps their order.
-  const Outlet* outlet_for(const mcap::Channel& channel) {
-    if (!options_.topics.empty() && std::ranges::count(options_.topics, channel.topic) == 0) {
-      return nullptr;
+  Route route_for(const mcap::Channel& channel) {
+    const std::string& topic = names_.name_for(channel.topic, reader_->channels());
+    const auto is_chosen = [&](const std::string& name) {
+      return name == topic || name == channel.topic;
+    };
+    if (!options_.topics.empty() && std::ranges::none_of(options_.topics, is_chosen)) return {};
+    if (topic != channel.topic && !streams_.contains(topic)) {
+      notify(fmt::format("the topic {:?} is replayed as {}", channel.topic, topic));
     }
+    found_.insert({channel.topic, topic});
+
     const WireType type = mcap::type_of(channel, reader_->schema(channel));
-    const auto [first, last] = outlets_.equal_range(channel.topic);
+    const bool is_foreign = mcap::is_foreign(type);
+    const auto [first, last] = streams_.equal_range(topic);
     for (auto known = first; known != last; ++known) {
-      if (known->second.first == type) return &known->second.second;
+      if (known->second.type == type) return {&known->second.outlet, is_foreign};
     }
-    Outlet outlet =
-        bus_.publisher<SharedBytes>(channel.topic, codecs::raw(type),
-                                    {.min_destinations = options_.subscribers == 0 ? 0U : 1U});
-    return &outlets_.emplace(channel.topic, std::pair{type, std::move(outlet)})->second.second;
+    // A ROS bag has a channel for each of a topic's publishers, which differ only in metadata.
+    std::string metadata = mcap::metadata_text(channel);
+    for (auto known = first; is_foreign && known != last; ++known) {
+      mcap::Channel alike = channel;
+      alike.metadata = known->second.first->metadata;
+      if (metadata.size() <= max_header_bytes / 2 &&
+          known->second.type == mcap::type_of(alike, reader_->schema(channel))) {
+        return {&known->second.outlet, true, std::move(metadata)};
+      }
+    }
+    Outlet outlet = bus_.publisher<SharedBytes>(
+        topic, codecs::raw(type), {.min_destinations = options_.subscribers == 0 ? 0U : 1U});
+    return {&streams_.emplace(topic, Stream{&channel, type, std::move(outlet)})->second.outlet,
+            is_foreign};
+  }
+
+  void notify(const std::string& text) const {
+    if (options_.on_notice) return options_.on_notice(text);
+    std::fprintf(stderr, "towpath: %s\n", text.c_str());
   }
 
   Bus& bus_;
@@ -143,8 +189,10 @@ class Replayer::Impl {
   ReplayerOptions options_;
   std::ifstream input_;
   std::optional<mcap::Reader> reader_;
-  std::multimap<std::string, std::pair<WireType, Outlet>> outlets_;
-  std::map<std::uint16_t, const Outlet*> routes_;
+  mcap::TopicNames names_;
+  std::set<std::string> found_;  // the topics replayed, under both their names
+  std::multimap<std::string, Stream> streams_;
+  std::map<std::uint16_t, Route> routes_;
   std::atomic<std::uint64_t> messages_{0};
   bool has_run_ = false;
 };

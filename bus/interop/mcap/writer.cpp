@@ -22,6 +22,18 @@ void require_free_id(std::size_t used, std::string_view what) {
       fmt::format("an MCAP file holds at most {} {}; record a narrower pattern", UINT16_MAX, what)};
 }
 
+/// Empty if no message has headers.
+std::string headers_record(std::string_view list, std::uint32_t chunk_checksum) {
+  std::string record;
+  if (list.empty()) return record;
+  towpath::Writer frame;
+  detail::compress(Compression::zstd, as_bytes(list), frame, /*level=*/1);
+  std::string rest;
+  RecordWriter{rest}.u32(chunk_checksum).u64(list.size()).raw(as_text(frame.view()));
+  RecordWriter{record, Opcode::chunk_headers}.raw(chunk_headers_mark).u32(checksum(rest)).raw(rest);
+  return record;
+}
+
 }  // namespace
 
 Writer::Writer(const std::filesystem::path& path, bool overwrite) : file_{path, overwrite} {
@@ -63,16 +75,16 @@ std::uint16_t Writer::add(const Channel& channel) {
 
 void Writer::add(const Message& message) {
   if (message.headers != Headers{}) {
-    RecordWriter record{chunk_, Opcode::headers};
-    record.raw(headers_mark).text(message.headers.key).text(message.headers.traceparent);
-    record.u32(message.headers.user.size());
-    for (const auto& [name, value] : message.headers.user) record.text(name).text(value);
+    RecordWriter entry{headers_};
+    entry.u32(chunk_messages_).text(message.headers.key).text(message.headers.traceparent);
+    entry.u32(message.headers.user.size());
+    for (const auto& [name, value] : message.headers.user) entry.text(name).text(value);
   }
+  ++chunk_messages_;
   times_and_offsets_[message.channel].emplace_back(message.time, chunk_.size());
   RecordWriter record{chunk_, Opcode::message};
-  // The time of sending is unknown, for which MCAP asks for the time of recording.
-  record.u16(message.channel).u32(message.sequence).u64(message.time).u64(message.time);
-  record.raw(message.data);
+  record.u16(message.channel).u32(message.sequence).u64(message.time);
+  record.u64(message.publish_time.value_or(message.time)).raw(message.data);
 }
 
 void Writer::commit() {
@@ -87,17 +99,19 @@ void Writer::commit() {
   towpath::Writer frame;
   detail::compress(Compression::zstd, as_bytes(chunk_), frame, /*level=*/1);
   const std::string_view packed = as_text(frame.view());
-  std::string piece;
+  const std::uint32_t chunk_checksum = checksum(chunk_);
+  std::string piece = headers_record(headers_, chunk_checksum);
+  const std::size_t chunk_at = piece.size();
   std::string index;
   {
     RecordWriter record{piece, Opcode::chunk};
-    record.u64(first).u64(last).u64(chunk_.size()).u32(checksum(chunk_)).text(chunk_compression);
+    record.u64(first).u64(last).u64(chunk_.size()).u32(chunk_checksum).text(chunk_compression);
     record.u64(packed.size()).raw(packed);
   }
   {
-    const std::size_t chunk_length = piece.size();
+    const std::size_t chunk_end = piece.size();
     RecordWriter record{index, Opcode::chunk_index};
-    record.u64(first).u64(last).u64(file_.size()).u64(chunk_length);
+    record.u64(first).u64(last).u64(file_.size() + chunk_at).u64(chunk_end - chunk_at);
     record.u32(times_and_offsets_.size() * channel_entry_bytes);
     for (const auto& [channel, entries] : times_and_offsets_) {
       record.u16(channel).u64(file_.size() + piece.size());
@@ -105,7 +119,7 @@ void Writer::commit() {
       message_index.u16(channel).u32(entries.size() * 16);
       for (const auto& [time, offset] : entries) message_index.u64(time).u64(offset);
     }
-    record.u64(piece.size() - chunk_length).text(chunk_compression);
+    record.u64(piece.size() - chunk_end).text(chunk_compression);
     record.u64(packed.size()).u64(chunk_.size());
   }
 
@@ -127,6 +141,8 @@ void Writer::commit() {
   summary.last_time = std::max(summary.last_time, last);
   times_and_offsets_.clear();
   chunk_.clear();
+  headers_.clear();
+  chunk_messages_ = 0;
 }
 
 void Writer::close() {

@@ -20,7 +20,7 @@ class Writer {
   std::uint16_t add(const Schema& schema);
   std::uint16_t add(const Channel& channel);
   void add(const Message& message);
-  [[nodiscard]] std::size_t chunk_bytes() const { return chunk_.size(); }
+  [[nodiscard]] std::size_t chunk_bytes() const { return chunk_.size() + headers_.size(); }
 
   /// Returns once the chunk is on disk, and there is room for the file's end after it.
   void commit();
@@ -52,6 +52,8 @@ class Writer {
 
   // The chunk that is being filled.
   std::string chunk_;
+  std::string headers_;
+  std::size_t chunk_messages_ = 0;
   std::string new_schemas_;
   std::string new_channels_;
   std::map<std::uint16_t, std::vector<std::pair<std::uint64_t, std::uint64_t>>> times_and_offsets_;

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -61,7 +62,7 @@ class Recorder {
 struct ReplayerOptions {
   /// 2 is twice the recorded pace; infinity is as fast as the subscribers take it. Above zero.
   double rate = 1;
-  /// Only these topics; all if empty.
+  /// Only these topics, by their names in the file or on the bus; all if empty.
   std::vector<std::string> topics = {};
   /// A topic's first message waits for this many subscribers, and the clock waits with it. With 0,
   /// messages that nobody subscribes to are skipped.
@@ -71,13 +72,17 @@ struct ReplayerOptions {
   bool lockstep = false;
   /// Sends Stop on every topic at the end.
   bool finish = false;
-  /// The largest chunk or message, uncompressed, that the file may hold.
+  /// The largest chunk or message, uncompressed, that the file may hold. Also the memory for chunks
+  /// that overlap in time; past it, they are read more than once.
   std::size_t max_record_bytes = std::size_t{256} << 20;
+  /// Told, within `run`, of each topic that gets another name because the bus does not allow its
+  /// own. By default that goes to standard error.
+  std::function<void(const std::string&)> on_notice = {};
 };
 
-/// Publishes the messages of an MCAP file, each topic in the file's order, holding one chunk in
-/// memory at a time. The file may be from any writer: chunked or not, plain, lz4 or zstd, with or
-/// without an index.
+/// Publishes the messages of an MCAP file, each channel in the file's order, and the channels
+/// merged by time. The file may be from any writer: chunked or not, plain, lz4 or zstd, with or
+/// without an index. A `Recorder` writes another writer's channels again as they were.
 ///
 /// One thread at a time may use it, and the bus must outlive it.
 class Replayer {
