@@ -88,11 +88,24 @@ bool ends_in_its_checksum(ByteView frame) {
                                       load_little<std::uint64_t>(frame.last(width).data());
 }
 
+/// Whether the frame that starts `rest` has `size` bytes, rather than those `claimed`.
+bool really_ends_at(std::uint64_t size, std::uint64_t claimed, ByteView rest) {
+  constexpr std::size_t width = sizeof(std::uint64_t);
+  if (size > rest.size() || !ends_in_its_checksum(rest.first(size))) return false;
+  // A value that has checksums of its own looks the same when it is torn inside the outer ones.
+  if ((claimed - size) % width != 0) return true;
+  for (std::size_t at = size; at < rest.size(); at += width) {
+    std::array<std::byte, width> outer{};
+    store_little(xxh3(rest.first(at)), outer.data());
+    if (!as_text(outer).starts_with(as_text(rest).substr(at, width))) return true;
+  }
+  return false;
+}
+
 /// Whether `rest` starts with a whole frame, once one bit of the `claimed` length is put right.
 bool is_one_bit_off(std::uint64_t claimed, ByteView rest) {
   for (std::uint64_t bits = claimed; bits != 0; bits &= bits - 1) {
-    const std::uint64_t size = claimed ^ (bits & (0 - bits));
-    if (size <= rest.size() && ends_in_its_checksum(rest.first(size))) return true;
+    if (really_ends_at(claimed ^ (bits & (0 - bits)), claimed, rest)) return true;
   }
   // If it was a varint's last continuation bit, the length took the frame's first bytes too. They
   // may have ended in a zero, which adds nothing to the number.
@@ -117,8 +130,8 @@ bool is_one_bit_off(std::uint64_t claimed, ByteView rest) {
   return false;
 }
 
-/// Whether `rest` ends with a whole frame behind its varint length, as a torn end does not.
-bool ends_with_whole_frame(ByteView rest) {
+/// The size of the whole frame that ends `rest`, with its varint length; 0 if there is none.
+std::size_t last_frame_size(ByteView rest) {
   std::size_t tries = 16;  // chance gives about one; more would let crafted input take long
   for (std::size_t size = sizeof(std::uint64_t); size < rest.size() && tries > 0; ++size) {
     const ByteView before = rest.first(rest.size() - size);
@@ -129,27 +142,31 @@ bool ends_with_whole_frame(ByteView rest) {
       is_its_length = before.last(width)[i] == static_cast<std::byte>(digit);
     }
     if (!is_its_length) continue;
-    if (ends_in_its_checksum(rest.last(size))) return true;
+    if (ends_in_its_checksum(rest.last(size))) return size + width;
     --tries;
   }
-  return false;
+  return 0;
+}
+
+/// Whether `rest` is whole frames, of which the first lacks only its length.
+bool is_whole_but_for_a_length(std::uint64_t claimed, ByteView rest) {
+  std::size_t size = rest.size();
+  while (const std::size_t last = last_frame_size(rest.first(size))) size -= last;
+  return really_ends_at(size, claimed, rest);
 }
 
 }  // namespace
 
 Status bad_checksummed_claim(Reader& in, std::uint64_t size) {
   Status failure = bad_claim(in, size, 1);
-  const bool may_be_damage =
-      failure.code() == Errc::truncated || failure.code() == Errc::limit_exceeded;
-  if (may_be_damage && is_one_bit_off(size, in.unread())) {
-    ReaderAccess::wanted(in) = 0;  // no more input can help
-  } else if (failure.code() != Errc::truncated || !ends_with_whole_frame(in.unread())) {
-    return failure;
-  }
+  if (failure.code() != Errc::truncated && failure.code() != Errc::limit_exceeded) return failure;
+  const ByteView rest = in.unread();
+  if (!is_one_bit_off(size, rest) && !is_whole_but_for_a_length(size, rest)) return failure;
+  ReaderAccess::wanted(in) = 0;  // no more input can help
   return in.error(Errc::corrupt,
                   fmt::format("a length of {} bytes is damaged: the {} bytes after it hold whole "
                               "values, so do not cut them off",
-                              size, in.unread().size()));
+                              size, rest.size()));
 }
 
 void move_length_forward(Writer& out, std::size_t body, std::size_t body_size, std::size_t room) {
