@@ -37,7 +37,9 @@ OpenedStreams Calling::open(const Result<Encoded>& request, const Headers* heade
 
 Result<MethodType> Calling::wait_for_server(const Wait& wait) const {
   const std::shared_ptr<ClientCore> core = core_;
-  return await(*core->servers_changed(), wait, [&] { return core->server(); });
+  Result<MethodType> type = await(*core->servers_changed(), wait, [&] { return core->server(); });
+  if (type.code() == Errc::timed_out) return core->no_server();
+  return type;
 }
 
 Future<MethodType> Calling::wait_for_server_async(const Wait& wait) const {

@@ -221,6 +221,10 @@ std::optional<Result<MethodType>> ClientCore::server() const {
   });
 }
 
+Error ClientCore::no_server() const {
+  return {Errc::timed_out, engine_->look([&] { return caller_.describe_absence("in time"); })};
+}
+
 // Ending
 
 void ClientCore::release() {

@@ -40,6 +40,8 @@ class ClientCore final : public Participant,
                              const Wait& wait, ReplySlot reply);
   void cancel(MadeCall& call);
   [[nodiscard]] std::optional<Result<MethodType>> server() const;
+  /// What a wait for a server fails with when its time is up.
+  [[nodiscard]] Error no_server() const;
   [[nodiscard]] const std::shared_ptr<Signal>& servers_changed() const noexcept {
     return servers_changed_;
   }

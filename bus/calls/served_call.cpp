@@ -79,7 +79,33 @@ void ServedCall::set_reply_headers(SharedBytes block) {
   extras().reply_headers = std::move(block);
 }
 
+SharedBytes ServedCall::unsent_reply_headers() {
+  const std::lock_guard lock{mutex_};
+  return extras().reply_headers;
+}
+
+/// A call that no bus brought.
+struct MadeUpCall {
+  ServedCall call;
+  std::optional<std::stop_callback<Job>> on_stop;
+};
+
 }  // namespace detail
+
+CallContext::CallContext(const CallFacts& facts) {
+  const auto made = std::make_shared<detail::MadeUpCall>();
+  call_ = {made, &made->call};
+  call_->deadline = facts.deadline;
+  call_->headers = detail::header_block(facts.headers).value();
+  call_->peer = std::make_shared<const protocol::Peer>(
+      protocol::Peer{.name = facts.peer, .address = {}, .key = facts.peer_key});
+  made->on_stop.emplace(facts.stop, [weak = std::weak_ptr{call_}] {
+    const std::shared_ptr<detail::ServedCall> call = weak.lock();
+    if (!call || !call->mark_stopped()) return;
+    const Status told = detail::capture([&] { call->tell_of_stop(); });
+    if (!told) detail::report_error(told.error());
+  });
+}
 
 Time CallContext::deadline() const noexcept { return call_->deadline; }
 
@@ -100,6 +126,10 @@ Headers CallContext::headers() const { return detail::read_headers(call_->header
 Status CallContext::set_reply_headers(const Headers& headers) const {
   return detail::header_block(headers).transform(
       [&](SharedBytes block) { call_->set_reply_headers(std::move(block)); });
+}
+
+Headers CallContext::reply_headers() const {
+  return detail::read_headers(call_->unsent_reply_headers());
 }
 
 std::string_view CallContext::peer() const noexcept { return call_->peer->name; }

@@ -33,6 +33,7 @@ class ServedCall final : public protocol::Incall {
   void on_cancel(Job callback);
   void clear_on_cancel();
   void set_reply_headers(SharedBytes block);
+  [[nodiscard]] SharedBytes unsent_reply_headers();
 
  private:
   /// What most calls never need.

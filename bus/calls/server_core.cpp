@@ -76,6 +76,21 @@ void ServerCore::on_dropped(const std::shared_ptr<protocol::Incall>& call) {
   if (is_closing_) engine_->notify(changed_);
 }
 
+protocol::Callee::Calls ServerCore::take_back(const protocol::Peer& caller) {
+  protocol::Callee::Calls taken;
+  const auto take_from = [&](auto& calls) {
+    for (std::shared_ptr<protocol::Incall>& call : calls) {
+      if (call->peer.get() == &caller && call->dropped == Errc::ok)
+        taken.push_back(std::move(call));
+    }
+    return std::erase(calls, nullptr);
+  };
+  const std::lock_guard lock{mutex_};
+  unanswered_ -= take_from(queue_);
+  take_from(arrived_);
+  return taken;
+}
+
 void ServerCore::stop(const std::shared_ptr<protocol::Incall>& call) {
   if (!static_cast<ServedCall&>(*call).mark_stopped()) return;
   engine_->callbacks().post([call] { static_cast<ServedCall&>(*call).tell_of_stop(); });
@@ -95,6 +110,7 @@ void ServerCore::close_intake(bool declines_queue) {
   callee_.withdraw();
   is_closing_ = true;
   if (declines_queue) {
+    callee_.unpark_all();
     const std::lock_guard lock{mutex_};
     unanswered_ -= queue_.size();
     std::ranges::move(arrived_, std::back_inserter(queue_));

@@ -85,6 +85,7 @@ class ServerCore final : public Participant,
   std::shared_ptr<protocol::Incall> make_call() override;
   void on_call(std::shared_ptr<protocol::Incall> call) override;
   void on_dropped(const std::shared_ptr<protocol::Incall>& call) override;
+  protocol::Callee::Calls take_back(const protocol::Peer& caller) override;
   void recycle(const std::shared_ptr<protocol::Incall>& call);
   void stop(const std::shared_ptr<protocol::Incall>& call);
   void dispatch();
@@ -109,6 +110,7 @@ class ServerCore final : public Participant,
   LightMutex mutex_;  // inside the engine's lock; guards this group
   std::deque<std::shared_ptr<protocol::Incall>> queue_;
   Calls answers_;
+  std::size_t answer_bytes_ = 0;
   std::size_t workers_ = 0;
   std::size_t unanswered_ = 0;
   Time last_answer_;

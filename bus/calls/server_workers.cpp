@@ -10,6 +10,8 @@ constexpr Duration quick_handler = std::chrono::microseconds{20};
 constexpr Duration sweep_delay = std::chrono::microseconds{500};
 /// After this long a worker goes to the back of its executor's queue, if other jobs are there.
 constexpr Duration worker_slice = std::chrono::milliseconds{1};
+/// Answers of this size leave at once, so that the protocol learns in time of a slow caller.
+constexpr std::size_t most_batched_answer_bytes = std::size_t{1} << 20;
 
 thread_local const ServerCore* working_for = nullptr;
 
@@ -93,7 +95,8 @@ ServerCore::Turn ServerCore::next_turn(std::optional<bool> was_quick, bool must_
   queue_.pop_front();
   const bool has_spare_work = !queue_.empty() && workers_ < concurrency_;
   if (is_quick_) {
-    turn.needs_step = !is_sweep_set_ && (has_spare_work || !answers_.empty());
+    turn.needs_step = (!is_sweep_set_ && (has_spare_work || !answers_.empty())) ||
+                      answer_bytes_ >= most_batched_answer_bytes;
   } else {
     turn.needs_step = !answers_.empty();
     turn.recruits = has_spare_work;
@@ -183,10 +186,12 @@ Status ServerCore::answer(const std::shared_ptr<ServedCall>& call, const Result<
 
 void ServerCore::hand_in(std::shared_ptr<protocol::Incall> call, Time now, bool is_batched) {
   std::unique_lock lock{mutex_};
+  answer_bytes_ += call->reply.view().size();
   answers_.push_back(std::move(call));
   --unanswered_;
   if (is_batched) return;
-  const bool may_wait = unanswered_ > 0 && now - last_answer_ < burst_gap;
+  const bool may_wait = unanswered_ > 0 && now - last_answer_ < burst_gap &&
+                        answer_bytes_ < most_batched_answer_bytes;
   last_answer_ = now;
   if (may_wait && std::exchange(is_step_coming_, true)) return;
   lock.unlock();
@@ -203,6 +208,7 @@ void ServerCore::collect() {
   {
     const std::lock_guard lock{mutex_};
     collected_.swap(answers_);
+    answer_bytes_ = 0;
     is_step_coming_ = false;
     if (workers_ == 0) {
       is_sweep_set_ = false;

@@ -78,6 +78,7 @@ class SimulatedServer final : private protocol::Callee::Owner {
     process_.post(random().up_to(20ms), [this, call] { start(call); });
   }
   void on_dropped(const std::shared_ptr<Incall>& /*call*/) override {}
+  protocol::Callee::Calls take_back(const protocol::Peer& /*caller*/) override { return {}; }
 
   void start(const std::shared_ptr<Incall>& call) {
     if (call->dropped != Errc::ok || declines_) {

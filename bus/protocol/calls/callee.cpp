@@ -9,10 +9,11 @@
 namespace towpath::protocol {
 namespace {
 
-/// Larger replies have a lane of their own, so that small ones pass them.
-constexpr std::size_t largest_quick_reply = std::size_t{64} << 10;
-/// A caller with this much in replies that have yet to leave gets no more work done.
-constexpr std::size_t most_unsent_reply_bytes = std::size_t{256} << 20;
+void fail_instead(Incall& call, const Error& why) {
+  const SharedBytes body = error_body(why);
+  call.ending = Ending::failed;
+  call.reply.assign(body, &body);
+}
 
 std::size_t request_cost(const Incall& call) {
   return call.request.view().size() + call.headers.size();
@@ -54,10 +55,7 @@ void Callee::on_request(Visitor& visitor, const RequestHead& head, ByteView head
                         const Incoming& message) {
   Session& session = *visitor.session;
   const std::size_t cost = message.body.size() + headers.size();
-  const std::size_t unsent =
-      session.bytes_in(visitor.quick_lane) + session.bytes_in(visitor.bulk_lane);
-  if (pending_ >= max_calls_ || (pending_ > 0 && pending_bytes_ + cost > budget_bytes_) ||
-      unsent > most_unsent_reply_bytes) {
+  if (pending_ >= max_calls_ || (pending_ > 0 && pending_bytes_ + cost > budget_bytes_)) {
     ++failed_;
     const ReplyHead refusal{
         .call = head.call, .load = reported_load(), .ending = Ending::overloaded};
@@ -80,7 +78,7 @@ void Callee::on_request(Visitor& visitor, const RequestHead& head, ByteView head
   pending_bytes_ += cost;
   deadlines_.set(*call, call->deadline);
   visitor.calls.add(call);
-  owner_.on_call(std::move(call));
+  if (held_ == 0 || !park(call)) owner_.on_call(std::move(call));
 }
 
 void Callee::finish(const std::shared_ptr<Incall>& call) {
@@ -90,39 +88,44 @@ void Callee::finish(const std::shared_ptr<Incall>& call) {
     ++failed_;
     return;
   }
-  ReplyHead head{call->id_, call->queue_time, call->run_time, reported_load(), call->ending};
-  if (head.ending == Ending::replied) {
-    const std::size_t size = call->reply.view().size();
-    if (Status fits = check_size("reply", size, call->peer->max_message_bytes); !fits) {
-      const SharedBytes body = error_body(fits.error());
-      head.ending = Ending::failed;
-      call->reply.assign(body, &body);
-    }
+  --awaited_;
+  if (call->ending == Ending::replied) {
+    Status fits = check_size("reply", call->reply.view().size(), call->peer->max_message_bytes);
+    if (fits && held_ > 0) fits = check_budget(*call);
+    if (!fits) fail_instead(*call, fits.error());
   }
-  ++(head.ending == Ending::replied ? answered_ : failed_);
+  ++(call->ending == Ending::replied ? answered_ : failed_);
   Session& session = *call->visitor_->session;
-  if (call->pipe || !session.send_copy({MessageKind::reply, packed(head), call->reply_headers,
-                                        call->reply.view()})) {
-    send_reply(*call, reply_message(head, std::move(call->reply_headers), call->reply.share(call)));
+  if (call->pipe || !session.send_copy({MessageKind::reply, packed(reply_head(*call)),
+                                        call->reply_headers, call->reply.view()})) {
+    if (must_wait(*call)) return hold(call);
+    send_reply(call);
   }
   if (call->pipe) call->pipe->end(Error{Errc::cancelled, "the call has been answered"});
   release(*call);
 }
 
-void Callee::send_reply(Incall& call, Message reply) {
-  const Visitor& visitor = *call.visitor_;
-  LaneId lane = reply.body.size() > largest_quick_reply ? visitor.bulk_lane : visitor.quick_lane;
-  if (call.pipe) lane = call.pipe->flush();
-  visitor.session->send(lane, std::move(reply));
+ReplyHead Callee::reply_head(const Incall& call) const noexcept {
+  return {call.id_, call.queue_time, call.run_time, reported_load(), call.ending};
+}
+
+void Callee::send_reply(const std::shared_ptr<Incall>& call) {
+  const Visitor& visitor = *call->visitor_;
+  const LaneId lane =
+      call->pipe ? call->pipe->flush() : visitor.reply_lanes[reply_class(call->reply.view())];
+  visitor.session->send(
+      lane, reply_message(reply_head(*call), call->reply_headers, call->reply.share(call)));
 }
 
 std::shared_ptr<Incall> Callee::release(Incall& call) {
-  --awaited_;
   deadlines_.remove(call);
   return std::exchange(call.visitor_, nullptr)->calls.remove(call);
 }
 
 void Callee::drop(Incall& call, Errc why) {
+  if (call.stage_ == Incall::Stage::reply_held) return forget_held(call);
+  if (call.stage_ == Incall::Stage::parked) unpark(call);
+  --awaited_;
   call.dropped = why;
   if (call.pipe) call.pipe->end(why);
   owner_.on_dropped(release(call));
@@ -138,15 +141,19 @@ std::vector<std::shared_ptr<Incall>> Callee::awaited_calls() const {
 
 void Callee::close() {
   withdraw();
+  send_all_held();
   for (const std::shared_ptr<Incall>& call : awaited_calls()) {
     const Error why{Errc::peer_lost,
                     fmt::format("{} closed before it answered; the call of {} may have run",
                                 service_.node().config().name, method_)};
-    send_reply(*call,
-               reply_message({.call = call->id_, .ending = Ending::failed}, {}, error_body(why)));
+    const Visitor& visitor = *call->visitor_;
+    visitor.session->send(
+        call->pipe ? call->pipe->flush() : visitor.reply_lanes[0],
+        reply_message({.call = call->id_, .ending = Ending::failed}, {}, error_body(why)));
     drop(*call, Errc::cancelled);
   }
   deadlines_.stop();
+  service_.forget_waits(*this);
 }
 
 MethodStats Callee::stats() const {

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <array>
 #include <atomic>
+#include <deque>
+#include <map>
 #include <memory>
 #include <string>
 #include <towpath/bus/calls/options.hpp>
@@ -43,7 +46,9 @@ class Incall : public Timed {
   friend class Callee;
   friend class Callees;
   friend class CallTable<Incall>;
+  enum class Stage : std::uint8_t { with_owner, parked, reply_held };
 
+  Stage stage_ = Stage::with_owner;
   CallId id_ = 0;
   std::shared_ptr<Incall> next_in_table_;
   Callee* callee_ = nullptr;
@@ -52,10 +57,15 @@ class Incall : public Timed {
 
 /// One served method: it admits calls, times them and sends their replies.
 ///
-/// Invariant: each call given to the owner comes back through `finish` once, and counts against the
-/// limits until then, even if its caller has gone.
+/// A reply that its link has no room for is *held* here, where it can still expire. While a caller
+/// has many held, its calls that have not started are *parked*, so it slows nobody else.
+///
+/// Invariant: each call given to the owner comes back once, through `finish` or `take_back`. It
+/// counts against the limits until `finish`, even if its caller has gone.
 class Callee {
  public:
+  using Calls = std::deque<std::shared_ptr<Incall>>;
+
   /// None of these may call back.
   class Owner {
    public:
@@ -64,6 +74,8 @@ class Callee {
     virtual void on_call(std::shared_ptr<Incall> call) = 0;
     /// `Incall::dropped` has been set.
     virtual void on_dropped(const std::shared_ptr<Incall>& call) = 0;
+    /// Gives up the calls from `caller` that are neither started nor dropped, oldest first.
+    virtual Calls take_back(const Peer& caller) = 0;
 
    protected:
     ~Owner() = default;
@@ -76,6 +88,8 @@ class Callee {
   void finish(const std::shared_ptr<Incall>& call);
   /// Takes no more calls; those on their way go elsewhere.
   void withdraw();
+  /// Gives the owner every parked call.
+  void unpark_all();
   /// Withdraws, and fails the calls that await a reply. It must precede destruction.
   void close();
 
@@ -92,11 +106,35 @@ class Callee {
   void on_request(Visitor& visitor, const RequestHead& head, ByteView headers,
                   const Incoming& message);
   void drop(Incall& call, Errc why);
+  void on_room(Visitor& visitor);
 
  private:
+  /// What waits for one caller's link. It exists only while some reply is held.
+  struct Arrears {
+    /// For the quick lane, and the bulk lane.
+    std::array<std::map<CallId, std::shared_ptr<Incall>>, 2> replies = {};
+    std::size_t bytes = 0;
+    bool is_parking = false;
+    Calls parked = {};  // by id
+  };
+
   [[nodiscard]] std::uint32_t reported_load() const noexcept;
-  static void send_reply(Incall& call, Message reply);
+  [[nodiscard]] ReplyHead reply_head(const Incall& call) const noexcept;
+  void send_reply(const std::shared_ptr<Incall>& call);
   std::shared_ptr<Incall> release(Incall& call);
+
+  // In callee_arrears.cpp.
+  /// Whether the reply of a finished call must be held.
+  [[nodiscard]] bool must_wait(const Incall& call) const;
+  /// Whether there is room to hold it.
+  [[nodiscard]] Status check_budget(const Incall& call) const;
+  void hold(const std::shared_ptr<Incall>& call);
+  void forget_held(Incall& call);
+  void send_all_held();
+  /// False if the call may start.
+  bool park(const std::shared_ptr<Incall>& call);
+  void unpark(Incall& call);
+  void unpark(Arrears& arrears);
 
   Callees& service_;
   Owner& owner_;
@@ -113,6 +151,10 @@ class Callee {
   std::size_t awaited_ = 0;
   std::uint64_t answered_ = 0;
   std::uint64_t failed_ = 0;
+
+  std::map<std::uint32_t, Arrears> arrears_;  // by epoch
+  std::size_t held_ = 0;
+  std::size_t held_bytes_ = 0;
 };
 
 }  // namespace towpath::protocol

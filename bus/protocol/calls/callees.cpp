@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace towpath::protocol {
 
 std::uint32_t Callees::next_number() {
@@ -26,7 +28,9 @@ void Callees::remove(std::uint32_t number) {
 }
 
 std::vector<std::shared_ptr<Incall>> Callees::calls_of(const Callee& callee) const {
-  const auto is_its = [&](const Incall& call) { return call.callee_ == &callee; };
+  const auto is_its = [&](const Incall& call) {
+    return call.callee_ == &callee && call.stage_ != Incall::Stage::reply_held;
+  };
   std::vector<std::shared_ptr<Incall>> calls;
   for (const auto& [epoch, visitor] : visitors_) {
     std::ranges::move(visitor.calls.select(is_its), std::back_inserter(calls));
@@ -34,12 +38,30 @@ std::vector<std::shared_ptr<Incall>> Callees::calls_of(const Callee& callee) con
   return calls;
 }
 
+void Callees::await_room(Visitor& visitor, Callee& callee) {
+  std::vector<Callee*>& waiting = visitor.awaiting_room;
+  if (std::ranges::find(waiting, &callee) == waiting.end()) waiting.push_back(&callee);
+}
+
+void Callees::forget_waits(Callee& callee) {
+  for (auto& [epoch, visitor] : visitors_) std::erase(visitor.awaiting_room, &callee);
+}
+
+void Callees::on_room(Session& session) {
+  Visitor& visitor = visitors_.at(session.epoch());
+  if (visitor.awaiting_room.empty()) return;
+  // Each in turn is the first, since the first may fill the lanes again.
+  std::vector<Callee*> waiting = std::exchange(visitor.awaiting_room, {});
+  std::ranges::rotate(waiting, waiting.begin() + 1);
+  for (Callee* callee : waiting) callee->on_room(visitor);
+}
+
 void Callees::on_start(Session& session) {
-  visitors_.emplace(session.epoch(), Visitor{.session = &session,
-                                             .peer = std::make_shared<const Peer>(session.peer()),
-                                             .quick_lane = session.new_lane(),
-                                             .bulk_lane = session.new_lane(),
-                                             .refusal_lane = session.new_lane()});
+  visitors_.emplace(session.epoch(),
+                    Visitor{.session = &session,
+                            .peer = std::make_shared<const Peer>(session.peer()),
+                            .reply_lanes = {session.new_lane(), session.new_lane()},
+                            .refusal_lane = session.new_lane()});
   for (const auto& [number, callee] : callees_) callee->announce(session);
 }
 

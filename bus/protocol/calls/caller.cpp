@@ -9,8 +9,6 @@
 namespace towpath::protocol {
 namespace {
 
-/// A server that is passed over sends no reply to correct its load, so the figure has to lapse.
-constexpr Duration load_lifetime = std::chrono::seconds{1};
 constexpr std::uint32_t most_doublings = 6;
 
 std::string_view call_form(const Signature& signature) {
@@ -44,7 +42,8 @@ Caller::Caller(Callers& service, Owner& owner, std::string method, Signature sig
       options_{options},
       deadlines_{service.node().timers(),
                  [this](Timed& call) { on_due(static_cast<Outcall&>(call)); }},
-      route_{service.node().timers(), [this] { route_waiting(); }} {}
+      route_{service.node().timers(), [this] { route_waiting(); }},
+      progress_check_{service.node().timers(), [this] { check_progress(); }} {}
 
 void Caller::open() { service_.add(*this); }
 
@@ -64,6 +63,11 @@ Status Caller::check_fit(const Offer& offer) const {
 
 void Caller::on_offer(const std::shared_ptr<Offer>& offer) {
   if (const Status fits = check_fit(*offer); fits) {
+    if (servers_.empty()) {
+      patience_ = first_patience;
+      progress_check_.cancel();
+      if (open_calls_ > 0) note_progress();
+    }
     servers_.push_back(offer);
   } else {
     misfits_.push_back({offer.get(), service_.report_misfit(*offer, fits.error())});
@@ -79,7 +83,7 @@ void Caller::on_withdrawn(const Offer& offer) {
 }
 
 void Caller::on_room() {
-  is_stalled_ = false;
+  awaits_room_ = false;
   route_.soon();
 }
 
@@ -88,25 +92,6 @@ std::optional<Result<std::shared_ptr<const Offer>>> Caller::server() const {
   if (!servers_.empty()) return std::shared_ptr<const Offer>{servers_.front()};
   if (!misfits_.empty()) return misfits_.front().why;
   return std::nullopt;
-}
-
-const std::shared_ptr<Offer>* Caller::least_loaded() const {
-  const auto has_room = [](const auto& offer) { return offer->session->has_room(offer->lane); };
-  if (servers_.size() == 1) return has_room(servers_[0]) ? servers_.data() : nullptr;
-  const Time now = service_.node().now();
-  const std::shared_ptr<Offer>* best = nullptr;
-  std::pair<double, CallId> lowest;
-  for (const std::shared_ptr<Offer>& offer : servers_) {
-    if (!has_room(offer)) continue;
-    const double others = now - offer->others_seen < load_lifetime ? offer->others : 0;
-    // Among equals, the one that has gone longest without a call.
-    const std::pair load{(offer->ours + others) / offer->workers, offer->last_call};
-    if (best == nullptr || load < lowest) {
-      best = &offer;
-      lowest = load;
-    }
-  }
-  return best;
 }
 
 // A call's stages
@@ -131,12 +116,14 @@ void Caller::start(std::shared_ptr<Outcall> call) {
                                     "for some, or raise ClientOptions::max_calls or budget_bytes",
                                     method_, open_calls_ - 1, open_bytes_ - cost)});
   }
+  if (open_calls_ == 1 || !progress_check_.is_set()) note_progress();
   deadlines_.set(*call, call->deadline);
   route(std::move(call));
 }
 
 void Caller::route(std::shared_ptr<Outcall> call) {
-  if (const auto* offer = waiting_.empty() ? least_loaded() : nullptr) {
+  const Time now = service_.node().now();
+  if (const auto* offer = waiting_.empty() ? least_loaded(servers_, now) : nullptr) {
     return send(std::move(call), *offer);
   }
   enqueue(std::move(call), Outcall::Stage::waiting);
@@ -145,14 +132,14 @@ void Caller::route(std::shared_ptr<Outcall> call) {
 
 void Caller::route_waiting() {
   while (!waiting_.empty()) {
-    if (const auto* offer = least_loaded()) {
+    if (const auto* offer = least_loaded(servers_, service_.node().now())) {
       send(take(*waiting_.front()), *offer);
     } else if (servers_.empty() && !misfits_.empty()) {
       Outcall& call = *waiting_.front();
       Error why = refusal(call, misfits_.front().why);
       finish(take(call), std::move(why));
     } else {
-      if (!servers_.empty() && !std::exchange(is_stalled_, true)) service_.await_room(*this);
+      if (!servers_.empty() && !std::exchange(awaits_room_, true)) service_.await_room(*this);
       return;
     }
   }
@@ -161,7 +148,12 @@ void Caller::route_waiting() {
 void Caller::send(std::shared_ptr<Outcall> call, const std::shared_ptr<Offer>& offer) {
   Session& session = *offer->session;
   const Time now = service_.node().now();
-  if (call->deadline <= now) return finish(std::move(call), Errc::timed_out);
+  if (call->deadline <= now) {
+    return finish(std::move(call),
+                  Error{Errc::timed_out,
+                        fmt::format("the deadline passed before the call of {} could be sent to {}",
+                                    method_, offer->server)});
+  }
   const std::size_t size = call->payload.view().size();
   if (Status fits = check_size("request", size, session.peer().max_message_bytes); !fits) {
     return finish(std::move(call), std::move(fits));
@@ -169,6 +161,7 @@ void Caller::send(std::shared_ptr<Outcall> call, const std::shared_ptr<Offer>& o
 
   call->stage_ = Outcall::Stage::sent;
   call->offer = offer;
+  call->sent_at_ = now;
   call->id_ = offer->last_call = service_.next_id();
   ++offer->ours;
   const RequestHead head{
@@ -217,17 +210,26 @@ void Caller::on_reply(Outcall& call, const ReplyHead& head, ByteView headers,
                       const Incoming& message) {
   Offer& offer = *call.offer;
   offer.others = head.load - std::min(head.load, offer.ours - 1);
-  offer.others_seen = service_.node().now();
+  const Time now = offer.others_seen = progress_at_ = service_.node().now();
+  const Duration waited = now - call.sent_at_;
+  const Duration took = waited - std::clamp(head.queue_time, Duration{}, waited);
   switch (head.ending) {
     case Ending::replied:
+      note_success(offer, took);
+      last_failure_.reset();
       call.payload.assign(message);
       call.headers = headers.empty() ? SharedBytes{} : SharedBytes::copy_of(headers);
       call.queue_time = head.queue_time;
       call.run_time = head.run_time;
       return finish(take(call), {});
     case Ending::failed:
-      return finish(take(call), as_handler_error(read_error(message.body)));
+      // The server's timer may run just ahead of ours, and its error explains nothing.
+      if (call.deadline <= now) return time_out(call);
+      note_failure(offer, servers_, took, now);
+      last_failure_ = as_handler_error(read_error(message.body));
+      return finish(take(call), *last_failure_);
     case Ending::overloaded:
+      note_failure(offer, servers_, took, now);
       return retry_or_fail(
           call,
           refusal(call, {Errc::overloaded,
@@ -254,6 +256,7 @@ void Caller::on_lost(Outcall& call, const Error& why) {
 }
 
 void Caller::retry_or_fail(Outcall& call, Error why) {
+  last_failure_ = why;
   const Duration pause = options_.retry_delay * (1 << std::min(call.attempts_, most_doublings));
   const Time due = detail::later(service_.node().now(), pause);
   if (++call.attempts_ >= options_.attempts || due >= call.deadline ||
@@ -272,17 +275,17 @@ Error Caller::refusal(const Outcall& call, Error why) const {
 }
 
 void Caller::on_due(Outcall& call) {
-  if (call.deadline <= service_.node().now()) return give_up(call, expiry(call));
+  if (call.deadline <= service_.node().now()) return time_out(call);
   deadlines_.set(call, call.deadline);
   route(take(call));
 }
 
-Error Caller::expiry(const Outcall& call) const {
-  if (call.stage_ != Outcall::Stage::waiting || !servers_.empty()) return Errc::timed_out;
-  return {Errc::timed_out,
-          fmt::format("no server offered the method {} before the deadline; check the name, and "
-                      "that a server is running and linked to this bus",
-                      method_)};
+void Caller::time_out(Outcall& call) {
+  if (call.stage_ == Outcall::Stage::sent) {
+    const Time now = service_.node().now();
+    note_failure(*call.offer, servers_, now - call.sent_at_, now);
+  }
+  give_up(call, expiry(call));
 }
 
 void Caller::cancel(Outcall& call) {
@@ -315,6 +318,7 @@ void Caller::close() {
   misfits_.clear();
   deadlines_.stop();
   route_.cancel();
+  progress_check_.cancel();
   service_.remove(*this);
   owner_.on_servers_changed();
 }

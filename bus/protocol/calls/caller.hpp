@@ -9,31 +9,13 @@
 
 #include "protocol/calls/call_table.hpp"
 #include "protocol/calls/deadlines.hpp"
+#include "protocol/calls/offers.hpp"
 #include "protocol/calls/pipe.hpp"
 
 namespace towpath::protocol {
 
 class Caller;
 class Callers;
-
-/// A method that a peer serves. The names and the signature never change.
-struct Offer {
-  std::string method;
-  std::string server;
-  Signature signature;
-
-  /// Good while the offer stands, or has a call of ours.
-  Session* session = nullptr;
-  std::uint32_t number = 0;
-  /// Carries every request, so that the server sees them in the order of their ids.
-  LaneId lane = control_lane;
-  std::uint32_t workers = 1;
-  /// Our calls there, and other callers' as the last reply told.
-  std::uint32_t ours = 0;
-  std::uint32_t others = 0;
-  Time others_seen = {};
-  CallId last_call = 0;
-};
 
 /// A call at the end that makes it.
 class Outcall : public Timed {
@@ -62,6 +44,7 @@ class Outcall : public Timed {
   bool may_have_run_ = false;
   std::uint32_t attempts_ = 0;
   CallId id_ = 0;
+  Time sent_at_;
   std::shared_ptr<Outcall> next_in_table_;
   Caller* caller_ = nullptr;
   std::size_t cost_ = 0;
@@ -100,6 +83,8 @@ class Caller {
   [[nodiscard]] std::size_t open_calls() const noexcept { return open_calls_; }
   /// A server that fits; or, if there are only others, why they do not; or nothing yet.
   [[nodiscard]] std::optional<Result<std::shared_ptr<const Offer>>> server() const;
+  /// Says that no server offers the method, and which of the peers' methods may have been meant.
+  [[nodiscard]] std::string describe_absence(std::string_view when) const;
 
   // For the service.
 
@@ -113,13 +98,14 @@ class Caller {
   void on_lost(Outcall& call, const Error& why);
 
  private:
+  static constexpr Duration first_patience = std::chrono::seconds{10};
+
   struct Misfit {
     const Offer* offer;
     Error why;
   };
 
   [[nodiscard]] Status check_fit(const Offer& offer) const;
-  [[nodiscard]] const std::shared_ptr<Offer>* least_loaded() const;
   void route(std::shared_ptr<Outcall> call);
   void route_waiting();
   void send(std::shared_ptr<Outcall> call, const std::shared_ptr<Offer>& offer);
@@ -130,9 +116,15 @@ class Caller {
   /// `why`, which says that the call never ran, unless an earlier attempt may have.
   [[nodiscard]] Error refusal(const Outcall& call, Error why) const;
   void on_due(Outcall& call);
-  [[nodiscard]] Error expiry(const Outcall& call) const;
+  void time_out(Outcall& call);
   void give_up(Outcall& call, Error why);
   void finish(std::shared_ptr<Outcall> call, Status outcome);
+
+  // What calls wait for, in caller_waits.cpp.
+  [[nodiscard]] Error expiry(const Outcall& call) const;
+  [[nodiscard]] std::string describe_wait(const Outcall& call, std::string_view when) const;
+  void note_progress();
+  void check_progress();
 
   Callers& service_;
   Owner& owner_;
@@ -140,7 +132,7 @@ class Caller {
   const Signature signature_;
   const ClientOptions options_;
 
-  std::vector<std::shared_ptr<Offer>> servers_;
+  Offers servers_;
   std::vector<Misfit> misfits_;
   std::list<std::shared_ptr<Outcall>> waiting_;
   std::list<std::shared_ptr<Outcall>> resting_;
@@ -148,8 +140,15 @@ class Caller {
   Timer route_;
   std::size_t open_calls_ = 0;
   std::size_t open_bytes_ = 0;
-  bool is_stalled_ = false;
+  bool awaits_room_ = false;
   bool is_closed_ = false;
+
+  Timer progress_check_;
+  Time progress_at_;
+  /// How long without progress is worth an event. It doubles with each, so that a method whose
+  /// calls always take long soon raises none.
+  Duration patience_ = first_patience;
+  std::optional<Error> last_failure_;
 };
 
 }  // namespace towpath::protocol

@@ -9,6 +9,8 @@
 namespace towpath::protocol {
 namespace {
 
+constexpr std::size_t most_near_methods = 3;
+
 template <typename Multimap, typename Value>
 void erase_entry(Multimap& map, const std::string& key, const Value* value) {
   const auto [first, end] = map.equal_range(key);
@@ -27,6 +29,18 @@ void Callers::add(Caller& caller) {
 void Callers::remove(Caller& caller) {
   erase_entry(callers_, caller.method(), &caller);
   std::erase(stalled_, &caller);
+  near_misses_.erase(caller.method());
+}
+
+const std::vector<std::string>& Callers::near_misses(const std::string& method) {
+  const auto [known, is_new] = near_misses_.try_emplace(method);
+  std::vector<std::string>& names = known->second;
+  if (!is_new) return names;
+  for (auto next = by_method_.begin(); next != by_method_.end() && names.size() < most_near_methods;
+       next = by_method_.upper_bound(next->first)) {
+    if (is_near_miss(method, next->first)) names.push_back(next->first);
+  }
+  return names;
 }
 
 Error Callers::report_misfit(const Offer& offer, const Error& why) {
@@ -68,6 +82,7 @@ void Callers::forget(const Offer& offer) {
     entry->second->on_withdrawn(offer);
   }
   erase_entry(by_method_, offer.method, &offer);
+  near_misses_.clear();
 }
 
 Status Callers::on_op(Session& session, const wire::Op& op) {
@@ -82,7 +97,7 @@ Status Callers::on_offer(Session& session, const wire::Offer& offer) {
   const Result<TypeRef> reply = session.their_type(offer.reply());
   if (!request || !reply) return request ? reply.error() : request.error();
   if (Status good = check_name("method", method); !good) return good;
-  Offers& offers = offers_.at(session.epoch());
+  Numbered& offers = offers_.at(session.epoch());
   if (offers.contains(offer.method())) return violation("it used a method's number twice");
   if (offers.size() >= max_handles) return violation("it offers too many methods");
 
@@ -96,6 +111,7 @@ Status Callers::on_offer(Session& session, const wire::Offer& offer) {
             .workers = std::max(offer.workers(), 1U)});
   offers.emplace(known->number, known);
   by_method_.emplace(known->method, known);
+  near_misses_.clear();
   for (auto [entry, end] = callers_.equal_range(known->method); entry != end; ++entry) {
     entry->second->on_offer(known);
   }

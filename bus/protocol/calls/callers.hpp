@@ -33,6 +33,9 @@ class Callers final : public Service {
   /// Tells both buses that a client does not fit `offer`, and returns the error for its calls.
   Error report_misfit(const Offer& offer, const Error& why);
 
+  /// A few of the methods on offer that `method` may be a slip for.
+  [[nodiscard]] const std::vector<std::string>& near_misses(const std::string& method);
+
   [[nodiscard]] CallId next_id() noexcept { return ++last_id_; }
   /// The calls that are at servers.
   [[nodiscard]] CallTable<Outcall>& sent() noexcept { return sent_; }
@@ -40,7 +43,7 @@ class Callers final : public Service {
   void await_room(Caller& caller);
 
  private:
-  using Offers = std::map<std::uint32_t, std::shared_ptr<Offer>>;
+  using Numbered = std::map<std::uint32_t, std::shared_ptr<Offer>>;
 
   Status on_offer(Session& session, const wire::Offer& offer);
   void on_withdraw(Session& session, const wire::Withdraw& withdraw);
@@ -48,10 +51,12 @@ class Callers final : public Service {
   [[nodiscard]] Outcall* find(const Session& session, CallId id) const;
 
   Node& node_;
-  std::map<std::uint32_t, Offers> offers_;  // by epoch
+  std::map<std::uint32_t, Numbered> offers_;  // by epoch
   std::multimap<std::string, std::shared_ptr<Offer>> by_method_;
   std::multimap<std::string, Caller*> callers_;
   std::vector<Caller*> stalled_;
+  /// By the method of some caller, until the offers change: many calls may time out at once.
+  std::map<std::string, std::vector<std::string>> near_misses_;
 
   CallTable<Outcall> sent_;
   CallId last_id_ = 0;

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <stop_token>
+#include <string>
 #include <string_view>
 #include <towpath/bus/headers.hpp>
 #include <towpath/runtime/executor.hpp>
@@ -14,6 +15,16 @@ class Answer;
 class ServedCall;
 }  // namespace detail
 
+/// What a made-up `CallContext` reports.
+struct CallFacts {
+  Time deadline = Time::max();
+  /// The call is stopped through this alone, and the thread that asks runs the callbacks.
+  std::stop_token stop = {};
+  Headers headers = {};
+  std::string peer = {};
+  std::string peer_key = {};
+};
+
 /// What a server knows of a call beside its request. Copies share the call, and any thread may use
 /// them, also after the answer.
 ///
@@ -21,6 +32,9 @@ class ServedCall;
 /// its server has run out of time to close.
 class CallContext {
  public:
+  /// A context with no bus behind it, to test a handler with. Throws if the headers are too large.
+  explicit CallContext(const CallFacts& facts = {});
+
   /// On this host's clock; `Time::max()` for none.
   [[nodiscard]] Time deadline() const noexcept;
   /// Whether the call is stopped.
@@ -41,6 +55,8 @@ class CallContext {
   [[nodiscard]] Headers headers() const;
   /// For a successful reply, or the end of a whole stream. `limit_exceeded` if they are too large.
   Status set_reply_headers(const Headers& headers) const;
+  /// Those that were set, until the answer takes them.
+  [[nodiscard]] Headers reply_headers() const;
 
   /// The name that the caller's bus gives itself.
   [[nodiscard]] std::string_view peer() const noexcept;

@@ -29,7 +29,8 @@ struct ClientOptions {
 /// For `Bus::serve` and `Bus::accept`.
 struct ServerOptions {
   /// With this many calls queued or unanswered, or this many bytes of their requests, a further
-  /// call is `overloaded`. One call alone may be of any legal size.
+  /// call is `overloaded`. One call alone may be of any legal size. Replies that wait for a slow
+  /// caller have as many bytes again, and its calls start only as fast as it reads.
   std::size_t max_calls = 65536;
   std::size_t budget_bytes = std::size_t{256} << 20;
   /// How many of the executor's threads may run the handler at once; 0 for all. A suspended
