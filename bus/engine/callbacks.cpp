@@ -5,12 +5,15 @@
 #include <array>
 #include <cstdio>
 
+#include "transport/resources.hpp"
+
 namespace towpath {
 
 std::string_view to_string(Event::Kind kind) noexcept {
-  static constexpr std::array<std::string_view, 8> names{
-      "peer_up", "peer_left",     "peer_lost",   "unreachable",
-      "refused", "type_mismatch", "undelivered", "hook_failed"};
+  static constexpr std::array<std::string_view, 14> names{
+      "peer_up",       "peer_left",      "peer_lost",    "unreachable", "refused",
+      "type_mismatch", "undelivered",    "hook_failed",  "absent",      "stalled",
+      "missed",        "handler_failed", "slow_handler", "parked"};
   const auto index = static_cast<std::size_t>(kind);
   return index < names.size() ? names[index] : "unknown";
 }
@@ -55,15 +58,17 @@ void deliver_event(const std::function<void(const Event&)>& on_event, const Even
 
 Callbacks::Callbacks(std::function<void(const Event&)> on_event) {
   sink_->on_event = std::move(on_event);
+  try {
+    thread_ = std::make_unique<ThreadPool>(ThreadPoolOptions{.threads = 1, .name = "towpath-hook"});
+  } catch (const Exception&) {
+    transport::thread_shortage().raise();
+  }
 }
 
 bool Callbacks::is_inside() noexcept { return is_in_hook; }
 
 void Callbacks::post(Job job) {
-  if (has_finished_) return;
-  if (!thread_) {
-    thread_ = std::make_unique<ThreadPool>(ThreadPoolOptions{.threads = 1, .name = "towpath-hook"});
-  }
+  if (!thread_) return;
   post_unbounded(*thread_, [sink = sink_, job = std::move(job)]() mutable {
     is_in_hook = true;
     try {
@@ -110,7 +115,6 @@ void Callbacks::print_suppressed() {
 
 std::unique_ptr<ThreadPool> Callbacks::finish() {
   print_suppressed();
-  has_finished_ = true;
   return std::move(thread_);
 }
 

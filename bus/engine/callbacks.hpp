@@ -13,6 +13,7 @@ namespace towpath::detail {
 /// engine's lock.
 class Callbacks {
  public:
+  /// Starts the thread, or throws: later there would be nobody to tell that it cannot start.
   explicit Callbacks(std::function<void(const Event&)> on_event);
 
   /// Runs `job` after all that was posted before. What it throws becomes a `hook_failed` event.
@@ -38,8 +39,7 @@ class Callbacks {
   void print_suppressed();
 
   std::shared_ptr<Sink> sink_ = std::make_shared<Sink>();
-  std::unique_ptr<ThreadPool> thread_;
-  bool has_finished_ = false;
+  std::unique_ptr<ThreadPool> thread_;  // null once finished
   std::uint64_t events_dropped_ = 0;
   Time period_end_;
   std::size_t printed_ = 0;

@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "transport/address.hpp"
+#include "transport/resources.hpp"
 
 namespace towpath::detail {
 namespace {
@@ -94,7 +95,11 @@ Engine::Engine(BusOptions options)
       callbacks_{std::move(options.on_event)} {
   const Step step{*this};
   node_.start();
-  io_ = start_thread("towpath-io", [this] { run_io(); });
+  try {
+    io_ = start_thread("towpath-io", [this] { run_io(); });
+  } catch (const std::system_error&) {
+    transport::thread_shortage().raise();
+  }
   io_id_ = io_.get_id();
 }
 
@@ -149,6 +154,10 @@ void Engine::drop(protocol::LinkId link) {
 
 void Engine::confirm(protocol::LinkId link) {
   if (transport_) transport_->confirm(link);
+}
+
+std::uint64_t Engine::bytes_received(protocol::LinkId link) {
+  return transport_ ? transport_->bytes_received(link) : 0;
 }
 
 void Engine::raise(Event event) {
@@ -217,9 +226,8 @@ void Engine::connect(std::string_view address, const ConnectOptions& options, bo
   open_transport()->connect(address, options.server_key, all);
   const transport::Address target = transport::Address::parse_target(address);
   in_step([&] {
-    if (all && target.has_host_name()) {
-      node_.roll_call().on_listen();
-    } else {
+    // A name with replicas is waited for until it is resolved, which it may be already.
+    if (!all || !target.has_host_name() || replicas_.try_emplace(target.text()).second) {
       node_.roll_call().on_connect(target.text());
     }
   });
@@ -234,8 +242,22 @@ Status Engine::disconnect(std::string_view address, const Wait& wait) {
   in_step([&] { node_.abandon(parting); });
   sockets->disconnect(address);
   const std::string dialled = transport::Address::parse(address).text();
-  in_step([&] { node_.roll_call().on_disconnect(dialled); });
+  in_step([&] {
+    follow_replicas(dialled, {});
+    replicas_.erase(dialled);
+  });
   return confirmed;
+}
+
+void Engine::follow_replicas(const std::string& name, std::vector<std::string> addresses) {
+  protocol::RollCall& roll_call = node_.roll_call();
+  std::vector<std::string>& known = replicas_[name];
+  for (const std::string& address : addresses) {
+    if (std::erase(known, address) == 0) roll_call.on_connect(address);
+  }
+  for (const std::string& gone : known) roll_call.on_disconnect(gone);
+  known = std::move(addresses);
+  roll_call.on_disconnect(name);
 }
 
 Status Engine::await_that(const Wait& wait, Function<bool()> holds) {

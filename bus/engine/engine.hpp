@@ -142,12 +142,15 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   void drop(protocol::LinkId link) override;
   void confirm(protocol::LinkId link) override;
   void raise(Event event) override;
+  std::uint64_t bytes_received(protocol::LinkId link) override;
 
   void send_outgoing();
   void send_gathered();
   void run_io();
   void take_in(transport::Transport& sockets, std::unique_lock<std::mutex> seat);
   void apply(transport::LinkEvent& event, const Result<protocol::Frame>* frame);
+  /// Has the roll call wait for these in place of `name`, and of its earlier addresses.
+  void follow_replicas(const std::string& name, std::vector<std::string> addresses);
   bool is_news(const Event& event);
   void require_open() const;
   [[nodiscard]] std::shared_ptr<transport::Transport> open_transport() const;
@@ -192,6 +195,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   protocol::LinkId outgoing_link_ = 0;
   std::map<const Participant*, std::shared_ptr<Participant>> participants_;
   std::map<std::string, Outage> outages_;
+  std::map<std::string, std::vector<std::string>> replicas_;  // by what `connect_all` was given
   std::optional<Error> last_trouble_;
   Time absence_began_;
   Time absence_ended_;

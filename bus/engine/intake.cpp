@@ -51,6 +51,9 @@ void Engine::apply(transport::LinkEvent& event, const Result<protocol::Frame>* f
     case Kind::down:
       node_.on_link_down(event.link);
       break;
+    case Kind::resolved:
+      follow_replicas(event.address, std::move(event.replicas));
+      break;
     case Kind::trouble: {
       const Error error = event.error.value_or(Errc::unreachable);
       raise({.kind = error.code() == Errc::unreachable ? Event::Kind::unreachable

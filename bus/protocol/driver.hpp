@@ -13,11 +13,14 @@ class Driver {
   virtual ~Driver() = default;
 
   virtual void send(LinkId link, const Packet& packet) = 0;
-  /// The protocol has forgotten this link. One that we dialled is to be dialled again.
+  /// The protocol has forgotten this link: hang up, once what was sent has had time to leave. One
+  /// that we dialled is to be dialled again.
   virtual void drop(LinkId link) = 0;
   /// A link that we dialled has reached a bus that will have us.
   virtual void confirm(LinkId link) = 0;
   virtual void raise(Event event) = 0;
+  /// A count that grows as bytes arrive, even in the middle of a packet; 0 if there is none.
+  [[nodiscard]] virtual std::uint64_t bytes_received(LinkId /*link*/) { return 0; }
 };
 
 }  // namespace towpath::protocol

@@ -22,6 +22,8 @@ inline constexpr std::size_t max_part_bytes = (std::size_t{1} << 20) + (std::siz
 struct Packet {
   SharedBytes head = {};
   SharedBytes body = {};
+  /// The receiver should see it without waiting for those behind it to arrive.
+  bool ends_burst = false;
 };
 
 }  // namespace towpath::protocol

@@ -25,11 +25,12 @@ class Attempt {
   /// Appends a turn's worth of packets.
   virtual Progress advance(bool has_news, std::vector<Packet>& packets) = 0;
   virtual void send(std::span<const Packet> burst) = 0;
+  [[nodiscard]] virtual std::uint64_t bytes_received() const { return 0; }
 };
 
-/// Brings `state` up to date with the monitor of a socket that has dialled `target`.
-void read_monitor(Socket& socket, const Endpoint& owner, const Target& target,
-                  Attempt::Progress& state);
+/// Brings `state` up to date with an event of a socket that has dialled `target`.
+void apply_event(const MonitorEvent& event, const Endpoint& owner, const Target& target,
+                 Attempt::Progress& state);
 
 /// These call `owner` whenever the attempt may advance. They throw `Exception` if it cannot start.
 [[nodiscard]] std::unique_ptr<Attempt> dial_socket(Endpoint& owner, const Target& target);

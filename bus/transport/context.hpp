@@ -12,6 +12,7 @@ namespace towpath::transport {
 /// libzmq's. It ends with its last socket. It has one I/O thread, which orders monitor events.
 class Context {
  public:
+  /// Throws if the process is out of descriptors or threads.
   [[nodiscard]] static std::shared_ptr<Context> shared();
 
   Context();

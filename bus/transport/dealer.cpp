@@ -1,4 +1,5 @@
 #include "transport/attempt.hpp"
+#include "transport/connections.hpp"
 #include "transport/packets.hpp"
 
 namespace towpath::transport {
@@ -20,12 +21,14 @@ class DealerAttempt final : public Attempt {
   Progress advance(bool has_news, std::vector<Packet>& packets) override {
     // No packet comes before the monitor's word, but the socket's signal must be used up.
     if (!state_.is_up) static_cast<void>(socket_.has_input());
-    if (has_news || !state_.is_up) read_monitor(socket_, owner_, target_, state_);
+    if (has_news || !state_.is_up) read_monitor();
     if (!state_.is_up) return state_;
 
     zmq::message_t part;
     while (socket_.receive(part)) {
+      const std::size_t before = packets.size();
       if (!receive_burst(socket_, part, packets)) return {.is_up = true, .end = too_many_parts()};
+      owner_.loop().warm_heap().note(std::span{packets}.subspan(before));
       if (packets.size() >= packets_per_turn) return {.is_up = true, .has_more = true};
     }
     return state_;
@@ -37,28 +40,38 @@ class DealerAttempt final : public Attempt {
     if (state_.end || socket_.has_input()) owner_.call();
   }
 
+  [[nodiscard]] std::uint64_t bytes_received() const override {
+    return state_.end ? 0 : bytes_received_on(connection_);
+  }
+
  private:
+  void read_monitor() {
+    while (const std::optional<MonitorEvent> event = socket_.monitor().next()) {
+      if (event->kind == ZMQ_EVENT_CONNECTED) connection_ = event->value;
+      apply_event(*event, owner_, target_, state_);
+    }
+  }
+
   Endpoint& owner_;
   const Target target_;
   Socket socket_{zmq::socket_type::dealer, protocol::max_part_bytes};
   Progress state_;
+  int connection_ = -1;
 };
 
 }  // namespace
 
-void read_monitor(Socket& socket, const Endpoint& owner, const Target& target,
-                  Attempt::Progress& state) {
-  while (const std::optional<MonitorEvent> event = socket.monitor().next()) {
-    if (state.end) continue;
-    if (event->kind == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
-      state.is_up = true;
-    } else if (event->kind == ZMQ_EVENT_CONNECT_RETRIED) {
-      state.end = nothing_listens(target.address);
-    } else if (event->kind == ZMQ_EVENT_DISCONNECTED || event->rebuff()) {
-      state.end = state.is_up ? connection_broke()
-                              : dialler_rebuffed(event->rebuff().value_or(Rebuff::unknown),
-                                                 owner.loop().security(), target);
-    }
+void apply_event(const MonitorEvent& event, const Endpoint& owner, const Target& target,
+                 Attempt::Progress& state) {
+  if (state.end) return;
+  if (event.kind == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
+    state.is_up = true;
+  } else if (event.kind == ZMQ_EVENT_CONNECT_RETRIED) {
+    state.end = nothing_listens(target.address);
+  } else if (event.kind == ZMQ_EVENT_DISCONNECTED || event.rebuff()) {
+    state.end = state.is_up ? connection_broke()
+                            : dialler_rebuffed(event.rebuff().value_or(Rebuff::unknown),
+                                               owner.loop().security(), target);
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -42,8 +43,11 @@ auto uninterrupted(Call call) {
 
 /// What an `errno` value means, with the remedy where it is always the same.
 inline std::string errno_text(int number) {
-  return std::generic_category().message(number) +
-         (number == EMFILE ? "; raise the limit with `ulimit -n`" : "");
+  std::string text = std::generic_category().message(number);
+  if (rlimit files{}; number == EMFILE && ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    text += "; raise the limit of " + std::to_string(files.rlim_cur) + " with `ulimit -n`";
+  }
+  return text;
 }
 
 }  // namespace towpath::transport

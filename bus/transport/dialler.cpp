@@ -6,6 +6,7 @@ namespace towpath::transport {
 namespace {
 
 constexpr std::chrono::seconds attempt_time{4};
+constexpr std::chrono::seconds dialler_standstill{1};
 
 }  // namespace
 
@@ -47,6 +48,8 @@ bool Dialler::advance_attempt(bool has_news) {
       end_link(*link_, std::move(*progress.end));
       pause();
     }
+  } else if (Clock::now() - deadline_ > dialler_standstill) {
+    pause();  // this process stood still, so the attempt says nothing about the address
   } else if (progress.end) {
     note(std::move(*progress.end));
     try_next_address();

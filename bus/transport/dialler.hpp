@@ -24,6 +24,9 @@ class Dialler final : public Endpoint {
   void send(LinkId link, std::span<const Packet> burst) override;
   void drop(LinkId link) override;
   void confirm() override { backoff_.reset(); }
+  [[nodiscard]] std::uint64_t bytes_received(LinkId /*link*/) const override {
+    return attempt_->bytes_received();
+  }
 
   [[nodiscard]] bool is_linked() const { return link_.has_value(); }
 

@@ -1,9 +1,10 @@
 #include "transport/listener.hpp"
 
-#include <fmt/core.h>
+#include <fcntl.h>
 
 #include <algorithm>
 
+#include "transport/connections.hpp"
 #include "transport/packets.hpp"
 
 namespace towpath::transport {
@@ -21,6 +22,8 @@ std::string property_of(zmq::message_t& part, const char* name) {
 }  // namespace
 
 Listener::Listener(Loop& loop, Binding binding) : Endpoint{loop}, address_{binding.address} {
+  spare_ = Descriptor{::fcntl(socket_.descriptor(), F_DUPFD_CLOEXEC, 0)};
+  if (!spare_) throw Exception{Errc::io_error, "cannot set up a listener: " + errno_text(errno)};
   socket_.zmq().set(zmq::sockopt::router_mandatory, true);
   socket_.zmq().set(zmq::sockopt::rcvhwm, unread_per_connection);
   socket_.listen(std::move(binding), loop.security());
@@ -35,6 +38,8 @@ bool Listener::serve(bool has_news) {
   for (std::size_t count = 0; count < packets_per_turn && !is_empty; ++count) {
     is_empty = !read_packet();
   }
+  if (const Time now = Clock::now(); now >= next_tending_) tend(now);
+  if (std::exchange(turn_asked_for_, next_tending_) != next_tending_) call_at(next_tending_);
   std::erase_if(ended_, [&](const Connection& connection) {
     if (!is_empty && !is_drained(connection)) return false;
     finish(connection);
@@ -58,8 +63,16 @@ void Listener::drop(LinkId link) {
   const Route route = std::move(routes_.extract(link).mapped());
   links_by_id_.erase(route.id);
   if (const auto found = open_.find(route.descriptor); found != open_.end()) {
-    std::erase(found->second.links, link);
+    Connection& connection = found->second;
+    if (std::erase(connection.links, link) > 0) condemn(connection, route.id);
   }
+}
+
+std::uint64_t Listener::bytes_received(LinkId link) const {
+  const int descriptor = routes_.at(link).descriptor;
+  const auto found = open_.find(descriptor);
+  const bool is_open = found != open_.end() && std::ranges::count(found->second.links, link) > 0;
+  return is_open ? bytes_received_on(descriptor) : 0;
 }
 
 /// Returns whether it read everything.
@@ -68,7 +81,6 @@ bool Listener::read_monitor() {
     const std::optional<MonitorEvent> event = socket_.monitor().next();
     if (!event) return true;
     if (event->kind == ZMQ_EVENT_ACCEPTED) {
-      is_accept_failing_ = false;
       open_[event->value] = {.descriptor = event->value};
     } else if (event->kind == ZMQ_EVENT_DISCONNECTED) {
       on_disconnected(event->value);
@@ -77,12 +89,9 @@ bool Listener::read_monitor() {
       report(address_.text(),
              listener_rebuffed(*rebuff, loop().security(), address_.text(),
                                rebuff == Rebuff::unlisted ? socket_.take_refusal() : ""));
-    } else if (event->kind == ZMQ_EVENT_ACCEPT_FAILED &&
-               (event->value == EMFILE || event->value == ENFILE) &&
-               !std::exchange(is_accept_failing_, true)) {
-      report(address_.text(),
-             {Errc::refused, fmt::format("cannot accept connections to {}: {}", address_.text(),
-                                         errno_text(event->value))});
+    } else if (event->kind == ZMQ_EVENT_ACCEPT_FAILED) {
+      const std::string address = address_.text();
+      if (auto trouble = socket_.on_accept_failed(event->value, address)) report(address, *trouble);
     }
   }
   return false;
@@ -136,10 +145,12 @@ void Listener::accept(std::string id, zmq::message_t& part) {
   Connection& connection = connection_of(descriptor);
   connection.last_heard = received_;
   const bool was_explained = std::exchange(connection.is_explained, true);
+  if (id == connection.unwanted_id) return burst_.clear();
   if (!is_burst) {
     if (!was_explained) report(std::move(from), too_many_parts());
-    return;
+    return condemn(connection, std::move(id));
   }
+  connection.hang_up_at = Time::max();  // it was mistaken for an earlier one with its number
   const LinkId link = open_link(LinkEvent::Kind::accepted, std::move(from), key);
   connection.links.push_back(link);
   links_by_id_.emplace(id, link);
@@ -148,6 +159,7 @@ void Listener::accept(std::string id, zmq::message_t& part) {
 }
 
 void Listener::deliver_burst(LinkId link) {
+  loop().warm_heap().note(burst_);
   for (Packet& packet : burst_) deliver(link, std::move(packet));
   burst_.clear();
 }
@@ -192,7 +204,7 @@ void Listener::finish(const Connection& connection) {
   if (connection.is_explained) return;
   if (refused_but_open_ > 0) {
     --refused_but_open_;
-  } else {
+  } else if (Clock::now() >= excused_until_) {
     report(address_.text(), listener_rebuffed(Rebuff::unknown, loop().security(), address_.text()));
   }
 }

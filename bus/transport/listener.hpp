@@ -15,6 +15,9 @@ namespace towpath::transport {
 /// first message carries both. But the two streams are not ordered against each other, and the
 /// system reuses descriptors, so a link is tied to the newest connection that has had its number.
 /// That may end a dead link late, at its next send; it never ends a live one.
+///
+/// A ROUTER has no call to end one connection, so the listener shuts down its descriptor: when its
+/// link was dropped, or when it has never sent a message.
 class Listener final : public Endpoint {
  public:
   Listener(Loop& loop, Binding binding);
@@ -23,6 +26,7 @@ class Listener final : public Endpoint {
   bool serve(bool has_news) override;
   void send(LinkId link, std::span<const Packet> burst) override;
   void drop(LinkId link) override;
+  [[nodiscard]] std::uint64_t bytes_received(LinkId link) const override;
 
  private:
   struct Connection {
@@ -32,6 +36,11 @@ class Listener final : public Endpoint {
     bool is_explained = false;
     /// Once it has ended: `received_` when it was last heard from.
     std::uint64_t last_heard = 0;
+    /// How many sweeps have found it without a message. Unlike time, they stop with the process.
+    std::size_t silent_sweeps = 0;
+    /// The routing id that is heard no more.
+    std::string unwanted_id = {};
+    Time hang_up_at = Time::max();
   };
   struct Route {
     std::string id;
@@ -52,6 +61,13 @@ class Listener final : public Endpoint {
   void finish(const Connection& connection);
   void end(LinkId link, Error why);
 
+  // In listener_hang_ups.cpp.
+  void condemn(Connection& connection, std::string id);
+  /// Does what is due.
+  void tend(Time now);
+  void sweep(Time now);
+  void hang_up(int descriptor, Time now);
+
   const Address address_;
   Socket socket_{zmq::socket_type::router, protocol::max_part_bytes};
   std::unordered_map<std::string, LinkId> links_by_id_;
@@ -63,7 +79,15 @@ class Listener final : public Endpoint {
   /// Refusals are reported without their descriptor, some time before the connection ends.
   std::size_t refused_but_open_ = 0;
   bool is_monitor_behind_ = false;
-  bool is_accept_failing_ = false;
+
+  /// A number to duplicate a connection onto, so that hanging up needs no free descriptor.
+  Descriptor spare_;
+  Time next_sweep_ = Clock::now();
+  Time next_tending_ = next_sweep_;
+  Time turn_asked_for_ = Time::max();
+  /// After this process has stood still, connections end because their peers tired of waiting.
+  Time excused_until_;
+
   std::vector<Packet> burst_;  // scratch
 };
 

@@ -53,7 +53,7 @@ void Endpoint::call_at(Time time) {
 }
 
 void Endpoint::watch(Socket& socket) {
-  if (!loop_.context_) loop_.context_ = Context::shared();
+  loop_.hold_context();
   constexpr auto first_waiter = Poller::Trigger::first_waiter;
   if (const auto& lookout = loop_.lookout_) {
     lookout->poller_.add(socket.descriptor(), token_of(id_, false), first_waiter);
@@ -108,6 +108,12 @@ void Endpoint::report(std::string address, Error trouble) {
                            .error = std::move(trouble)});
 }
 
+void Endpoint::report_replicas(std::string address, std::vector<std::string> replicas) {
+  loop_.events_.push_back({.kind = LinkEvent::Kind::resolved,
+                           .address = std::move(address),
+                           .replicas = std::move(replicas)});
+}
+
 Loop::Loop(Security security, Resolve resolve, std::shared_ptr<Lookout> lookout)
     : security_{std::move(security)}, resolve_{std::move(resolve)}, lookout_{std::move(lookout)} {
   poller_.add(alarm_.descriptor(), token_of(0, false), Poller::Trigger::edge);
@@ -125,6 +131,10 @@ void Loop::drop(LinkId link) {
   owners_.erase(link);
   owner->addresses_.erase(link);
   owner->drop(link);
+}
+
+void Loop::hold_context() {
+  if (!context_) context_ = Context::shared();
 }
 
 void Loop::set_deadline(Time deadline) {

@@ -9,6 +9,7 @@
 #include "transport/lookout.hpp"
 #include "transport/socket.hpp"
 #include "transport/transport.hpp"
+#include "transport/warm_heap.hpp"
 
 namespace towpath::transport {
 
@@ -34,6 +35,7 @@ class Endpoint {
   /// The link has been forgotten already.
   virtual void drop(LinkId /*link*/) {}
   virtual void confirm() {}
+  [[nodiscard]] virtual std::uint64_t bytes_received(LinkId /*link*/) const { return 0; }
   [[nodiscard]] virtual std::vector<LinkId> links() const;
 
   [[nodiscard]] Loop& loop() const { return loop_; }
@@ -46,6 +48,7 @@ class Endpoint {
   void watch(Socket& socket);
   /// Closes a watched socket, which lingers in the background.
   void retire(Socket& socket, std::chrono::milliseconds linger);
+  void report(std::string address, Error trouble);
 
  protected:
   /// Whether the socket that it last retired still holds its descriptors.
@@ -53,7 +56,7 @@ class Endpoint {
   LinkId open_link(LinkEvent::Kind kind, std::string address, std::string key);
   void deliver(LinkId link, Packet packet);
   void end_link(LinkId link, Error why);
-  void report(std::string address, Error trouble);
+  void report_replicas(std::string address, std::vector<std::string> replicas);
 
  private:
   friend class Loop;
@@ -77,9 +80,14 @@ class Loop {
   [[nodiscard]] const Security& security() const { return security_; }
   [[nodiscard]] const Resolve& resolve() const { return resolve_; }
 
-  /// These two need the mutex held. Null for a link that has ended.
+  // These need the mutex held.
+
+  /// Null for a link that has ended.
   [[nodiscard]] Endpoint* owner_of(LinkId link) const;
   void drop(LinkId link);
+  /// Starts libzmq, if need be, and keeps it running. Throws as `Context::shared` does.
+  void hold_context();
+  [[nodiscard]] WarmHeap& warm_heap() { return warm_heap_; }
 
   // See `Transport`.
   void set_deadline(Time deadline);
@@ -117,6 +125,7 @@ class Loop {
   std::set<std::pair<Time, EndpointId>> timers_;
   std::vector<EndpointId> queue_;
   std::vector<LinkEvent> events_;
+  WarmHeap warm_heap_;
   /// The monitors of closed sockets. Destroying them is what waits for last packets to leave.
   std::unordered_map<EndpointId, std::unique_ptr<Monitor>> lingering_;
 

@@ -18,10 +18,10 @@ std::optional<Rebuff> MonitorEvent::rebuff() const {
 
 Monitor::Monitor(std::shared_ptr<Context> context, zmq::socket_t& socket)
     : context_{std::move(context)}, reader_{context_->zmq(), zmq::socket_type::pair} {
-  constexpr int events = ZMQ_EVENT_CONNECT_RETRIED | ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_ACCEPT_FAILED |
-                         ZMQ_EVENT_CLOSED | ZMQ_EVENT_DISCONNECTED | ZMQ_EVENT_MONITOR_STOPPED |
-                         ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH |
-                         ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL;
+  constexpr int events = ZMQ_EVENT_CONNECTED | ZMQ_EVENT_CONNECT_RETRIED | ZMQ_EVENT_ACCEPTED |
+                         ZMQ_EVENT_ACCEPT_FAILED | ZMQ_EVENT_CLOSED | ZMQ_EVENT_DISCONNECTED |
+                         ZMQ_EVENT_MONITOR_STOPPED | ZMQ_EVENT_HANDSHAKE_SUCCEEDED |
+                         ZMQ_EVENT_HANDSHAKE_FAILED_AUTH | ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL;
   static constinit std::atomic<std::uint64_t> count{0};
   const std::string address = "inproc://towpath.monitor." + std::to_string(++count);
   reader_.set(zmq::sockopt::linger, 0);

@@ -6,7 +6,7 @@
 namespace towpath::transport {
 namespace {
 
-/// Nothing of a message is seen until all of it has come, so a slow link needs them short.
+/// Nothing of a message is seen until all of it has come. On a slow link, sessions end them sooner.
 constexpr std::size_t full_burst_bytes = std::size_t{1} << 20;
 
 /// A packet is received after it was sent, so between two buses of one process it orders memory.
@@ -23,7 +23,8 @@ void note_passage([[maybe_unused]] std::memory_order order) noexcept {
 Burst first_burst(std::span<const protocol::Packet> packets) noexcept {
   std::size_t count = 1;
   std::size_t bytes = packets[0].body.size();
-  while (count < std::min(packets.size(), packets_per_burst) && !packets[count - 1].body.empty()) {
+  while (count < std::min(packets.size(), packets_per_burst) && !packets[count - 1].body.empty() &&
+         !packets[count - 1].ends_burst) {
     bytes += packets[count].head.size() + packets[count].body.size();
     if (bytes > full_burst_bytes) break;
     ++count;

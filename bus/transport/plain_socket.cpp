@@ -18,18 +18,21 @@ class PlainListener final : public Endpoint {
         wire_{*this, state, std::move(binding)} {}
 
   bool serve(bool has_news) override {
-    if (has_news) report_refusals();
-    return wire_.read() == PlainWire::Turn::has_more;
+    std::vector<MonitorEvent> events;
+    wire_.take_events(has_news, events);
+    for (const MonitorEvent& event : events) report_trouble(event);
+    if (std::optional<Error> loss = wire_.take_loss()) report(address_, std::move(*loss));
+    return wire_.read() == PlainWire::Turn::has_more || wire_.has_events();
   }
 
  private:
-  void report_refusals() {
+  void report_trouble(const MonitorEvent& event) {
     Socket& socket = wire_.socket();
-    while (const std::optional<MonitorEvent> event = socket.monitor().next()) {
-      const std::optional<Rebuff> rebuff = event->rebuff();
-      if (!rebuff) continue;
+    if (const std::optional<Rebuff> rebuff = event.rebuff()) {
       report(address_, listener_rebuffed(*rebuff, loop().security(), address_,
                                          rebuff == Rebuff::unlisted ? socket.take_refusal() : ""));
+    } else if (event.kind == ZMQ_EVENT_ACCEPT_FAILED) {
+      if (auto trouble = socket.on_accept_failed(event.value, address_)) report(address_, *trouble);
     }
   }
 
@@ -44,9 +47,13 @@ class PlainAttempt final : public Attempt {
       : owner_{owner}, target_{std::move(target)}, wire_{owner, state, target_} {}
 
   Progress advance(bool has_news, std::vector<Packet>& /*packets*/) override {
-    if (has_news) read_monitor(wire_.socket(), owner_, target_, state_);
+    std::vector<MonitorEvent> events;
+    wire_.take_events(has_news, events);
+    for (const MonitorEvent& event : events) apply_event(event, owner_, target_, state_);
+    if (auto loss = wire_.take_loss()) owner_.report(target_.address.text(), std::move(*loss));
     wire_.set_usable(state_.is_up && !state_.end);
     const PlainWire::Turn turn = wire_.read();
+    if (wire_.has_events()) return {.is_up = state_.is_up, .has_more = true};
     if (turn == PlainWire::Turn::emptied) return state_;
     return {.is_up = state_.is_up, .has_more = turn == PlainWire::Turn::has_more};
   }
@@ -99,6 +106,7 @@ PlainSocket::PlainSocket(PlainSettings settings)
     const Target target{reachable_by_plain_peers(Address::parse_target(text)),
                         state.settings.server_key};
     check_target(loop.security(), target);
+    loop.hold_context();
     impl_->endpoints.push_back(std::make_unique<Dialler>(loop, target, dial));
   }
 }
@@ -170,13 +178,17 @@ std::vector<Error> PlainSocket::poll() {
 
 void PlainSocket::wake() noexcept { impl_->loop.wake(); }
 
-void PlainSocket::close(std::chrono::milliseconds linger) {
+bool PlainSocket::close(std::chrono::milliseconds linger) {
+  const Time deadline = Clock::now() + linger;
+  std::vector<Descriptor> parting;
   {
     const std::lock_guard lock{impl_->loop.mutex()};
     impl_->state.linger = linger;
     impl_->endpoints.clear();
+    parting.swap(impl_->state.parting);
   }
   impl_->loop.await_lingering();
+  return await_readers(parting, deadline);
 }
 
 }  // namespace towpath::transport

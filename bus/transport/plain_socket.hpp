@@ -62,8 +62,9 @@ class PlainSocket {
   void wake() noexcept;
 
   /// Ends all connections, and waits at most `linger` for what is queued to leave. What has been
-  /// read can still be taken. Not while another thread polls.
-  void close(std::chrono::milliseconds linger);
+  /// read can still be taken. Not while another thread polls. False if an ipc peer has left some
+  /// of what was sent unread.
+  bool close(std::chrono::milliseconds linger);
 
  private:
   struct Impl;

@@ -1,9 +1,13 @@
 #pragma once
 
 #include <deque>
+#include <map>
+#include <set>
+#include <string>
 #include <vector>
 
 #include "transport/attempt.hpp"
+#include "transport/connections.hpp"
 #include "transport/plain_socket.hpp"
 
 namespace towpath::transport {
@@ -20,6 +24,8 @@ struct PlainState {
   /// Some wire has stopped reading for want of room.
   bool is_paused = false;
   std::chrono::milliseconds linger = {};
+  /// The ipc connections of a sender that is closing, which stay open until they have been read.
+  std::vector<Descriptor> parting = {};
 };
 
 /// The memory that `message` takes in an inbox.
@@ -33,7 +39,15 @@ class PlainWire {
   ~PlainWire();
 
   [[nodiscard]] Socket& socket() { return socket_; }
-  [[nodiscard]] std::size_t subscriptions() const { return subscriptions_; }
+  /// Each peer's prefixes count once each, however often it has asked for them.
+  [[nodiscard]] std::size_t subscriptions() const;
+
+  /// Appends what the monitor has told. `has_news` is as for `Endpoint::serve`.
+  void take_events(bool has_news, std::vector<MonitorEvent>& events);
+  /// Whether `take_events` may have more without news.
+  [[nodiscard]] bool has_events() const;
+  /// What a receiver has lost since the last call, if anything.
+  [[nodiscard]] std::optional<Error> take_loss();
 
   /// Whether it is offered messages to send.
   void set_usable(bool is_usable);
@@ -44,13 +58,18 @@ class PlainWire {
   Turn read();
 
  private:
-  PlainWire(Endpoint& owner, PlainState& state);
+  PlainWire(Endpoint& owner, PlainState& state, const Address& address);
+  [[nodiscard]] bool is_sender() const;
   void read_one(zmq::message_t& part);
+  void update_connections();
+  void note_subscription(int connection, std::string_view request);
 
   Endpoint& owner_;
   PlainState& state_;
   Socket socket_;
-  std::size_t subscriptions_ = 0;
+  Connections connections_;
+  std::vector<MonitorEvent> events_;
+  std::map<int, std::set<std::string>> prefixes_;  // by connection
   bool is_usable_ = false;
 };
 

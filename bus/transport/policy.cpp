@@ -53,8 +53,8 @@ Error dialler_rebuffed(Rebuff rebuff, const Security& security, const Target& ta
                             : "it uses keys; set Security::keys and connect with its public key";
   } else {
     why = fmt::format(
-        "it hung up during the handshake. {}, or it is shutting down or is another "
-        "kind of service",
+        "it hung up during the handshake. {}, or it is shutting down, is out of descriptors or is "
+        "another kind of service",
         target.server_key ? "The server key may be wrong, or it has no keys"
                           : "It may use keys while this connection has none");
   }

@@ -33,16 +33,22 @@ std::vector<LinkId> Replicas::links() const {
 }
 
 void Replicas::follow(const std::vector<Address>& addresses) {
-  std::erase_if(diallers_, [&](const auto& entry) {
+  const std::size_t gone = std::erase_if(diallers_, [&](const auto& entry) {
     return !entry.second->is_linked() &&
            std::ranges::find(addresses, entry.first, &Address::name) == addresses.end();
   });
+  const std::size_t kept = diallers_.size();
   // Each dialler applies the plaintext rule to its own address.
   for (const Address& address : addresses) {
     std::unique_ptr<Dialler>& dialler = diallers_[address.name];
     if (dialler) continue;
     dialler = std::make_unique<Dialler>(loop(), Target{address, target_.server_key}, dial_socket);
   }
+  if (gone == 0 && diallers_.size() == kept) return;
+  std::vector<std::string> replicas;
+  replicas.reserve(diallers_.size());
+  for (const auto& [host, dialler] : diallers_) replicas.push_back(target_.address.at(host).text());
+  report_replicas(target_.address.text(), std::move(replicas));
 }
 
 }  // namespace towpath::transport

@@ -4,18 +4,19 @@
 
 #include <atomic>
 #include <cstdint>
-#include <cstdlib>
+
+#include "transport/resources.hpp"
 
 namespace towpath::transport {
 namespace {
 
-/// libzmq reads this much at a time. A part that fits may lie anywhere in that buffer and keeps
-/// all of it alive. When sending, it copies such a part anyway.
-constexpr std::size_t zmq_batch_bytes = 8192;
 constexpr std::int64_t curve_overhead_bytes = 33;
 constexpr int handshake_milliseconds = 5000;
 /// Days. Turning retries off instead would discard unread messages when a connection breaks.
 constexpr int never_milliseconds = 500'000'000;
+constexpr Duration turning_away_gap = std::chrono::microseconds{200};
+/// Failures to accept that are closer than this are reported once.
+constexpr Duration one_shortage = std::chrono::seconds{10};
 
 template <typename Step>
 void set_up(Step step) {
@@ -25,6 +26,8 @@ void set_up(Step step) {
     throw Exception{Errc::io_error,
                     fmt::format("cannot set up a ZeroMQ socket: {}",
                                 failure.num() == EMFILE ? errno_text(EMFILE) : failure.what())};
+  } catch (const std::system_error&) {  // the gatekeeper's
+    thread_shortage().raise();
   }
 }
 
@@ -40,22 +43,12 @@ struct Loan {
   }
 };
 
-/// libzmq allocates each large part afresh. glibc gives freed memory back to the system as soon as
-/// 128 KiB lie together, so every part would pay a fault for each page: a fifth of a stream's CPU.
-/// Freeing one large block makes glibc raise that limit to twice its size, as it would in any
-/// program that had used one. Limits that the user has set stay as they are.
-void let_allocator_keep_pages() {
-  static std::atomic<bool> is_done{false};
-  if (is_done.load(std::memory_order_relaxed) || is_done.exchange(true)) return;
-  void* volatile block = std::malloc(std::size_t{8} << 20);
-  std::free(block);
-}
-
 }  // namespace
 
 Socket::Socket(zmq::socket_type type, std::size_t max_part_bytes) {
   set_up([&] {
     context_ = Context::shared();
+    require_descriptors(descriptors_per_socket);
     socket_ = zmq::socket_t{context_->zmq(), type};
     socket_.set(zmq::sockopt::linger, 0);
     socket_.set(zmq::sockopt::sndhwm, 0);
@@ -95,9 +88,8 @@ void Socket::listen(Binding binding, const Security& security) {
     if (uninterrupted([&] { return zmq_bind(socket_.handle(), address.c_str()); }) != 0) {
       throw zmq::error_t{};
     }
-    binding.socket.release();
+    listener_ = binding.socket.release();
     file_ = std::move(binding.file);
-    is_listening_ = true;
   });
 }
 
@@ -118,6 +110,19 @@ void Socket::dial(const Target& target, const Security& security) {
 
 std::string Socket::take_refusal() {
   return gate_.empty() ? std::string{} : context_->gatekeeper().take_refusal(gate_);
+}
+
+std::optional<Error> Socket::on_accept_failed(int number, std::string_view address) {
+  if (number != EMFILE && number != ENFILE) return std::nullopt;
+  // libzmq tries again at once, so these come by the thousand.
+  const Time now = Clock::now();
+  if (now - turned_away_at_ > turning_away_gap) {
+    turn_away_waiting(listener_);
+    turned_away_at_ = Clock::now();
+  }
+  if (now - std::exchange(accept_failed_at_, now) < one_shortage) return std::nullopt;
+  return Error{Errc::refused,
+               fmt::format("cannot accept connections to {}: {}", address, errno_text(number))};
 }
 
 bool Socket::has_input() {
@@ -142,7 +147,7 @@ std::unique_ptr<Monitor> Socket::close(std::chrono::milliseconds linger) {
   if (!gate_.empty()) context_->gatekeeper().close_gate(gate_);
   socket_.set(zmq::sockopt::linger, static_cast<int>(linger.count()));
   socket_.close();
-  if (is_listening_) monitor_->wait_for(ZMQ_EVENT_CLOSED);
+  if (listener_ >= 0) monitor_->wait_for(ZMQ_EVENT_CLOSED);
   return std::move(monitor_);
 }
 
@@ -164,7 +169,6 @@ SharedBytes from_part(zmq::message_t& part) {
   if (bytes.size() <= zmq_batch_bytes || reinterpret_cast<std::uintptr_t>(bytes.data()) % 8 != 0) {
     return SharedBytes::copy_of(bytes);
   }
-  let_allocator_keep_pages();
   return {std::make_shared<const zmq::message_t>(std::move(part)), bytes};
 }
 

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <memory>
 #include <towpath/core/bytes.hpp>
+#include <towpath/core/wait.hpp>
 #include <zmq.hpp>
 
 #include "transport/binding.hpp"
@@ -12,6 +13,11 @@ namespace towpath::transport {
 
 /// How long a closed socket may go on sending what it has queued.
 inline constexpr std::chrono::milliseconds parting_time{500};
+/// libzmq reads this much at a time. A part that fits may lie anywhere in that buffer and keeps
+/// all of it alive. When sending, it copies such a part anyway.
+inline constexpr std::size_t zmq_batch_bytes = 8192;
+/// Its own, two for its monitor, and one for a connection.
+inline constexpr std::size_t descriptors_per_socket = 4;
 
 /// A ZeroMQ socket with its monitor, for one listening address or one attempt to connect. Nothing
 /// blocks, and signals are ridden out. One thread at a time may use it. Set-up throws `Exception`.
@@ -32,6 +38,8 @@ class Socket {
   void dial(const Target& target, const Security& security);
   /// The key and host of the peer that the monitor has just reported as unlisted.
   [[nodiscard]] std::string take_refusal();
+  /// For each `ZMQ_EVENT_ACCEPT_FAILED`: keeps libzmq from spinning. Returns what to report.
+  [[nodiscard]] std::optional<Error> on_accept_failed(int number, std::string_view address);
 
   [[nodiscard]] bool has_input();
   [[nodiscard]] bool receive(zmq::message_t& part);
@@ -49,7 +57,9 @@ class Socket {
   std::unique_ptr<Monitor> monitor_;
   zmq::socket_t socket_;
   int descriptor_ = -1;
-  bool is_listening_ = false;
+  int listener_ = -1;  // libzmq owns it
+  Time turned_away_at_;
+  Time accept_failed_at_ = Time{} - std::chrono::hours{1};
   SocketFile file_;
   std::string gate_;
 };

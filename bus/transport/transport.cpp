@@ -9,6 +9,7 @@
 #include "transport/listener.hpp"
 #include "transport/packets.hpp"
 #include "transport/replicas.hpp"
+#include "transport/resources.hpp"
 
 namespace towpath::transport {
 
@@ -72,11 +73,15 @@ void Transport::connect(std::string_view address, const std::optional<PublicKey>
         Errc::already_exists,
         fmt::format("already connected to {} in another way; disconnect first", address)};
   }
+  const bool is_inproc = target.address.scheme == Address::Scheme::inproc;
+  if (!is_inproc) {  // the caller should hear of a shortage, which a dialler would wait out
+    loop.hold_context();
+    require_descriptors(descriptors_per_socket);
+  }
   std::unique_ptr<Endpoint> endpoint;
   if (is_all) {
     endpoint = std::make_unique<Replicas>(loop, target);
   } else {
-    const bool is_inproc = target.address.scheme == Address::Scheme::inproc;
     endpoint = std::make_unique<Dialler>(loop, target, is_inproc ? dial_inproc : dial_socket);
   }
   impl_->entries.push_back(
@@ -123,6 +128,12 @@ void Transport::drop(LinkId link) {
 void Transport::confirm(LinkId link) {
   const std::lock_guard lock{impl_->loop.mutex()};
   if (Endpoint* const owner = impl_->loop.owner_of(link)) owner->confirm();
+}
+
+std::uint64_t Transport::bytes_received(LinkId link) const {
+  const std::lock_guard lock{impl_->loop.mutex()};
+  const Endpoint* const owner = impl_->loop.owner_of(link);
+  return owner != nullptr ? owner->bytes_received(link) : 0;
 }
 
 void Transport::wait() { impl_->loop.wait(); }

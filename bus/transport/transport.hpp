@@ -23,9 +23,10 @@ struct LinkEvent {
     dialled,   ///< A connection that we made is ready; we speak first.
     accepted,  ///< A connection to a listener has sent its first packet, which follows.
     packet,
-    down,     ///< The link has broken, after every packet that it delivered. `error` says why.
-    trouble,  ///< No link came of a connection. `error` is `unreachable` or `refused`, or
-              ///< `protocol_error` for a stranger at a listener.
+    down,      ///< The link has broken, after every packet that it delivered. `error` says why.
+    trouble,   ///< No link came of a connection. `error` is `unreachable` or `refused`, or
+               ///< `protocol_error` for a stranger at a listener.
+    resolved,  ///< The `replicas` of `address` are known, or have changed.
   };
   Kind kind = Kind::packet;
   LinkId link = 0;
@@ -35,6 +36,7 @@ struct LinkEvent {
   /// The peer's proven public key in Z85, or empty without CURVE. For `dialled` and `accepted`.
   std::string key = {};
   std::optional<Error> error = {};
+  std::vector<std::string> replicas = {};
 };
 
 /// The sockets of one bus: a ROUTER for each listener and a fresh DEALER for each attempt to
@@ -66,11 +68,12 @@ class Transport {
   /// The same for several, which is cheaper than one by one.
   void send(LinkId link, std::span<const Packet> packets);
   /// Ends a link, with no `down` event. A dialled one is dialled again after the back-off. An
-  /// accepted one is forgotten, since a ROUTER cannot hang up: if that connection speaks again it
-  /// is `accepted` as a new link.
+  /// accepted one is heard no more, and is hung up on once what was sent has had time to leave.
   void drop(LinkId link);
   /// A dialled link has proved good: the back-off starts from its shortest again.
   void confirm(LinkId link);
+  /// A count that grows as bytes arrive, even in the middle of a packet. Only TCP has one.
+  [[nodiscard]] std::uint64_t bytes_received(LinkId link) const;
 
   /// Gathers what has happened, a bounded amount at a time and fairly among sockets. If nothing
   /// has, waits until something does, the deadline (to the microsecond) or `wake`.

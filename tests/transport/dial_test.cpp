@@ -53,12 +53,12 @@ TEST(Attempts, ThatHangAreAbandoned) {
   EXPECT_TRUE(says(client.expect(Kind::trouble).error, Errc::unreachable, "no answer"));
 }
 
-TEST(Attempts, BackOffFromMillisecondsToASecond) {
+TEST(Attempts, BackOffFromMillisecondsToHalfASecond) {
   Backoff backoff;
   EXPECT_LT(backoff.next(), 7ms);
   for (int step = 0; step < 8; ++step) static_cast<void>(backoff.next());
   const Duration one = backoff.next();
-  EXPECT_TRUE(one >= 750ms && one <= 1250ms);
+  EXPECT_TRUE(one >= 300ms && one <= 500ms);
   EXPECT_NE(backoff.next(), one);
   backoff.reset();
   EXPECT_LT(backoff.next(), 7ms);
@@ -107,9 +107,11 @@ TEST(HostNames, GiveALinkToEachReplica) {
   names.set({"127.0.0.1"});
   Peer client{{}, names};
   client.connect(service, {}, true);
+  EXPECT_EQ(client.expect(Kind::resolved).replicas, std::vector{one});
   const Ends old = greet(client, first);
 
   names.set({"127.0.0.2"});
+  EXPECT_EQ(client.expect(Kind::resolved).replicas, (std::vector{one, two}));
   const LinkEvent added = client.await(Kind::dialled);
   EXPECT_EQ(added.address, two);
   client.say(old.dialled, "a replica that left the name keeps its link");

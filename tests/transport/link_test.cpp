@@ -117,6 +117,19 @@ TEST_P(Links, AreDialledAgainAfterADrop) {
   EXPECT_NE(greet(*client, *server).dialled, ends.dialled);
 }
 
+TEST_P(Links, AreHungUpOnByAListenerThatDropsThemAfterItsLastWords) {
+  Peer other;
+  other.dial(address);
+  const Ends others = greet(other, *server);
+  server->say(ends.accepted, "last words");
+  server->drop(ends.accepted);
+  client->say(ends.dialled, "unheard");
+  EXPECT_EQ(client->hear(), "last words");
+  EXPECT_EQ(client->expect(Kind::down).link, ends.dialled);
+  other.say(others.dialled, "still there");
+  EXPECT_EQ(server->hear(), "still there");
+}
+
 TEST_P(Links, EndForGoodOnDisconnect) {
   client->dial(address);  // a second time changes nothing
   EXPECT_EQ(client->links_of(address), std::vector{ends.dialled});
@@ -136,19 +149,18 @@ TEST_P(Links, HaveTheirAddressToThemselves) {
 
 INSTANTIATE_TEST_SUITE_P(On, Links, all_schemes(), scheme_name);
 
-TEST(AcceptedLink, IsNewIfItSpeaksAfterADrop) {
+TEST(AcceptedLink, CountsBytesThatArrive) {
   Peer server;
   Peer client;
   client.dial(server.listen("tcp://127.0.0.1:0"));
   const Ends ends = greet(client, server);
-  server.drop(ends.accepted);
-  server.say(ends.accepted, "unheard");
-  client.say(ends.dialled, "again");
-  const LinkEvent again = server.expect(Kind::accepted);
-  EXPECT_NE(again.link, ends.accepted);
-  EXPECT_EQ(again.address, "tcp://127.0.0.1");
-  server.say(again.link, "heard");
-  EXPECT_EQ(client.hear(), "heard");
+  const std::uint64_t at_server = server.bytes_received(ends.accepted);
+  const std::uint64_t at_client = client.bytes_received(ends.dialled);
+  client.say(ends.dialled, std::string(1000, 'x'));
+  server.say(ends.accepted, server.hear() + std::string(1000, 'y'));
+  client.hear();
+  EXPECT_GE(server.bytes_received(ends.accepted), at_server + 1000);
+  EXPECT_GE(client.bytes_received(ends.dialled), at_client + 2000);
 }
 
 TEST(AcceptedLink, GoesDownWhileAnotherKeepsTheSocketBusy) {

@@ -104,6 +104,7 @@ TEST(Plaintext, ToANameThatLeadsBeyondThisHostIsRefused) {
   for (const bool all : {false, true}) {
     Peer client{{}, resolve_beyond};
     client.connect(address, {}, all);
+    if (all) client.expect(Kind::resolved);
     EXPECT_TRUE(says(client.expect(Kind::trouble).error, Errc::refused, "allow_plaintext"));
   }
 }

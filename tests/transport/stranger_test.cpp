@@ -82,15 +82,23 @@ TEST_F(Strangers, SendingAPartOverTheLimitLoseTheirLink) {
 
 TEST_F(Strangers, SendingTooManyPartsLoseTheirLink) {
   const std::vector too_many(33, zmq::str_buffer("a"));
-  zmq::socket_t socket = plain_socket(zmq::socket_type::dealer);
-  zmq::send_multipart(socket, too_many);
-  zmq::send_multipart(socket, too_many);
-  socket.send(zmq::str_buffer("one"));
-  zmq::send_multipart(socket, too_many);
+  zmq::socket_t at_first = plain_socket(zmq::socket_type::dealer);
+  zmq::send_multipart(at_first, too_many);
+  zmq::send_multipart(at_first, too_many);
+  at_first.send(zmq::str_buffer("unheard"));
   EXPECT_TRUE(says(server.expect(Kind::trouble).error, Errc::protocol_error, "32 parts"));
+
+  zmq::socket_t later = plain_socket(zmq::socket_type::dealer);
+  later.send(zmq::str_buffer("one"));
+  zmq::send_multipart(later, too_many);
   server.expect(Kind::accepted);
   EXPECT_EQ(server.hear(), "one");
   EXPECT_TRUE(says(server.expect(Kind::down).error, Errc::protocol_error, "32 parts"));
+}
+
+TEST_F(Strangers, ThatShakeHandsAndSayNothingAreHungUpOn) {
+  const zmq::socket_t socket = plain_socket(zmq::socket_type::dealer);
+  expect_one_trouble();  // which is reported when the connection ends
 }
 
 TEST_F(Strangers, ThatListenAreRefusedByTheDialler) {

@@ -166,6 +166,65 @@ TEST_F(PlainSockets, SkipAStalledSubscriberIfAsked) {
   EXPECT_LT(megabyte.owner().use_count(), 300);
 }
 
+TEST_F(PlainSockets, CountEachPrefixOfEachSubscriberOnceAndUntilItLeaves) {
+  const auto news = zeromq::pub<std::string>(any_port);
+  {
+    zmq::socket_t twice = raw(zmq::socket_type::sub, news.addresses()[0]);
+    for (const char* prefix : {"", "a", "a", "b"}) twice.set(zmq::sockopt::subscribe, prefix);
+    ASSERT_TRUE(news.wait_for_subscribers(3, patiently));
+    EXPECT_EQ(news.wait_for_subscribers(4, 50ms).code(), Errc::timed_out);
+  }
+  const Wait limit = patiently.started();
+  while (news.wait_for_subscribers(1, 0s)) ASSERT_LT(Clock::now(), limit.deadline());
+}
+
+/// A sender over ipc whose receiver has stopped reading, with the last messages in the kernel.
+class PlainIpc : public PlainSockets {
+ protected:
+  static constexpr int count = 400;
+  const std::string payload = std::string(100, 'x');
+  const Scratch scratch;
+  const std::string address = "ipc://" + scratch.path("plain");
+  const zeromq::Receiver<std::string> stalled =
+      zeromq::pull<std::string>({.listen = {address}}, {.budget_bytes = 1, .on_error = collect});
+};
+
+TEST_F(PlainIpc, ASenderThatClosesWaitsUntilAllWasRead) {
+  const auto sender = zeromq::push<std::string>({.connect = {address}}, {.linger = 60s});
+  for (int sent = 0; sent < count; ++sent) ASSERT_TRUE(sender.send(payload, patiently));
+  const Channel<Status> closed{1};
+  const std::jthread closer{[&] { closed.send(sender.close(patiently)).or_throw(); }};
+  EXPECT_EQ(closed.receive(100ms).code(), Errc::timed_out);
+  for (int taken = 0; taken < count; ++taken) ASSERT_TRUE(stalled.receive(patiently)) << taken;
+  EXPECT_TRUE(closed.receive(patiently).value());
+}
+
+TEST_F(PlainIpc, ASenderThatCannotWaitSaysSo) {
+  const auto sender = zeromq::push<std::string>({.connect = {address}}, {.linger = 0s});
+  for (int sent = 0; sent < count; ++sent) ASSERT_TRUE(sender.send(payload, patiently));
+  EXPECT_EQ(sender.close(patiently).code(), Errc::timed_out);
+}
+
+TEST_F(PlainIpc, AReceiverReportsWhatAnotherSenderLostByHangingUp) {
+  zmq::socket_t sender = raw(zmq::socket_type::push, address);
+  sender.set(zmq::sockopt::linger, -1);
+  sender.send(zmq::buffer(payload));
+  ASSERT_TRUE(stalled.receive(patiently));
+  for (int sent = 0; sent < count; ++sent) sender.send(zmq::buffer(payload));
+  sender.close();
+  context.close();
+  // libzmq loses the rest only if it sees the hang-up before the receiver makes room.
+  int taken = 0;
+  for (const Wait limit = patiently.started(); taken < count;) {
+    if (const Result<Error> error = errors.receive(taken == 0 ? 100ms : 0ms)) {
+      EXPECT_EQ(error->code(), Errc::undelivered);
+      break;
+    }
+    ASSERT_LT(Clock::now(), limit.deadline()) << "a silent loss, after " << taken;
+    taken += stalled.receive(1ms) ? 1 : 0;
+  }
+}
+
 TEST_F(PlainSockets, AdmitOnlyListedKeys) {
   const KeyPair server = KeyPair::generate();
   const KeyPair client = KeyPair::generate();

@@ -61,8 +61,8 @@ void PlainPort::report(const Error& error) noexcept {
   }
 }
 
-void PlainPort::close(std::chrono::milliseconds linger) {
-  if (is_stopping_.exchange(true)) return;
+bool PlainPort::close(std::chrono::milliseconds linger) {
+  if (is_stopping_.exchange(true)) return true;
   std::unique_lock lock{mutex_};
   std::thread thread = std::move(thread_);
   lock.unlock();
@@ -72,9 +72,10 @@ void PlainPort::close(std::chrono::milliseconds linger) {
   } else {
     thread.join();
   }
-  socket_.close(linger);
+  const bool was_read = socket_.close(linger);
   is_closed_ = true;
   changed_->notify_all();
+  return was_read;
 }
 
 }  // namespace towpath::detail

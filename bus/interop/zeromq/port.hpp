@@ -35,8 +35,8 @@ class PlainPort {
   [[nodiscard]] bool is_closed() const { return is_closed_.load(); }
 
   void report(const Error& error) noexcept;
-  /// Only the first call does anything.
-  void close(std::chrono::milliseconds linger);
+  /// Only the first call does anything. It returns what `PlainSocket::close` does.
+  bool close(std::chrono::milliseconds linger);
 
  private:
   void run();

@@ -158,12 +158,12 @@ Status PlainSending::close(const Wait& wait) {
   const auto linger = std::chrono::ceil<std::chrono::milliseconds>(
       std::clamp<Duration>(std::min(std::max(limit.deadline(), start) - start, self.options.linger),
                            std::chrono::seconds{1}, std::chrono::hours{24}));
-  self.port->close(linger);
+  const bool was_read = self.port->close(linger);
   // Its timer counts whole milliseconds of a coarser clock, so it may fire a little early.
-  if (Clock::now() - start < linger - std::chrono::milliseconds{20}) return {};
+  if (was_read && Clock::now() - start < linger - std::chrono::milliseconds{20}) return {};
   return Error{Errc::timed_out,
-               "closed a plain ZeroMQ socket whose last few kilobytes may not have left; its peer "
-               "is not reading"};
+               "closed a plain ZeroMQ socket whose last messages may not have arrived; its peer "
+               "is not reading, or needs a longer SenderOptions::linger"};
 }
 
 }  // namespace towpath::detail
