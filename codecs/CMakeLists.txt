@@ -5,6 +5,10 @@ towpath_library(
   checksum.cpp
   compression.cpp
   devices.cpp
+  dynamic/decode.cpp
+  dynamic/dynamic.cpp
+  dynamic/encode.cpp
+  dynamic/numbers.cpp
   frames.cpp
   memory.cpp
   places.cpp
@@ -14,8 +18,12 @@ towpath_library(
   streams.cpp
   tables.cpp
   testing.cpp
+  types/describing.cpp
+  types/difference.cpp
+  types/parse.cpp
+  types/type.cpp
+  types/wire_type.cpp
   values.cpp
-  wire_type.cpp
   writer.cpp)
 target_link_libraries(
   towpath_codecs

@@ -12,6 +12,7 @@
 #include <towpath/codecs/fields.hpp>
 #include <towpath/codecs/flat.hpp>
 #include <towpath/codecs/frames.hpp>
+#include <towpath/codecs/handle_codec.hpp>
 #include <towpath/codecs/numbers.hpp>
 #include <towpath/codecs/registry.hpp>
 #include <towpath/codecs/schema.hpp>

@@ -1,11 +1,13 @@
 towpath_test(
   codecs
-  SOURCES fields_test.cpp
+  SOURCES dynamic_test.cpp
+          fields_test.cpp
           flatbuffer_test.cpp
           frames_test.cpp
           interop_test.cpp
           message_test.cpp
           property_test.cpp
+          reflection_test.cpp
           stacks.cpp
           stream_test.cpp
           values_test.cpp

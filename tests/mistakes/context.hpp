@@ -11,8 +11,9 @@
 
 namespace tc = towpath::codecs;
 
-/// Has no default codec.
+/// Has no default codec, since it is not an aggregate.
 struct Trade {
+  Trade();
   std::uint64_t id;
   double price;
 };

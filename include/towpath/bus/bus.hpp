@@ -10,6 +10,7 @@
 #include <towpath/bus/publisher.hpp>
 #include <towpath/bus/stats.hpp>
 #include <towpath/bus/subscription.hpp>
+#include <towpath/core/result.hpp>
 #include <utility>
 #include <vector>
 
@@ -25,8 +26,9 @@ namespace towpath {
 /// dotted, non-empty segments, without white space, control characters, `*` or `>`.
 ///
 /// Each way to make a handle has two forms: with the default codecs of its types, or with codecs
-/// given after the name. In their types, `detail::Checked<C, ...>` and `detail::CheckedFor<C, ...>`
-/// are just `C`.
+/// given after the name. A plain struct has a default codec. To keep a handle that has another as a
+/// class member, see `HandleCodec`. In their types, `detail::Checked<C, ...>` and
+/// `detail::CheckedFor<C, ...>` are just `C`.
 class Bus {
  public:
   /// Starts the bus's I/O thread. It has no links until `listen` or `connect`.

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string_view>
 #include <towpath/bus/detail/rounds.hpp>
+#include <towpath/codecs/handle_codec.hpp>
 #include <utility>
 #include <vector>
 
@@ -21,8 +22,8 @@ struct RoundsOptions {
 ///
 /// Any thread may use it. Destroying it without `stop` cancels its rounds, and its workers end with
 /// `peer_lost`.
-template <typename Input, typename Output, Codec InputCodec = decltype(codec_for<Input>()),
-          Codec OutputCodec = decltype(codec_for<Output>())>
+template <typename Input, typename Output, Codec InputCodec = HandleCodec<Input>,
+          Codec OutputCodec = HandleCodec<Output>>
 class Rounds {
   static_assert(detail::CodecOf<InputCodec, Held<Input>> &&
                     detail::CodecOf<OutputCodec, Held<Output>>,

@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <towpath/codecs/detail/spelling.hpp>
 #include <towpath/codecs/numbers.hpp>
 #include <tuple>
 #include <utility>
@@ -46,7 +47,10 @@ struct EmptyCodec {
   using value_type = T;
   Status encode(const T& /*value*/, Writer& /*out*/) const { return {}; }
   Result<T> decode(Reader& /*in*/) const { return Result<T>{std::in_place}; }
-  WireType describe() const { return leaf_type("none"); }
+  WireType describe() const {
+    if constexpr (std::same_as<T, std::monostate>) return leaf_type("none");
+    return named_type(leaf_type("none"), type_signature<T>());
+  }
 };
 
 template <typename Payload>

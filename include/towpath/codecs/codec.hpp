@@ -18,6 +18,9 @@ namespace towpath {
 ///
 ///   std::string_view name() const;                    // two ends must then give the same one
 ///   Status decode_into(Reader&, value_type&) const;   // to reuse the memory of an earlier value
+///   auto layout() const;                              // a library codec that has the same bytes
+///
+/// With a `layout`, programs that lack the codec can still show and make its values.
 ///
 /// The library's decode errors have the details "offset" and, inside a container, "path".
 template <typename C>

@@ -3,7 +3,7 @@
 #include <string_view>
 #include <towpath/codecs/defaults.hpp>
 #include <towpath/codecs/detail/record.hpp>
-#include <towpath/codecs/frames.hpp>
+#include <towpath/codecs/detail/versioned.hpp>
 #include <tuple>
 #include <type_traits>
 #include <utility>
@@ -56,31 +56,6 @@ constexpr auto by_member(Members... members) {
   }
 }
 
-template <typename Record>
-class VersionedCodec {
- public:
-  using value_type = ValueOf<Record>;
-  static constexpr std::size_t min_size = 1;
-
-  constexpr explicit VersionedCodec(Record record) : record_{std::move(record)} {}
-
-  Status encode(const value_type& value, Writer& out) const {
-    return write_frame(DefaultCount{}, out, [&] { return record_.encode(value, out); });
-  }
-  Status decode_into(Reader& in, value_type& into) const {
-    return read_frame(DefaultCount{}, in, [&] {
-      Status status = record_.decode_present(in, into);
-      if (status) take_rest(in);
-      return status;
-    });
-  }
-  Result<value_type> decode(Reader& in) const { return decode_fresh(*this, in); }
-  WireType describe() const { return record_.describe("versioned"); }
-
- private:
-  Record record_;
-};
-
 }  // namespace towpath::detail
 
 namespace towpath::codecs {
@@ -92,8 +67,9 @@ template <typename Struct, typename T, typename C>
   return {member, std::move(codec), {}};
 }
 
-/// The same with a name, for the paths in errors: `depth[3]`. A member without one goes by its
-/// position from zero: `#2[3]`. Names are not written, and are no part of the shape.
+/// The same with a name, which is not written but travels with the type: it is the member's key in
+/// JSON, and where both ends name a position, the names must agree. A member without one goes by
+/// its position from zero: `#2`.
 template <typename Struct, typename T, typename C = decltype(codec_for<T>())>
 [[nodiscard]] constexpr detail::Member<Struct, detail::Checked<C, T>> field(
     detail::FieldName name, T Struct::* member, C codec = codec_for<T>()) {

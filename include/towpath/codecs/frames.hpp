@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <towpath/codecs/compression.hpp>
 #include <towpath/codecs/detail/checksum.hpp>
+#include <towpath/codecs/detail/damage.hpp>
 #include <towpath/codecs/numbers.hpp>
 #include <utility>
 
@@ -33,11 +34,20 @@ Status write_frame(const Length& length, Writer& out, const F& write_body) {
   return {};
 }
 
-template <IntegerCodec Length, typename F>
+template <typename Inner>
+class ChecksummedCodec;
+template <typename C>
+inline constexpr bool is_checksummed = false;
+template <typename Inner>
+inline constexpr bool is_checksummed<ChecksummedCodec<Inner>> = true;
+
+template <bool has_checksum = false, IntegerCodec Length, typename F>
 Status read_frame(const Length& length, Reader& in, const F& read_body) {
   std::uint64_t size = 0;
   if (Status status = read_count(length, in, size); !status) return status;
-  if (!has_claimed(in, size, 1)) return bad_claim(in, size, 1);
+  if (!has_claimed(in, size, 1)) {
+    return has_checksum ? bad_checksummed_claim(in, size) : bad_claim(in, size, 1);
+  }
   return inside(in, window_on(in, advance(in, static_cast<std::size_t>(size))), read_body);
 }
 
@@ -57,7 +67,8 @@ class FramedCodec {
                        [&] { return write_bare(inner_, std::forward<V>(value), out); });
   }
   Status decode_into(Reader& in, Slot<value_type>& into) const {
-    return read_frame(length_, in, [&] { return read_bare(inner_, in, into); });
+    return read_frame<is_checksummed<Inner>>(length_, in,
+                                             [&] { return read_bare(inner_, in, into); });
   }
   Result<value_type> decode(Reader& in) const { return decode_fresh(*this, in); }
   WireType describe() const {
@@ -94,7 +105,7 @@ class ChecksummedCodec {
   }
 
   Status decode_into(Reader& in, Slot<value_type>& into) const {
-    return read_frame(DefaultCount{}, in, [&] { return decode_bare(in, into); });
+    return read_frame<true>(DefaultCount{}, in, [&] { return decode_bare(in, into); });
   }
   Status decode_bare(Reader& in, Slot<value_type>& into) const {
     ByteView body;

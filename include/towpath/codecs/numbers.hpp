@@ -115,7 +115,11 @@ struct VarintCodec {
     return {};
   }
   Result<T> decode(Reader& in) const { return decode_fresh(*this, in); }
-  WireType describe() const { return leaf_type(std::is_signed_v<T> ? "zigzag" : "varint"); }
+  WireType describe() const {
+    WireType type = leaf_type(std::is_signed_v<T> ? "zigzag" : "varint");
+    if constexpr (sizeof(T) == 8) return type;
+    return noted_type(std::move(type), "bits", std::to_string(8 * sizeof(T)));
+  }
 
  private:
   static T from_wire(std::uint64_t wire) noexcept {

@@ -4,6 +4,7 @@
 #include <concepts>
 #include <functional>
 #include <string>
+#include <towpath/codecs/detail/enumerators.hpp>
 #include <towpath/codecs/numbers.hpp>
 #include <type_traits>
 #include <utility>
@@ -83,13 +84,13 @@ class TransformCodec {
                                        const std::string& last);
 [[noreturn]] void bad_enum_range();
 
-template <typename E, typename Base>
+/// `is_found` says that the range comes from the enumerators that were found.
+template <typename E, typename Base, bool is_found = false>
 class EnumCodec {
   using Wire = ValueOf<Base>;
-  // The comparisons that mind signs take neither characters nor bool.
-  template <typename T>
-  using Wide = std::conditional_t<std::is_signed_v<T>, std::int64_t, std::uint64_t>;
-  using Number = Wide<std::underlying_type_t<E>>;
+  using Number = EnumNumber<E>;
+  /// A number that was not tried may be an enumerator all the same.
+  static constexpr bool is_open = is_found && HasFixedType<E> && !IsFlags<E> && sizeof(E) > 1;
 
  public:
   using value_type = E;
@@ -99,8 +100,8 @@ class EnumCodec {
       : first_{static_cast<Number>(first)},
         last_{static_cast<Number>(last)},
         base_{std::move(base)} {
-    if (first_ > last_ || std::cmp_less(first_, Wide<Wire>{std::numeric_limits<Wire>::min()}) ||
-        std::cmp_greater(last_, Wide<Wire>{std::numeric_limits<Wire>::max()})) {
+    if (first_ > last_ || std::cmp_less(first_, Widened<Wire>{std::numeric_limits<Wire>::min()}) ||
+        std::cmp_greater(last_, Widened<Wire>{std::numeric_limits<Wire>::max()})) {
       bad_enum_range();
     }
   }
@@ -114,17 +115,28 @@ class EnumCodec {
     const std::uint64_t start = in.offset();
     Wire wire{};
     if (Status status = read(base_, in, wire); !status) return status;
-    if (Status status = check(Wide<Wire>{wire}, &in, start); !status) return status;
+    if (Status status = check(Widened<Wire>{wire}, &in, start); !status) return status;
     into = static_cast<E>(wire);
     return {};
   }
   Result<E> decode(Reader& in) const { return decode_fresh(*this, in); }
-  WireType describe() const { return wrapped_type("enum", detail::describe(base_)); }
+  WireType describe() const {
+    EnumNotes notes{std::to_string(first_), std::to_string(last_), is_found, is_open};
+    Enumerators<E>::for_each([&](Number number, std::string_view name) {
+      if (number < first_ || number > last_) return;
+      notes.names.emplace_back(std::to_string(number), name);
+    });
+    return named_type(enum_type(detail::describe(base_), notes), type_signature<E>());
+  }
 
  private:
   template <typename T>
   Status check(T number, const Reader* in, std::uint64_t offset) const {
     if (std::cmp_less_equal(first_, number) && std::cmp_less_equal(number, last_)) [[likely]] {
+      return {};
+    }
+    if (is_open &&
+        (std::cmp_less(number, lowest_tried) || std::cmp_greater(number, highest_tried))) {
       return {};
     }
     return enum_out_of_range(in, offset, std::to_string(number), std::to_string(first_),
@@ -163,6 +175,49 @@ class DurationCodec {
   [[no_unique_address]] Base base_;
 };
 
+/// The clocks whose readings mean something to another process, by their names in a shape.
+template <typename C>
+inline constexpr std::string_view clock_name = {};
+template <>
+inline constexpr std::string_view clock_name<std::chrono::system_clock> = "system";
+template <>
+inline constexpr std::string_view clock_name<std::chrono::steady_clock> = "steady";
+template <>
+inline constexpr std::string_view clock_name<std::chrono::local_t> = "local";
+
+template <typename T, typename Base>
+class TimePointCodec {
+  static_assert(!clock_name<typename T::clock>.empty(),
+                "the clock must be system, steady or local");
+
+ public:
+  using value_type = T;
+  static constexpr std::size_t min_size = detail::min_size<Base>;
+
+  constexpr explicit TimePointCodec(Base base) : since_epoch_{std::move(base)} {}
+
+  Status encode(T value, Writer& out) const {
+    return since_epoch_.encode(value.time_since_epoch(), out);
+  }
+  Status decode_into(Reader& in, T& into) const {
+    typename T::duration since_epoch{};
+    Status status = since_epoch_.decode_into(in, since_epoch);
+    into = T{since_epoch};
+    return status;
+  }
+  Result<T> decode(Reader& in) const { return decode_fresh(*this, in); }
+  WireType describe() const {
+    return wrapped_type("time_point", since_epoch_.describe(), clock_name<typename T::clock>);
+  }
+
+ private:
+  [[no_unique_address]] DurationCodec<typename T::duration, Base> since_epoch_;
+};
+
+/// Both refuse what is no day of the calendar.
+Result<std::chrono::year_month_day> date_of(std::chrono::sys_days day);
+Result<std::chrono::sys_days> day_of(std::chrono::year_month_day date);
+
 }  // namespace towpath::detail
 
 namespace towpath::codecs {
@@ -179,6 +234,7 @@ template <Codec Base, std::invocable<detail::ValueOf<Base>> FromWire, typename T
 
 /// An enum from `first` to `last`, by default in the width of its underlying type. A value outside
 /// is `invalid_argument` to encode and `corrupt` to decode. Throws if `base` cannot hold the range.
+/// A writer's range must lie within the reader's. Enumerators may be renamed, but not renumbered.
 template <typename E, detail::IntegerCodec Base = detail::FixedCodec<std::underlying_type_t<E>>>
 [[nodiscard]] constexpr detail::EnumCodec<E, Base> enumeration(E first, E last, Base base = {}) {
   return {first, last, std::move(base)};
@@ -188,6 +244,13 @@ template <typename E, detail::IntegerCodec Base = detail::FixedCodec<std::underl
 template <typename D, Codec Base = detail::FixedCodec<typename D::rep>>
 [[nodiscard]] constexpr detail::DurationCodec<D, Base> duration(Base base = {}) {
   return detail::DurationCodec<D, Base>{std::move(base)};
+}
+
+/// A `std::chrono::time_point` of the system, steady or local clock, as its ticks since the epoch.
+/// The unit and the clock are part of the shape.
+template <typename T, Codec Base = detail::FixedCodec<typename T::rep>>
+[[nodiscard]] constexpr detail::TimePointCodec<T, Base> time_point(Base base = {}) {
+  return detail::TimePointCodec<T, Base>{std::move(base)};
 }
 
 }  // namespace towpath::codecs

@@ -29,6 +29,7 @@ struct NoCodecFor {
   Status encode(V&& /*value*/, Writer& /*out*/) const {
     return Errc::invalid_argument;
   }
+  Status decode_into(Reader& /*in*/, auto& /*into*/) const { return Errc::invalid_argument; }
   Result<T> decode(Reader& /*in*/) const { return Errc::invalid_argument; }
 };
 

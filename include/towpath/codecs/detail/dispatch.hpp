@@ -12,10 +12,10 @@
 #include <algorithm>
 #include <concepts>
 #include <cstddef>
-#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <towpath/codecs/detail/describing.hpp>
 #include <towpath/codecs/detail/reading.hpp>
 #include <towpath/codecs/wire_type.hpp>
 #include <towpath/codecs/writer.hpp>
@@ -190,27 +190,5 @@ class Rollback {
   Writer* out_;
   std::size_t size_;
 };
-
-[[nodiscard]] WireType leaf_type(std::string_view shape);
-/// The type of a user's codec, whose name may be empty.
-[[nodiscard]] WireType custom_type(std::string_view name);
-/// `head(inner,argument)`, which keeps the schema of `inner`.
-[[nodiscard]] WireType wrapped_type(std::string_view head, WireType inner,
-                                    std::string_view argument = {});
-/// `head(part,part,...)`. It has no schema, so tables among the parts go by name.
-[[nodiscard]] WireType composite_type(std::string_view head, std::initializer_list<WireType> parts);
-
-template <typename C>
-WireType describe(const C& codec) {
-  if constexpr (requires { WireType{codec.describe()}.schema; }) {
-    return codec.describe();
-  } else if constexpr (requires { std::string_view{codec.name()}; }) {
-    return custom_type(codec.name());
-  } else if constexpr (requires { std::string_view{codec.name}; }) {
-    return custom_type(codec.name);
-  } else {
-    return custom_type({});
-  }
-}
 
 }  // namespace towpath::detail

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <string_view>
 #include <towpath/codecs/codec.hpp>
+#include <towpath/codecs/detail/spelling.hpp>
 #include <towpath/codecs/numbers.hpp>
 #include <tuple>
 #include <utility>
@@ -130,11 +131,16 @@ class RecordCodec {
   Result<T> decode(Reader& in) const { return decode_fresh(*this, in); }
 
   WireType describe(std::string_view head = "fields") const {
-    return std::apply(
+    WireType type = std::apply(
         [&](const Fields&... field) {
-          return composite_type(head, {detail::describe(field.codec)...});
+          return composite_type(head, {detail::describe(field.codec)...}, {field.name...});
         },
         fields_);
+    if constexpr (requires { std::tuple_size<T>::value; }) {
+      return type;
+    } else {
+      return named_type(std::move(type), type_signature<T>());
+    }
   }
 
  private:
