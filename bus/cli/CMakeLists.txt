@@ -7,7 +7,6 @@ find_package(RapidJSON CONFIG REQUIRED QUIET)
 # Turning messages into text and back needs no bus, and is tested without one.
 add_library(
   towpath_cli_format STATIC
-  format/call_text.cpp
   format/flat_schema.cpp
   format/from_json.cpp
   format/json_value.cpp
@@ -16,7 +15,8 @@ add_library(
   format/scalar.cpp
   format/schema_file.cpp
   format/text.cpp
-  format/to_json.cpp)
+  format/to_json.cpp
+  format/value_json.cpp)
 target_include_directories(towpath_cli_format PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(towpath_cli_format SYSTEM PUBLIC ${RAPIDJSON_INCLUDE_DIRS})
 target_link_libraries(towpath_cli_format PUBLIC towpath::codecs fmt::fmt ${towpath_flatbuffers})

@@ -128,10 +128,11 @@ class CommandLine {
   }
 
   void add_pub() {
-    CLI::App& verb = add_networked("pub", "Send each line of a file or of stdin", pub, pub_, false);
+    CLI::App& verb = add_networked("pub", "Send lines or JSON, in the type that a subscriber wants",
+                                   pub, pub_, false);
     verb.add_option("TOPIC", pub_.topic, "A dotted name")->required();
     verb.add_option("FILE", pub_.file, "By default stdin");
-    verb.add_option("--schema", pub_.schema_file, "Send JSON Lines as FlatBuffers of this schema")
+    verb.add_option("--schema", pub_.schema_file, "Send JSON as FlatBuffers of this schema")
         ->type_name("X.fbs");
     add_schema_options(verb, pub_.schema);
     verb.get_option("--type")->needs("--schema");

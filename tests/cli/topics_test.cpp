@@ -69,11 +69,46 @@ TEST_F(Topics, ABadLineStopsPubAfterTheLinesBeforeIt) {
   EXPECT_EQ(sub.wait().out, trips(2));
 }
 
-TEST_F(Topics, AnotherLayoutOfJsonIsNamed) {
-  const auto subscription = bus.subscribe<SharedBytes>("t", codecs::raw());
-  for (const char* input : {"[\n{}\n]\n", "{\n}\n", "{}\r{}\r"}) {
-    EXPECT_TRUE(ended(run_program(linked({"pub", "t", "--schema", trip_schema()}), input), 1,
-                      "one whole object on each line"));
+TEST_F(Topics, JsonMayBeAnArrayOrPrettyPrinted) {
+  std::string array = "[" + trips(5000);  // on one line, and longer than one read
+  std::ranges::replace(array, '\n', ',');
+  array.back() = ']';
+  const std::vector<std::pair<std::string, std::string>> inputs{
+      {array, trips(5000)},
+      {"[\r\n  {\r\n    \"km\": 1\r\n  },\r\n  {\"km\": 2}\r\n]\r\n[]\n[{}]",
+       "{\"km\":1}\n{\"km\":2}\n{\"km\":0}\n"},
+      {R"({"to": "}]\"{\\"} {"km": 2})"
+       "\r{\n  km: 3\n}\n",
+       R"({"to":"}]\"{\\","km":0})"
+       "\n{\"km\":2}\n{\"km\":3}\n"}};
+  for (const auto& [input, printed] : inputs) {
+    Program sub{listening({"sub", "t"})};
+    const Words pub{"pub", "t", scratch.write("in", input), "--schema", trip_schema(), "--finish"};
+    EXPECT_TRUE(ended(run_program(connected(pub, address_of(sub))), 0));
+    EXPECT_TRUE(sub.wait().out == printed) << input.substr(0, 80);
+  }
+}
+
+TEST_F(Topics, AnElementIsSentBeforeItsArrayEnds) {
+  Program sub{listening({"sub", "t"})};
+  Program pub{connected({"pub", "t", "--schema", trip_schema()}, address_of(sub))};
+  pub.write("[{\"km\":7}");
+  EXPECT_EQ(sub.await_out("{\"km\":"), "7}");
+  EXPECT_TRUE(ended(pub.wait(), 1, "the input ends before its array does; delivered 1 message"));
+}
+
+TEST_F(Topics, BrokenJsonIsNamedByTheLineWhereItStarts) {
+  Program sub{listening({"sub", "t", "--producers", "0"})};
+  const Words pub = connected({"pub", "t", "--schema", trip_schema()}, address_of(sub));
+  const std::vector<std::pair<std::string, std::string>> inputs{
+      {"{\n}\n{\"km\":1\n{}\n", "stdin:3: bad JSON"},
+      {"{}\n{\"to\":\"cut\n{}\n", "stdin:2: bad JSON"},
+      {"[{},\n]", "stdin:2: bad JSON"},
+      {"[{}\n{}]", "stdin:2: bad JSON: expected ',' or ']'"},
+      {"[1,2]", "stdin:1: expected an object, found 1"},
+      {"{\n\"km\":null}", "stdin:1: field km: it is null"}};
+  for (const auto& [input, complaint] : inputs) {
+    EXPECT_TRUE(ended(run_program(pub, input), 1, complaint)) << input;
   }
 }
 
@@ -163,14 +198,14 @@ TEST_F(Topics, APeersTextDoesNotSteerATerminal) {
 }
 
 TEST_F(Topics, OtherBytesAreHexAndBadBuffersAreRejected) {
-  const auto numbers = bus.publisher<std::uint16_t>("t.number");
+  const auto blobs = bus.publisher<Bytes>("t.bytes");
   const SharedBytes schema{compile_schema("table T { s:string; } root_type T;")};
   const auto tables =
       bus.publisher<SharedBytes>("t.table", codecs::raw({"T", "flatbuffer", schema}));
   Program sub{linked({"sub", "t.*", "--producers", "2"})};
-  ASSERT_TRUE(numbers.send(std::uint16_t{0x01ab}));
+  ASSERT_TRUE(blobs.send(Bytes{std::byte{0xab}, std::byte{1}}));
   ASSERT_TRUE(tables.send(as_bytes("not a table")));
-  EXPECT_TRUE(numbers.finish());
+  EXPECT_TRUE(blobs.finish());
   EXPECT_EQ(tables.finish().code(), Errc::undelivered);
   const Exit exit = sub.wait();
   EXPECT_EQ(exit.out, "ab01\n");

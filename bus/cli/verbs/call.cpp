@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include "format/call_text.hpp"
+#include "format/message_text.hpp"
 #include "network.hpp"
 #include "shell/console.hpp"
 #include "shell/lines.hpp"
@@ -59,7 +59,11 @@ void call(const NetworkArguments& network, const CallArguments& arguments,
   Bus bus = open_bus(network);
   const Wait deadline = Wait{Seconds{arguments.timeout}, stop}.started();
   const MethodType type = learn_type(bus, arguments.method, deadline);
-  const Result<SharedBytes> request = request_from(type.request, value);
+  MessageText request_text{type.request};
+  const bool is_left_out = value.empty() && request_text.form() == MessageText::Form::objects;
+  const Result<SharedBytes> request =
+      request_text.parse(is_left_out ? std::string_view{"{}"} : value)
+          .transform(SharedBytes::copy_of);
   if (!request) {
     throw Exception{request.code(), fmt::format("{} takes {}: {}", arguments.method,
                                                 type.request.name, request.error().message())};
@@ -79,7 +83,9 @@ void call(const NetworkArguments& network, const CallArguments& arguments,
     throw Exception{reply.code(), message};
   }
   const TextStyle style = output.is_terminal() ? TextStyle::printable : TextStyle::verbatim;
-  output.print(reply_text(type.reply, reply->view(), style).value() + '\n');
+  std::string line;
+  MessageText{type.reply, style}.append(line, reply->view()).or_throw();
+  output.print(line + '\n');
 }
 
 }  // namespace towpath::cli

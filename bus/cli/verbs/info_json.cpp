@@ -43,6 +43,11 @@ void describe_destination(JsonObject& out, const DestinationStats& each) {
   out.raw("dropped", each.ledger.dropped).raw("undelivered", each.ledger.reported);
 }
 
+/// Null if the peer does not say.
+void describe_layout(JsonObject& out, const std::shared_ptr<const WireType>& type) {
+  type ? out.text("layout", to_string(*type)) : out.raw("layout", "null");
+}
+
 void describe_peer(JsonObject& out, const PeerStats& each) {
   out.text("name", each.name).text("address", each.address).text("key", each.key);
   out.raw("connected", each.connected).raw("reconnects", each.reconnects);
@@ -62,6 +67,7 @@ std::string info_json(const Observation& peer) {
     const DestinationStats* behind = slowest(each);
     behind == nullptr ? out.raw("slowest", "null") : out.text("slowest", behind->name);
     out.list("destinations", each.destinations, describe_destination);
+    describe_layout(out, each.wire_type);
   });
   bus.list(
       "subscriptions", peer.now.subscriptions, [&](JsonObject& out, const SubscriptionStats& each) {
@@ -70,6 +76,7 @@ std::string info_json(const Observation& peer) {
             .raw("handled", each.handled)
             .raw("rate", peer.rate(each));
         out.raw("backlog", each.pending).raw("dropped", each.dropped).raw("failed", each.failed);
+        describe_layout(out, each.wire_type);
       });
   bus.list("methods", peer.now.methods, [&](JsonObject& out, const MethodStats& each) {
     out.text("name", each.name).text("request_type", each.request_type);

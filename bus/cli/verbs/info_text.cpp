@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "format/text.hpp"
 #include "info_report.hpp"
@@ -47,6 +48,20 @@ std::string rounded(double rate) {
   return fmt::format("{:.{}f}", rate, rate > 0 && rate < 10 ? 1 : 0);
 }
 
+/// What the names in the other tables stand for.
+TextTable layouts_in(const Stats& stats) {
+  std::set<std::pair<std::string, std::string>> layouts;
+  const auto add = [&](const auto& each) {
+    if (!each.wire_type || each.wire_type->description.empty()) return;
+    layouts.emplace(each.type, to_string(*each.wire_type));
+  };
+  std::ranges::for_each(stats.publishers, add);
+  std::ranges::for_each(stats.subscriptions, add);
+  TextTable table{"TYPE", "LAYOUT"};
+  for (const auto& [name, layout] : layouts) table.add(name, layout);
+  return table;
+}
+
 }  // namespace
 
 std::string info_text(const Observation& peer) {
@@ -76,8 +91,9 @@ std::string info_text(const Observation& peer) {
     peers.add(each.name, each.address, each.connected ? "up" : "down", each.reconnects,
               each.bytes_sent, each.bytes_received);
   }
-  return fmt::format("{}\n{}{}{}{}", printable(peer.now.name), topics.text(), subscriptions.text(),
-                     methods.text(), peers.text());
+  return fmt::format("{}\n{}{}{}{}{}", printable(peer.now.name), topics.text(),
+                     subscriptions.text(), layouts_in(peer.now).text(), methods.text(),
+                     peers.text());
 }
 
 }  // namespace towpath::cli

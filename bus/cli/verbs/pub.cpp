@@ -1,48 +1,50 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include "format/flat_json.hpp"
+#include "format/message_text.hpp"
 #include "format/schema_file.hpp"
 #include "network.hpp"
 #include "shell/activity.hpp"
 #include "shell/console.hpp"
 #include "shell/lines.hpp"
+#include "wanted_type.hpp"
 
 namespace towpath::cli {
 namespace {
 
 using RawPublisher = Publisher<SharedBytes, decltype(codecs::raw())>;
 
-constexpr std::string_view blanks = " \t\r";
-
-/// A line that is no object is seldom a slip: the file is in another layout.
-Error with_layout_advice(const Error& misfit, std::string_view line) {
-  line = line.substr(0, line.find_last_not_of(blanks) + 1).substr(line.find_first_not_of(blanks));
-  if (line.starts_with('{') && line.ends_with('}') && line.find('\r') == std::string_view::npos) {
-    return misfit;
-  }
-  return {misfit.code(), misfit.message() +
-                             "; put one whole object on each line, ended by LF or CRLF (`jq -c "
-                             "'.[]'` does that to an array)"};
-}
-
-Status send_lines(Lines& lines, std::optional<FlatSchema>& schema, const RawPublisher& publisher,
-                  const std::stop_token& stop) {
-  const Wait wait{stop};
-  flatbuffers::FlatBufferBuilder builder;
+/// Where a message can itself be an array, JSON has one on each line.
+Result<std::string_view> next_text(Lines& lines, MessageText::Form form) {
+  if (form == MessageText::Form::objects) return lines.next_json();
   for (;;) {
     Result<std::string_view> line = lines.next();
+    if (!line || form != MessageText::Form::json) return line;
+    if (line->find_first_not_of(" \t\r") != std::string_view::npos) return line;
+  }
+}
+
+Status send_lines(Lines& lines, MessageText& text, const RawPublisher& publisher,
+                  const std::stop_token& stop) {
+  const Wait wait{stop};
+  for (;;) {
+    const Result<std::string_view> line = next_text(lines, text.form());
     if (!line) return line.code() == Errc::closed ? Status{} : line.status();
-    Result<ByteView> message = as_bytes(*line);
-    if (schema) {
-      // Files that were joined with `cat` have a mark wherever one of them began.
-      if (line->starts_with(byte_order_mark)) line->remove_prefix(byte_order_mark.size());
-      if (line->find_first_not_of(blanks) == std::string_view::npos) continue;
-      message = from_json(*schema, *line, builder);
-      if (!message) return with_layout_advice(message.error(), *line);
-    }
+    const Result<ByteView> message = text.parse(*line);
+    if (!message) return message.status();
     if (Status sent = publisher.send(*message, wait); !sent) return sent;
   }
+}
+
+WireType schema_type(const PubArguments& arguments) {
+  SchemaFile file{arguments.schema_file, arguments.schema.include_folders};
+  const FlatSchema schema = FlatSchema::from(file.binary(arguments.schema.type).view()).value();
+  return {std::string{name_of(schema.root())}, "flatbuffer", schema.bytes()};
+}
+
+Exception nobody_came(Errc code, const PubArguments& arguments) {
+  return {code, fmt::format("gave up waiting for {} to {}; nothing was sent",
+                            counted(arguments.wait_for, "subscriber"), arguments.topic)};
 }
 
 /// What became of the lines that were sent, for the end of a failure's message.
@@ -56,15 +58,20 @@ std::string account(const PublisherStats& stats, const Status& delivered) {
 
 void pub(const NetworkArguments& network, const PubArguments& arguments,
          const std::stop_token& stop) {
-  std::optional<FlatSchema> schema;
-  WireType type = wire_type(codecs::string);
-  if (!arguments.schema_file.empty()) {
-    SchemaFile file{arguments.schema_file, arguments.schema.include_folders};
-    schema = FlatSchema::from(file.binary(arguments.schema.type).view()).value();
-    type = {std::string{name_of(schema->root())}, "flatbuffer", schema->bytes()};
-  }
+  const bool has_schema = !arguments.schema_file.empty();
+  WireType type = has_schema ? schema_type(arguments) : wire_type(codecs::string);
   Lines lines{arguments.file, stop};
+  // A bad name is refused now, not after the wait.
+  from_arguments([&] { return Bus{}.publisher<std::string>(arguments.topic); });
   Bus bus = open_bus(network);
+  const Wait patience =
+      (arguments.timeout ? Wait{Seconds{*arguments.timeout}, stop} : Wait{stop}).started();
+  if (!has_schema && arguments.wait_for > 0) {
+    Result<WireType> wanted = wanted_type(bus, network, arguments, patience);
+    if (!wanted) throw nobody_came(wanted.code(), arguments);
+    type = *std::move(wanted);
+  }
+  MessageText text{type};
   const RawPublisher publisher = from_arguments([&] {
     return bus.publisher<SharedBytes>(arguments.topic, codecs::raw(type),
                                       {.min_destinations = arguments.wait_for == 0 ? 0U : 1U});
@@ -72,13 +79,10 @@ void pub(const NetworkArguments& network, const PubArguments& arguments,
   const bool is_typed_in = arguments.file == "-" && ::isatty(STDIN_FILENO) != 0;
   std::optional<Activity> activity{std::in_place, bus, arguments.wait_for, !is_typed_in};
 
-  const Wait patience = arguments.timeout ? Wait{Seconds{*arguments.timeout}, stop} : Wait{stop};
   if (const Status ready = publisher.wait_for_subscribers(arguments.wait_for, patience); !ready) {
-    throw Exception{ready.code(),
-                    fmt::format("gave up waiting for {} to {}; nothing was sent",
-                                counted(arguments.wait_for, "subscriber"), arguments.topic)};
+    throw nobody_came(ready.code(), arguments);
   }
-  const Status sent = send_lines(lines, schema, publisher, stop);
+  const Status sent = send_lines(lines, text, publisher, stop);
   // A stream that broke off gets no Stop, which would tell its readers that they have all of it.
   const Status delivered =
       sent && arguments.finish ? publisher.finish(stop) : publisher.flush(stop);

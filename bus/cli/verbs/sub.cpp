@@ -2,7 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
+#include <list>
 
 #include "format/message_text.hpp"
 #include "format/text.hpp"
@@ -51,6 +51,12 @@ class LinePrinter {
   [[nodiscard]] std::uint64_t rejected() const { return rejected_; }
 
  private:
+  struct KnownType {
+    KnownType(const WireType& of, TextStyle style) : type{of}, text{of, style} {}
+    WireType type;
+    MessageText text;
+  };
+
   void add(RawDelivery& delivery) {
     const MessageInfo info = delivery.info();
     const std::size_t start = text_.size();
@@ -61,9 +67,10 @@ class LinePrinter {
     } else if (arguments_.is_tap) {
       text_ += fmt::format("{} {} ", timestamp(info.received_at()), printable(info.topic()));
     }
-    if (const Status shown = text_for(info).append(text_, info.payload()); !shown) {
+    if (const Status shown = text_for(info.type()).append(text_, info.payload()); !shown) {
       text_.resize(start);
       ++rejected_;
+      last_type_ = nullptr;
       note(fmt::format("cannot print message {} of {}: {}", info.id().sequence, info.topic(),
                        shown.error().message()));
       return delivery.reject(shown.error().message());
@@ -72,14 +79,20 @@ class LinePrinter {
     line_ends_.emplace_back(&delivery, text_.size());
   }
 
-  MessageText& text_for(const MessageInfo& info) {
-    // Publishers come and go without end, so this forgets them now and then.
-    constexpr std::size_t most_remembered = 1024;
+  MessageText& text_for(const WireType& type) {
+    if (&type == last_type_) return *last_text_;
+    // Publishers come and go without end, so this forgets their types now and then.
+    constexpr std::size_t most_remembered = 256;
     if (texts_.size() > most_remembered) texts_.clear();
-    return texts_.try_emplace(info.id().publisher, info.type(), style_).first->second;
+    auto known = std::ranges::find(texts_, type, &KnownType::type);
+    if (known == texts_.end()) known = texts_.emplace(texts_.begin(), type, style_);
+    last_type_ = &type;
+    last_text_ = &known->text;
+    return *last_text_;
   }
 
   Status write() {
+    last_type_ = nullptr;  // only an unsettled delivery keeps its type at that address
     std::string_view rest = text_;
     Status written = output_.write(rest);
     for (const auto& [delivery, end] : line_ends_) {
@@ -95,7 +108,9 @@ class LinePrinter {
   const SubArguments& arguments_;
   const Output& output_;
   TextStyle style_ = TextStyle::verbatim;
-  std::map<std::uint64_t, MessageText> texts_;
+  std::list<KnownType> texts_;
+  const WireType* last_type_ = nullptr;
+  MessageText* last_text_ = nullptr;
   std::string text_;
   std::vector<std::pair<RawDelivery*, std::size_t>> line_ends_;
   std::uint64_t printed_ = 0;

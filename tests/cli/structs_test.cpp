@@ -1,0 +1,88 @@
+#include <towpath/bus/rounds.hpp>
+#include <towpath/runtime.hpp>
+
+#include "codecs/plain_structs.hpp"
+#include "command.hpp"
+
+namespace towpath::testing {
+namespace {
+
+class Structs : public Command {
+ protected:
+  const plain::Trip trip{"ada", 1250, {{51.5, -0.25}}, "rain"};
+  const std::string line =
+      R"({"rider":"ada","cents":1250,"stops":[{"lat":51.5,"lon":-0.25}],"note":"rain"})"
+      "\n";
+  ThreadPool pool{1};
+};
+
+struct FirstTrip {
+  std::string rider;
+};
+struct TurnedStop {
+  double lon;
+  double lat;
+};
+
+TEST_F(Structs, SubPrintsEachTypeAsJson) {
+  const auto out = bus.publisher<plain::Trip>("t.trip");
+  const auto counts = bus.publisher<std::uint16_t>("t.count");
+  Program sub{linked({"sub", "t.*", "--producers", "2"})};
+  ASSERT_TRUE(out.send(trip) && out.finish());
+  ASSERT_TRUE(counts.send(std::uint16_t{300}) && counts.finish());
+  EXPECT_EQ(sub.wait().out, line + "300\n");
+}
+
+TEST_F(Structs, PubSendsTheFullestTypeThatSubscribersWant) {
+  const auto old = bus.subscribe<FirstTrip>("t.>");
+  const auto current = bus.subscribe<plain::Trip>("t.*");
+  const auto other = bus.subscribe<plain::Stop>("t");
+  Program pub{linked({"pub", "t.a", scratch.write("in", line + "\n" + line + R"({"rider":7})")})};
+  for (int count = 0; count < 2; ++count) {
+    EXPECT_EQ(*current.receive().value(), trip);
+    EXPECT_EQ(old.receive().value()->rider, "ada");
+  }
+  EXPECT_TRUE(ended(pub.wait(), 1, "in:4: in rider: expected a string, found 7"));
+}
+
+TEST_F(Structs, PubWaitsToLearnTheTypeAndTakesAnArrayForAVector) {
+  Program pub{linked({"pub", "t", scratch.write("in", "[1,2]\n\n[]\n"), "--finish"})};
+  EXPECT_EQ(pub.await_err("waiting for a subscriber to "), "t");
+  std::vector<std::vector<int>> lists;
+  for (const auto& list : bus.subscribe<std::vector<int>>("t")) lists.push_back(*list);
+  EXPECT_EQ(lists, (std::vector<std::vector<int>>{{1, 2}, {}}));
+  EXPECT_TRUE(ended(pub.wait(), 0));
+}
+
+TEST_F(Structs, CallTakesAndPrintsThem) {
+  const Server server = bus.serve<plain::Stop, plain::Trip>(
+      "plan", pool, [&](plain::Stop stop) { return plain::Trip{"ada", 1250, {stop}, "rain"}; });
+  EXPECT_EQ(run_program(linked({"call", "plan", R"({"lon":-0.25,"lat":51.5})"})).out, line);
+  EXPECT_TRUE(ended(run_program(linked({"call", "plan"})), 1, "plan takes Stop: in lat: "));
+}
+
+TEST_F(Structs, CallsAndRoundsCheckNames) {
+  const auto is_swap = [](const Status& status) {
+    return status.code() == Errc::type_mismatch &&
+           status.error().message().find("lon in the writer but lat") != std::string::npos;
+  };
+  const Server server =
+      bus.serve<plain::Stop, double>("lat", pool, [](plain::Stop stop) { return stop.lat; });
+  EXPECT_TRUE(is_swap(bus.client<TurnedStop, double>("lat").wait_for_server().status()));
+
+  const Rounds<double, plain::Stop> rounds{bus, "fit", {}};
+  const auto map = [](double /*input*/) { return TurnedStop{}; };
+  EXPECT_TRUE(is_swap(join_rounds<double, TurnedStop>(bus, "fit", 0, pool, map).result()));
+}
+
+TEST_F(Structs, InfoShowsTheLayout) {
+  const auto stops = bus.publisher<plain::Stop>("t");
+  const std::string layout = "Stop{lat: double, lon: double}";
+  EXPECT_NE(run_program(linked({"info", "--interval", "0.01"})).out.find("Stop  " + layout),
+            std::string::npos);
+  EXPECT_NE(run_program(linked({"info", "--json", "--interval", "0.01"})).out.find(layout),
+            std::string::npos);
+}
+
+}  // namespace
+}  // namespace towpath::testing
