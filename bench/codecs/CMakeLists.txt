@@ -19,7 +19,7 @@ target_link_libraries(bench_codecs_proto PUBLIC protobuf::libprotobuf)
 
 towpath_program(
   bench_codecs
-  SOURCES fields.cpp main.cpp peers.cpp stream.cpp tables.cpp
+  SOURCES fields.cpp main.cpp peers.cpp reflected.cpp stream.cpp tables.cpp versioned.cpp
   LINK towpath::codecs bench_support bench_codecs_proto cereal::cereal)
 target_include_directories(bench_codecs SYSTEM PRIVATE ${TOWPATH_MSGPACK_INCLUDE})
 target_compile_definitions(bench_codecs PRIVATE MSGPACK_NO_BOOST)

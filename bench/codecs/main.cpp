@@ -37,5 +37,14 @@ int main(int argc, char** argv) {
   compare("fields encode", &bench::Library::encode);
   compare("fields decode, reused value", &bench::Library::decode_reused);
   compare("fields decode, fresh value", &bench::Library::decode_fresh);
+
+  const bench::Library reflected = bench::towpath_reflected();
+  const bench::Library by_hand = bench::towpath_versioned();
+  const auto compare_struct = [&](const char* name, bench::Side bench::Library::* job) {
+    suite.compare(name, "M records/s", reflected.*job, {by_hand.*job});
+  };
+  compare_struct("struct encode", &bench::Library::encode);
+  compare_struct("struct decode, reused value", &bench::Library::decode_reused);
+  compare_struct("struct decode, fresh value", &bench::Library::decode_fresh);
   bench::compare_tables(suite);
 }

@@ -31,6 +31,8 @@ struct Library {
   Side decode_fresh;
 };
 Library towpath_fields();
+Library towpath_reflected();
+Library towpath_versioned();
 std::vector<Library> peer_libraries();
 
 void compare_tables(const Suite& suite);
