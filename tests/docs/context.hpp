@@ -7,6 +7,7 @@
 #include <iostream>
 #include <map>
 #include <string>
+#include <towpath/codecs/dynamic.hpp>
 #include <towpath/towpath.hpp>
 #include <vector>
 
@@ -22,12 +23,13 @@ extern towpath::ThreadPool pool;
 
 void charge(std::int64_t cents);
 
-/// Defined by the first snippet of the codecs page.
+/// Defined by the first snippets of the README and of the codecs page.
+struct Order;
 struct Trade;
 
 namespace guide_page {
 void record(const std::string& entry);
-void commit(const std::vector<towpath::Delivery<shop::Order>>& rows);
+void commit(const std::vector<towpath::Delivery<Order>>& rows);
 void log(const std::string& line);
 }  // namespace guide_page
 
