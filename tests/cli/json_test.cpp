@@ -140,7 +140,9 @@ TEST_F(Json, AMisfitNamesItsField) {
       {R"({"things_type":["note"],"things":[]})", "field things: it has 0 elements"},
       {R"([{"i8":1}])", "expected an object, found an array"},
       {R"({"i8":1} {"i8":2})", "bad JSON at byte 10"},
-      {R"({"i8":1,})", "bad JSON"},
+      {R"({"i8":1,})", "bad JSON at byte 9: Missing a name for object member, at `}`"},
+      {"// note\n{}", "bad JSON at byte 1: Invalid value, at `// note`"},
+      {R"({"i8":1)", "at the end"},
       {std::string{"{}\0{}", 5}, "not UTF-8 text"},
       {std::string(100'000, '['), "deeper than 256"},
   };

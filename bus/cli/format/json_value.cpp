@@ -121,7 +121,7 @@ Respelt respell(std::string_view text) {
   return result;
 }
 
-Result<JsonValue> parse_in_place(Respelt json) {
+Result<JsonValue> parse_in_place(std::string_view source, Respelt json) {
   constexpr unsigned flags = rapidjson::kParseNumbersAsStringsFlag |
                              rapidjson::kParseNanAndInfFlag | rapidjson::kParseInsituFlag;
   // In place, the parser needs no stack of its own, whose first use is undefined in version 1.1.
@@ -135,9 +135,13 @@ Result<JsonValue> parse_in_place(Respelt json) {
   if (reason.ends_with('.')) reason.remove_suffix(1);
   const std::string field =
       builder.field().empty() ? "" : fmt::format(", in field {}", excerpt(builder.field()));
+  const std::size_t offset = std::min(json.offset_in_source(parsed.Offset()), source.size());
+  const std::string_view rest = source.substr(offset);
+  const std::string found =
+      rest.empty() ? "the end"
+                   : fmt::format("`{}`", excerpt(rest.substr(0, rest.find_first_of("\r\n", 1))));
   return Error{Errc::invalid_argument,
-               fmt::format("bad JSON at byte {}{}: {}", json.offset_in_source(parsed.Offset()) + 1,
-                           field, reason)};
+               fmt::format("bad JSON at byte {}{}: {}, at {}", offset + 1, field, reason, found)};
 }
 
 }  // namespace
@@ -147,8 +151,8 @@ Result<JsonValue> parse_json(std::string_view text) {
   if (text.find('\0') != std::string_view::npos || !is_utf8(text)) {
     return Error{Errc::invalid_argument, "it is not UTF-8 text; save the file as UTF-8"};
   }
-  Result<JsonValue> strict = parse_in_place({std::string{text}});
-  return strict ? std::move(strict) : parse_in_place(respell(text));
+  Result<JsonValue> strict = parse_in_place(text, {std::string{text}});
+  return strict ? std::move(strict) : parse_in_place(text, respell(text));
 }
 
 std::string excerpt(std::string_view text) {
