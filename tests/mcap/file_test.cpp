@@ -235,7 +235,8 @@ TEST(McapMerger, MergesByTimeHoweverTheFileIsLaidOutAndInAnyMemory) {
   std::mt19937 random{1};
   for (std::uint64_t time = 1; time <= 400; ++time) by_time.emplace_back(time, 1 + random() % 3);
   Stamps by_topic = by_time;
-  std::ranges::stable_sort(by_topic, std::greater{}, &Stamps::value_type::second);
+  std::ranges::sort(by_topic, {},
+                    [](const auto& stamp) { return std::pair{-stamp.second, stamp.first}; });
   for (const Stamps& written : {by_time, by_topic}) {
     for (const std::size_t per_chunk : {0U, 30U, 400U}) {
       SCOPED_TRACE(per_chunk);

@@ -30,8 +30,8 @@ void watch(const std::stop_token& done, std::stop_source source, int signals, bo
   while (TEMP_FAILURE_RETRY(::poll(watched.data(), watched.size(), -1)) > 0 &&
          !ended.is_requested()) {
     if (watched[1].revents != 0) {
-      signalfd_siginfo signal{};
-      if (::read(signals, &signal, sizeof signal) < 0) std::_Exit(EXIT_FAILURE);
+      std::array<signalfd_siginfo, 3> pending{};  // those that came together count as one
+      if (::read(signals, pending.data(), sizeof pending) < 0) std::_Exit(EXIT_FAILURE);
       const Time now = Clock::now();
       if (!first_came) first_came = now;
       if (now - *first_came >= detail::repeated_signal_window) std::_Exit(EXIT_FAILURE);
