@@ -104,13 +104,17 @@ function(_towpath_use_schema target schema folders)
   if(NOT TARGET towpath_schema_${id})
     _towpath_schema_closure("${schema}" "${folders}" closure)
     set(script "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/TowpathSchemasGenerate.cmake")
+    set(includers "$<TARGET_PROPERTY:towpath_schema_${id},_towpath_includers>")
     file(MAKE_DIRECTORY "${output}")
     add_custom_command(
       OUTPUT "${output}/${stem}_towpath.hpp" "${output}/${stem}_generated.h"
       COMMAND
         "${CMAKE_COMMAND}" "-DFLATC=$<TARGET_FILE:flatbuffers::flatc>" "-DSCHEMAS=${closure}"
-        "-DIMPORT_DIRS=${folders}" "-DOUTPUT=${output}" "-DID=${id}" -P "${script}"
-      DEPENDS ${closure} "${script}" flatbuffers::flatc
+        "-DIMPORT_DIRS=${folders}" "-DOUTPUT=${output}" "-DID=${id}"
+        "-DINCLUDERS=${includers}"
+        "-DINCLUDER_DIRS=$<TARGET_PROPERTY:towpath_schema_${id},_towpath_includer_dirs>" -P
+        "${script}"
+      DEPENDS ${closure} "${includers}" "${script}" flatbuffers::flatc
       COMMENT "Generating ${stem}_towpath.hpp"
       VERBATIM)
     add_custom_target(towpath_schema_${id} DEPENDS "${output}/${stem}_towpath.hpp")
@@ -119,6 +123,24 @@ function(_towpath_use_schema target schema folders)
   endif()
   add_dependencies(${target} towpath_schema_${id})
   _towpath_include_system(${target} "${output}")
+endfunction()
+
+# Tells the schemas that `schema` includes about it, if it may give one of their tables an identifier.
+function(_towpath_offer_identifier schema folders)
+  file(STRINGS "${schema}" mentions REGEX "file_identifier")
+  if(NOT mentions)
+    return()
+  endif()
+  _towpath_schema_closure("${schema}" "${folders}" closure)
+  list(POP_FRONT closure)
+  foreach(included IN LISTS closure)
+    _towpath_schema_id("${included}" id)
+    get_property(known TARGET towpath_schema_${id} PROPERTY _towpath_includers)
+    if(NOT schema IN_LIST known)
+      set_property(TARGET towpath_schema_${id} APPEND PROPERTY _towpath_includers "${schema}")
+      set_property(TARGET towpath_schema_${id} APPEND PROPERTY _towpath_includer_dirs ${folders})
+    endif()
+  endforeach()
 endfunction()
 
 function(_towpath_include_system target folder)
@@ -166,6 +188,9 @@ function(towpath_add_schemas target)
     _towpath_schema_closure("${schema}" "${folders}" closure)
     foreach(each IN LISTS closure)
       _towpath_use_schema(${target} "${each}" "${folders}")
+    endforeach()
+    foreach(each IN LISTS closure)
+      _towpath_offer_identifier("${each}" "${folders}")
     endforeach()
   endforeach()
 endfunction()

@@ -73,13 +73,37 @@ string(REPEAT "." 48 line)
 string(REGEX REPLACE "(${line})" "\\1\"\n    \"" hex "${hex}")
 string(REGEX REPLACE "([0-9a-f][0-9a-f])" "\\\\x\\1" literal "${hex}")
 
+# Sets `root` to the root table in flatc's `code`, and `root_identifier` to its identifier, if any.
+function(find_root code)
+  string(REGEX MATCH "VerifyBuffer<([A-Za-z0-9_:]+)>" found "${code}")
+  set(root "::${CMAKE_MATCH_1}" PARENT_SCOPE)
+  string(REGEX MATCH "\ninline const char \\*[A-Za-z0-9_]+Identifier\\(\\) {[\r\n ]*return (\"[^\n]*\")"
+               found "${code}")
+  set(root_identifier "${CMAKE_MATCH_1}" PARENT_SCOPE)
+endfunction()
+
+# One of INCLUDERS may name a table of this file as its root. Where two disagree, neither counts.
+list(TRANSFORM INCLUDER_DIRS PREPEND "-I;" OUTPUT_VARIABLE includer_imports)
+list(REMOVE_ITEM INCLUDERS ${SCHEMAS})
+foreach(each IN LISTS INCLUDERS)
+  set(scratch "${OUTPUT}/${ID}")
+  execute_process(COMMAND "${FLATC}" --cpp --no-warnings ${includer_imports} -o "${scratch}" "${each}"
+                          COMMAND_ERROR_IS_FATAL ANY)
+  cmake_path(GET each STEM LAST_ONLY name)
+  file(READ "${scratch}/${name}_generated.h" code)
+  file(REMOVE_RECURSE "${scratch}")
+  find_root("${code}")
+  if(root_identifier STREQUAL "")
+    continue()
+  elseif(DEFINED "offered_to${root}" AND NOT "${offered_to${root}}" STREQUAL root_identifier)
+    set(root_identifier nullptr)
+  endif()
+  set("offered_to${root}" "${root_identifier}")
+endforeach()
+
 # Tables are taken from flatc's own output, which has their names as C++ spells them.
 file(READ "${OUTPUT}/${stem}_generated.h" code)
-string(REGEX MATCH "\ninline const char \\*([A-Za-z0-9_]+)Identifier\\(\\) {[\r\n ]*return (\"[^\n]*\")"
-             has_identifier "${code}")
-set(root_identifier "${CMAKE_MATCH_2}")
-string(REGEX MATCH "VerifyBuffer<([A-Za-z0-9_:]+)>" has_root "${code}")
-set(root "::${CMAKE_MATCH_1}")
+find_root("${code}")
 string(REGEX MATCHALL
              "\nnamespace [A-Za-z0-9_]+ {|\n}  // namespace|\nstruct [A-Za-z0-9_]+ FLATBUFFERS_FINAL_CLASS : private"
              marks "${code}")
@@ -91,13 +115,18 @@ foreach(mark IN LISTS marks)
   elseif(mark MATCHES "^\nstruct ([A-Za-z0-9_]+)")
     set(table "${scope}::${CMAKE_MATCH_1}")
     set(identifier nullptr)
-    if(has_identifier AND table STREQUAL root)
+    set(required nullptr)
+    if(NOT root_identifier STREQUAL "" AND table STREQUAL root)
       set(identifier "${root_identifier}")
+      set(required identifier)
+    elseif(DEFINED "offered_to${table}")
+      set(identifier "${offered_to${table}}")
     endif()
     string(APPEND tables "
 template <>
 struct TableInfo<${table}> {
   static constexpr const char* identifier = ${identifier};
+  static constexpr const char* required_identifier = ${required};
   static constexpr std::size_t alignment = ${alignment};
   static constexpr std::string_view schema{schema_of_${ID}, ${size}};
 };

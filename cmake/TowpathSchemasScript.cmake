@@ -26,6 +26,6 @@ foreach(each IN LISTS all)
   _towpath_schema_id("${each}" id)
   execute_process(
     COMMAND "${CMAKE_COMMAND}" "-DFLATC=${FLATC}" "-DSCHEMAS=${closure}" "-DIMPORT_DIRS=${folders}"
-            "-DOUTPUT=${OUTPUT}" "-DID=${id}" -P
+            "-DOUTPUT=${OUTPUT}" "-DID=${id}" "-DINCLUDERS=${all}" "-DINCLUDER_DIRS=${folders}" -P
             "${CMAKE_CURRENT_LIST_DIR}/TowpathSchemasGenerate.cmake" COMMAND_ERROR_IS_FATAL ANY)
 endforeach()

@@ -5,4 +5,4 @@ towpath_test(schema SOURCES changes_test.cpp generated_test.cpp untrusted_test.c
 string(REPEAT "a line of a licence * with include \"nothing.fbs\"; [\n" 1000 long)
 file(CONFIGURE OUTPUT commented.fbs CONTENT
      "/* ${long} */\n// a /* b\ninclude \"wide.fbs\";\n/* ${long} */\ntable Commented {}\n")
-towpath_add_schemas(schema_test ${CMAKE_CURRENT_BINARY_DIR}/commented.fbs IMPORT_DIRS .)
+towpath_add_schemas(schema_test ${CMAKE_CURRENT_BINARY_DIR}/commented.fbs cargo.fbs IMPORT_DIRS .)

@@ -4,8 +4,10 @@
 
 #include <towpath/codecs/detail/large_defaults.hpp>
 #include <towpath/codecs/detail/offset64.hpp>
+#include <towpath/codecs/frames.hpp>
 #include <towpath/codecs/schema.hpp>
 
+#include "cargo_towpath.hpp"
 #include "commented_towpath.hpp"
 #include "schema/compile.hpp"
 
@@ -94,6 +96,25 @@ TEST(LargeDefaults, MustAgreeWhereBothSchemasKnowThem) {
   EXPECT_TRUE(check_schema(unknown, large.view()));
   EXPECT_TRUE(check_schema(large.view(), unknown));
   EXPECT_TRUE(check_schema(unknown, zero.view()));
+}
+
+TEST(Identifier, ThatAnIncludingFileGivesIsWrittenButNotRequired) {
+  const auto codec = codecs::flatbuffer<wide::Cargo>;
+  const auto cargo = [](Builder& builder) { return wide::CreateCargo(builder, 40); };
+  const Bytes bytes = encode(codec, cargo).value();
+  flatbuffers::Verifier verifier{reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()};
+  EXPECT_TRUE(wide::VerifySizePrefixedCargoBuffer(verifier));
+  EXPECT_TRUE(wide::CargoBufferHasIdentifier(make_flat<wide::Cargo>(cargo)->bytes().data()));
+
+  Builder without;
+  without.Finish(cargo(without));
+  EXPECT_EQ(decode(codec, encode(codec, without).value()).value()->tons(), 40);
+  without.Clear();
+  without.FinishSizePrefixed(cargo(without));
+  const Flat<wide::Cargo> stored = decode(codec, bytes_in(without)).value();
+  EXPECT_EQ(
+      decode(codecs::framed(codec), encode(codecs::framed(codec), stored).value()).value()->tons(),
+      40);
 }
 
 /// `table T { s:string; }`, with the flag as a newer flatc sets it.

@@ -204,9 +204,9 @@ class TableCodec {
     if (buffer.size() > max_table_bytes) return false;
     flatbuffers::Verifier verifier{reinterpret_cast<const std::uint8_t*>(buffer.data()),
                                    buffer.size(), limits.max_depth, limits.max_tables};
-    const bool is_sound = is_size_prefixed
-                              ? verifier.template VerifySizePrefixedBuffer<T>(Info::identifier)
-                              : verifier.template VerifyBuffer<T>(Info::identifier);
+    const bool is_sound =
+        is_size_prefixed ? verifier.template VerifySizePrefixedBuffer<T>(Info::required_identifier)
+                         : verifier.template VerifyBuffer<T>(Info::required_identifier);
     if constexpr (Info::alignment > scalar_alignment) {
       // Never destroyed: a pool may still be decoding at exit.
       static const auto* const structs =
@@ -257,7 +257,9 @@ class TableCodec {
   static bool verify_again(ByteView buffer, bool is_size_prefixed, const DecodeLimits& limits) {
     return verify(buffer, is_size_prefixed, limits);
   }
-  static TableKind kind() { return {T::GetFullyQualifiedName(), Info::identifier, verify_again}; }
+  static TableKind kind() {
+    return {T::GetFullyQualifiedName(), Info::required_identifier, verify_again};
+  }
 };
 
 }  // namespace towpath::detail

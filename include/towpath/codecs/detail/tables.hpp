@@ -14,7 +14,8 @@
 namespace towpath::detail {
 
 /// Specialised for each table by the header that `towpath_add_schemas` generates, with the members
-/// `identifier` (or null), `alignment` and `schema`.
+/// `identifier` (or null), `required_identifier`, `alignment` and `schema`. An identifier that an
+/// including file gives is written but not required, since other writers may lack that file.
 template <typename T>
 struct TableInfo;
 
