@@ -190,4 +190,73 @@ TEST(FrameDecoder, ReadsAMillionTinyFramesWhereTheyLie) {
   EXPECT_TRUE(decoder.finish());
 }
 
+/// How reading all of `file` ends.
+template <typename C>
+Errc end_of_reading(const C& codec, const std::string& file) {
+  std::istringstream input{file};
+  StreamReader reader{codec, input};
+  for (;;) {
+    const auto value = reader.read();
+    if (!value || !*value) return value.code();
+  }
+}
+
+template <typename C>
+void expect_damage_to_differ_from_a_torn_end(const C& codec, std::size_t length_bytes) {
+  const std::vector<std::string> values{"one", std::string(200, '\xc3'),   std::string(3, '\0'),
+                                        "",    std::string("\x81\x00", 2), "end"};
+  std::string file;
+  std::vector<std::size_t> starts;
+  for (const std::string& value : values) {
+    starts.push_back(file.size());
+    file += towpath::as_text(towpath::encode(codec, value).value());
+  }
+  file += towpath::as_text(towpath::encode(codec, "the last").value());
+  for (const std::size_t start : starts) {
+    for (std::size_t bit = 0; bit < 8 * length_bytes; ++bit) {
+      std::string damaged = file;
+      char& byte = damaged[start + bit / 8];
+      byte = static_cast<char>(byte ^ (1 << (bit % 8)));
+      EXPECT_EQ(end_of_reading(codec, damaged), Errc::corrupt) << start << " " << bit;
+      damaged.pop_back();
+      EXPECT_EQ(end_of_reading(codec, damaged), Errc::corrupt) << start << " " << bit;
+    }
+  }
+  for (std::size_t size = 0; size < starts.back(); ++size) {
+    const bool is_between = std::ranges::count(starts, size) != 0;
+    EXPECT_EQ(end_of_reading(codec, file.substr(0, size)), is_between ? Errc::ok : Errc::truncated);
+  }
+}
+
+TEST(Stream, ADamagedLengthOfAChecksummedValueIsNoTornEnd) {
+  const auto codec = tc::checksummed(tc::string);
+  expect_damage_to_differ_from_a_torn_end(codec, 2);
+  expect_damage_to_differ_from_a_torn_end(tc::framed(codec, tc::u32), 3);
+
+  const std::string value{towpath::as_text(towpath::encode(codec, "a value").value())};
+  const std::string damaged = value + '\x76' + value.substr(1);
+  for (const std::string& after : {std::string{}, value + value}) {
+    EXPECT_EQ(end_of_reading(codec, damaged + after), Errc::corrupt);
+  }
+}
+
+TEST(Stream, ChecksumsInsideATornValueAreNoSignOfDamage) {
+  const auto inner = tc::checksummed(tc::string);
+  for (std::size_t size = 0; size < 32; ++size) {
+    const std::string text(size, 'x');
+    EXPECT_EQ(outcome(towpath::check_codec(tc::checksummed(tc::checksummed(inner)), {text})), "ok");
+    EXPECT_EQ(outcome(towpath::check_codec(tc::checksummed(tc::vector(inner)), {{text, text}})),
+              "ok");
+  }
+}
+
+TEST(Stream, AWriterThatIsDestroyedSaysWhatItCouldNotWrite) {
+  Pipe pipe;
+  pipe.close_read_end();
+  testing::internal::CaptureStderr();
+  EXPECT_TRUE(StreamWriter(tc::u8, pipe.write_end()).write(std::uint8_t{1}));
+  EXPECT_NE(testing::internal::GetCapturedStderr().find("values that it could not write"),
+            std::string::npos);
+}
+
 }  // namespace
