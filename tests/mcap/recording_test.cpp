@@ -78,6 +78,29 @@ TEST_F(Recording, KeepsTypesPayloadsAndHeaders) {
   EXPECT_TRUE(outcome.get());
 }
 
+struct Transfer {
+  std::string payer;
+  std::int64_t cents = 0;
+};
+
+TEST_F(Recording, KeepsAStructsDescription) {
+  {
+    Recorder recorder{bus, "t", file};
+    std::future<Status> outcome = start(recorder);
+    const auto publisher = bus.publisher<Transfer>("t");
+    ASSERT_TRUE(publisher.send(Transfer{"Ada", 5}) && publisher.finish() && outcome.get());
+  }
+  const auto subscription = bus.subscribe<Transfer>("t");
+  Replayer replayer{bus, file};
+  std::future<Status> outcome = start(replayer);
+  {
+    const Delivery<Transfer> delivery = subscription.receive().value();
+    EXPECT_EQ(delivery->payer, "Ada");
+    EXPECT_NE(delivery.info().type().description.find("cents"), std::string::npos);
+  }
+  EXPECT_TRUE(outcome.get());
+}
+
 TEST_F(Recording, AFlushReturnsOnlyOnceTheMessagesAreInTheFile) {
   Recorder recorder{bus, "t", file, {.flush_interval = 1h}};
   const std::stop_source stop;
