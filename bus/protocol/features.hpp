@@ -8,7 +8,9 @@ namespace towpath::protocol {
 
 /// Data with times and with gaps in its numbers, failed attempts, resuming, trials and `Forget`.
 inline constexpr std::uint64_t feature_delivery = 1;
+/// Frames in pieces, acknowledgements of part of a frame, and more slots for fragments.
+inline constexpr std::uint64_t feature_pace = 2;
 
-inline constexpr std::uint64_t all_features = feature_delivery;
+inline constexpr std::uint64_t all_features = feature_delivery | feature_pace;
 
 }  // namespace towpath::protocol

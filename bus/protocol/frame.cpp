@@ -1,5 +1,6 @@
 #include "protocol/frame.hpp"
 
+#include <algorithm>
 #include <towpath/codecs/detail/checksum.hpp>
 
 #include "protocol/endian.hpp"
@@ -11,6 +12,7 @@ constexpr std::string_view frame_magic = "TWP";
 constexpr std::size_t checksum_at = 8;
 constexpr std::size_t checked_from = 16;
 constexpr std::uint8_t flag_wants_ack = 1;
+constexpr std::uint8_t flag_wants_quiet = 2;
 constexpr std::uint8_t flag_body_follows = 1;
 
 constexpr std::size_t full_head_bytes = std::size_t{48} << 10;
@@ -25,7 +27,8 @@ Packet seal_frame(const FrameHeader& header, std::span<std::byte> head, SharedBy
   store<std::uint64_t>(at, 0);
   std::memcpy(at, frame_magic.data(), frame_magic.size());
   store<std::uint8_t>(at + 3, static_cast<std::uint8_t>(header.type));
-  store<std::uint8_t>(at + 4, header.wants_ack ? flag_wants_ack : 0);
+  store<std::uint32_t>(at + 4, header.ack_bytes << 8 | (header.wants_ack ? flag_wants_ack : 0U) |
+                                   (header.wants_quiet ? flag_wants_quiet : 0U));
   store<std::uint32_t>(at + 16, header.from_epoch);
   store<std::uint32_t>(at + 20, header.to_epoch);
   store<std::uint64_t>(at + 24, header.sequence);
@@ -48,18 +51,20 @@ Result<Frame> parse_frame(const Packet& packet) {
   }
   return Frame{{.type = static_cast<FrameType>(at[3]),
                 .wants_ack = (load<std::uint8_t>(at + 4) & flag_wants_ack) != 0,
+                .wants_quiet = (load<std::uint8_t>(at + 4) & flag_wants_quiet) != 0,
                 .from_epoch = load<std::uint32_t>(at + 16),
                 .to_epoch = load<std::uint32_t>(at + 20),
                 .sequence = load<std::uint64_t>(at + 24),
-                .ack = load<std::uint64_t>(at + 32)},
+                .ack = load<std::uint64_t>(at + 32),
+                .ack_bytes = load<std::uint32_t>(at + 4) >> 8},
                packet.head.slice(frame_header_bytes),
                packet.body};
 }
 
-Packet make_frame(const FrameHeader& header, ByteView content) {
+Packet make_frame(const FrameHeader& header, ByteView content, SharedBytes body) {
   Bytes head(frame_header_bytes);
   append(head, content);
-  return seal_frame(header, head, {});
+  return seal_frame(header, head, std::move(body));
 }
 
 SharedBytes Incoming::body_to_keep() const {
@@ -96,7 +101,9 @@ void FrameWriter::add(const Message& message) {
   body_ = message.body;
 }
 
-bool FrameWriter::is_full() const noexcept { return !body_.empty() || size_ >= full_head_bytes; }
+bool FrameWriter::is_full(std::size_t piece_bytes) const noexcept {
+  return !body_.empty() || size_ >= std::min(full_head_bytes, piece_bytes);
+}
 
 Packet FrameWriter::finish(const FrameHeader& header) {
   const std::size_t size = std::exchange(size_, frame_header_bytes);

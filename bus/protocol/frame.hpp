@@ -8,7 +8,8 @@
 
 #include "protocol/link.hpp"
 
-// A packet is one frame: a fixed header, then a hello, a reset, or a session's packed messages.
+// A packet is one frame: a fixed header, then a hello, a reset, a session's packed messages, or a
+// piece of such a frame.
 
 namespace towpath::protocol {
 
@@ -17,17 +18,21 @@ inline constexpr std::size_t message_header_bytes = 8;
 /// Below this, a copy of a body costs less than a second part.
 inline constexpr std::size_t smallest_second_part = std::size_t{8} << 10;
 
-enum class FrameType : std::uint8_t { hello = 1, reset = 2, session = 3 };
+enum class FrameType : std::uint8_t { hello = 1, reset = 2, session = 3, piece = 4 };
 
 struct FrameHeader {
   FrameType type = FrameType::session;
   bool wants_ack = false;
+  /// The sender is about to time the empty link, so the receiver should let its way run empty too.
+  bool wants_quiet = false;
   /// The sender's and the receiver's numbers for the session; 0 for one not known yet.
   std::uint32_t from_epoch = 0;
   std::uint32_t to_epoch = 0;
   /// 0 for a heartbeat, which carries no messages.
   std::uint64_t sequence = 0;
   std::uint64_t ack = 0;
+  /// How much of the frame after `ack` has come in pieces.
+  std::uint32_t ack_bytes = 0;
 };
 
 /// A frame whose checksum holds.
@@ -45,7 +50,8 @@ struct Frame {
 
 /// `protocol_error` if this is not Towpath's protocol at all; `corrupt` if it is damaged.
 Result<Frame> parse_frame(const Packet& packet);
-[[nodiscard]] Packet make_frame(const FrameHeader& header, ByteView content = {});
+[[nodiscard]] Packet make_frame(const FrameHeader& header, ByteView content = {},
+                                SharedBytes body = {});
 
 /// A receiver skips kinds that it does not know.
 enum class MessageKind : std::uint8_t {
@@ -99,7 +105,9 @@ class FrameWriter {
   /// For a body under `smallest_second_part`.
   void add_copy(const MessageView& message);
   [[nodiscard]] bool is_empty() const noexcept { return size_ == frame_header_bytes; }
-  [[nodiscard]] bool is_full() const noexcept;
+  [[nodiscard]] std::size_t size() const noexcept { return size_ + body_.size(); }
+  /// Whether it should leave now, on a link that takes pieces of this size.
+  [[nodiscard]] bool is_full(std::size_t piece_bytes) const noexcept;
   /// Leaves the writer empty.
   [[nodiscard]] Packet finish(const FrameHeader& header);
 

@@ -196,6 +196,7 @@ void Node::stop() {
   is_leaving_ = true;
   while (!sessions_.empty()) end(*sessions_.begin()->second, Errc::closed);
   sweep_.cancel();
+  buffers_.stop();
   roll_call_.stop();
 }
 

@@ -85,6 +85,8 @@ class Node {
   // For sessions.
 
   void transmit(LinkId link, const Packet& packet);
+  [[nodiscard]] std::uint64_t bytes_received(LinkId link) { return driver_.bytes_received(link); }
+  [[nodiscard]] Buffers& buffers() noexcept { return buffers_; }
   void schedule_flush(Session& session) { dirty_.push_back(&session); }
   void announce_open(const Session& session);
   /// Gives up a link and tells the other end, whose dialler then makes a new one.
@@ -100,7 +102,8 @@ class Node {
     std::string address;
     std::string key;
     std::uint64_t peer = 0;  // while bound
-    Time heard;
+    /// When it came up, or lost its session.
+    Time since;
   };
 
   void send_hello(LinkId id);
@@ -111,7 +114,8 @@ class Node {
   void on_session_frame(LinkId id, Session& known, const Frame& frame);
   void on_bad_frame(LinkId id, Link& link, const Error& error);
   void unbind(LinkId id, Link& link);
-  void ignore(LinkId id, Link& link);
+  void hang_up(LinkId id, Link& link);
+  void watch_strangers();
   void sweep_strangers();
 
   Session& create_session(Peer peer);
@@ -122,12 +126,14 @@ class Node {
   NodeConfig config_;
   Driver& driver_;
   Timers timers_;
+  Buffers buffers_{timers_};
   TypeCatalogue types_;
   std::vector<Service*> services_;
 
   std::unordered_map<LinkId, Link> links_;
   std::size_t bound_links_ = 0;
   Timer sweep_;
+  Time sweep_due_;
   RollCall roll_call_{*this};
 
   std::map<std::uint64_t, std::unique_ptr<Session>> sessions_;  // by the peer's id

@@ -11,8 +11,8 @@ void Node::on_link_up(LinkId id, bool is_dialled, std::string address, std::stri
   links_[id] = {.is_dialled = is_dialled,
                 .address = std::move(address),
                 .key = std::move(key),
-                .heard = now()};
-  sweep_.after(config_.peer_timeout);
+                .since = now()};
+  watch_strangers();
   if (is_dialled) send_hello(id);
 }
 
@@ -46,11 +46,7 @@ void Node::on_frame(LinkId id, const Result<Frame>& frame) {
 }
 
 void Node::route(LinkId id, Link& link, const Result<Frame>& frame) {
-  if (link.state == Link::State::ignored || link.state == Link::State::to_self) {
-    // A stranger that keeps talking stays known, and so raises one event only.
-    if (!link.is_dialled) link.heard = now();
-    return;
-  }
+  if (link.state == Link::State::ignored || link.state == Link::State::to_self) return;
   if (!frame) {
     on_bad_frame(id, link, frame.error());
     return;
@@ -65,6 +61,7 @@ void Node::route(LinkId id, Link& link, const Result<Frame>& frame) {
       on_reset(id, link, *frame);
       break;
     case FrameType::session:
+    case FrameType::piece:
       if (is_bound) {
         on_session_frame(id, *sessions_.at(link.peer), *frame);
       } else {
@@ -83,7 +80,7 @@ void Node::on_bad_frame(LinkId id, Link& link, const Error& error) {
   if (link.state == Link::State::bound || error.code() == Errc::corrupt) {
     reset(id, error);  // the next link resends what was damaged
   } else {
-    ignore(id, link);
+    hang_up(id, link);
   }
 }
 
@@ -176,7 +173,7 @@ void Node::on_reset(LinkId id, Link& link, const Frame& frame) {
            .message = fmt::format("{} refused us: {}", link.address, why.message())});
   }
   Session* session = link.state == Link::State::bound ? sessions_.at(link.peer).get() : nullptr;
-  ignore(id, link);
+  hang_up(id, link);
   if (session != nullptr && frame.header.to_epoch == session->epoch() &&
       frame.header.from_epoch == session->peer_epoch()) {
     if (why.code() == Errc::peer_lost) session->expect_return();
@@ -193,33 +190,41 @@ void Node::reset(LinkId id, const Error& why, const Session* ended) {
                                .from_epoch = ended != nullptr ? ended->epoch() : 0,
                                .to_epoch = ended != nullptr ? ended->peer_epoch() : 0},
                               finished_bytes(builder)));
-  ignore(id, links_.at(id));
+  hang_up(id, links_.at(id));
 }
 
 void Node::unbind(LinkId id, Link& link) {
   const bool was_bound = link.state == Link::State::bound;
   link.state = Link::State::ignored;
-  link.heard = now();
-  sweep_.after(config_.peer_timeout);
+  link.since = now();
+  watch_strangers();
   if (!was_bound) return;
   --bound_links_;
   sessions_.at(link.peer)->detach(id);
 }
 
-// A listener cannot hang up, so it only stops listening to the link.
-void Node::ignore(LinkId id, Link& link) {
+void Node::hang_up(LinkId id, Link& link) {
   unbind(id, link);
-  if (!link.is_dialled) return;
   links_.erase(id);
   driver_.drop(id);
 }
 
+void Node::watch_strangers() {
+  if (sweep_.is_set()) return;
+  sweep_due_ = now() + config_.peer_timeout / 4;
+  sweep_.at(sweep_due_);
+}
+
 void Node::sweep_strangers() {
+  // If this process stood still, their answers may be waiting unread.
+  if (now() - sweep_due_ > config_.peer_timeout / 4) {
+    for (auto& [id, link] : links_) link.since = now();
+  }
   std::erase_if(links_, [&](const auto& entry) {
     const auto& [id, link] = entry;
     if (link.state == Link::State::bound || link.state == Link::State::to_self) return false;
-    if (now() - link.heard < config_.peer_timeout) {
-      sweep_.after(config_.peer_timeout / 4);
+    if (now() - link.since < config_.peer_timeout) {
+      watch_strangers();
       return false;
     }
     if (link.state == Link::State::greeting && link.is_dialled) {

@@ -1,3 +1,5 @@
+// A session's links and its liveness. Its frames are in session_sending.cpp and
+// session_receiving.cpp.
 #include "protocol/session.hpp"
 
 #include <fmt/core.h>
@@ -9,16 +11,7 @@
 namespace towpath::protocol {
 namespace {
 
-/// Bounds what sits in socket queues, and so how long one lane's burst delays the others.
-constexpr std::size_t window_bytes = std::size_t{4} << 20;
-constexpr std::size_t ack_every_bytes = window_bytes / 8;
 constexpr std::size_t full_lane_bytes = std::size_t{1} << 20;
-/// What a frame takes beside its bytes, so that tiny frames fill the window too.
-constexpr std::size_t frame_overhead = 128;
-
-std::size_t packet_cost(const Packet& packet) {
-  return packet.head.size() + packet.body.size() + frame_overhead;
-}
 
 auto whole_milliseconds(Duration span) {
   return std::chrono::duration_cast<std::chrono::milliseconds>(span).count();
@@ -33,7 +26,10 @@ Session::Session(Node& node, Peer peer, std::uint32_t epoch)
       heard_{node.now()},
       ticked_{node.now()},
       tick_{node.timers(), [this] { tick(); }},
-      reassembly_{node.max_body_bytes()} {
+      pace_{!is_paced()},
+      reassembly_{node.max_body_bytes(), has(feature_pace) ? slot_count : std::uint8_t{2},
+                  &node.buffers()},
+      retry_{node.timers(), [this] { ask_again(); }} {
   if (!is_self()) tick_.after(beat_interval());
 }
 
@@ -46,17 +42,6 @@ bool Session::has_room(LaneId lane) const {
 void Session::send(LaneId lane, Message message) {
   lanes_.push(lane, std::move(message));
   mark_dirty();
-}
-
-bool Session::send_copy(const MessageView& message) {
-  if (message.body.size() >= smallest_second_part || !lanes_.is_empty() || !control_.is_empty() ||
-      unacked_bytes_ >= window_bytes || is_halted_) {
-    return false;
-  }
-  frame_.add_copy(message);
-  if (frame_.is_full()) emit_frame();
-  mark_dirty();
-  return true;
 }
 
 ControlWriter& Session::control() {
@@ -72,6 +57,7 @@ void Session::mark_dirty() {
 void Session::halt() {
   is_halted_ = true;
   tick_.cancel();
+  retry_.cancel();
 }
 
 PeerStats Session::stats() const {
@@ -93,12 +79,20 @@ std::vector<LinkId> Session::links() const {
   return ids;
 }
 
-void Session::attach(LinkId link) {
-  std::erase_if(links_, [&](const Link& known) { return known.id == link; });
+void Session::attach(LinkId id) {
+  const auto known = std::ranges::find(links_, id, &Link::id);
+  Link link = known != links_.end() ? *known : Link{.id = id, .heard = {}};
+  link.heard = node_.now();
+  if (known != links_.end()) links_.erase(known);
   if (links_.empty()) ++attachments_;
-  links_.push_back({link, node_.now()});
+  links_.push_back(link);
   beat();
-  for (const Packet& packet : unacked_) transmit(link, packet);
+
+  outbound_.rewind();
+  pace_.restart();
+  // What we take for unacknowledged may well have arrived, and a bad link has no bytes to waste.
+  awaits_resume_point_ = is_paced() && outbound_.has_ungiven() && !link.has_spoken;
+  give_backlog();
   was_relinked_ = true;
   mark_dirty();
 }
@@ -116,7 +110,7 @@ void Session::detach(LinkId link) {
 
 void Session::start(std::uint32_t peer_epoch) {
   peer_epoch_ = peer_epoch;
-  heard_ = started_ = node_.now();
+  heard_ = node_.now();
   for (Service* service : node_.services()) service->on_start(*this);
   send(control_lane, control_.finish());  // even if empty: it is what opens the session
 }
@@ -142,7 +136,7 @@ void Session::tick() {
   const Time now = node_.now();
   // If we were the one held up, the peer's frames may be waiting unread, or it may be dialling.
   if (now - ticked_ > 2 * beat_interval()) woke_ = now;
-  ticked_ = now;
+  count_bytes(std::exchange(ticked_, now));
   const Time deadline = detail::later(std::max(heard_, woke_), node_.config().peer_timeout);
   if (now >= deadline) {
     may_return_ = is_connected();
@@ -157,6 +151,25 @@ void Session::tick() {
   tick_.at(deadline);
 }
 
+// On a link that has become slow, one frame can take longer than the timeout.
+void Session::count_bytes(Time since) {
+  for (Link& link : links_) {
+    const std::uint64_t bytes = node_.bytes_received(link.id);
+    if (bytes > std::exchange(link.bytes, bytes) && link.heard < since)
+      hear(&link, since + (node_.now() - since) / 2);
+  }
+}
+
+void Session::hear(Link* link, Time time) {
+  // What has come may have waited for as long, so it proves nothing about the present.
+  if (has_been_silent() && goodbye_frame_ == 0) {
+    proof_frame_ = outbound_.made() + 1;
+    send(control_lane, control().finish());
+  }
+  heard_ = std::max(heard_, time);
+  if (link != nullptr) link->heard = time;
+}
+
 void Session::tend_links() {
   if (links_.size() < 2) return;
   const Duration timeout = node_.config().peer_timeout;
@@ -165,159 +178,6 @@ void Session::tend_links() {
   for (const Link& link : std::vector{links_}) {
     if (liveliest.heard - link.heard > timeout) node_.reset(link.id, Errc::timed_out);
   }
-}
-
-// Sending
-
-FrameHeader Session::header(std::uint64_t sequence) const {
-  const bool is_awaited = sequence == 1 || sequence == proof_frame_ || goodbye_frame_ != 0;
-  return {.wants_ack = sequence != 0 && (is_awaited || is_self()),
-          .from_epoch = epoch_,
-          .to_epoch = peer_epoch_,
-          .sequence = sequence,
-          .ack = received_};
-}
-
-void Session::transmit(LinkId link, const Packet& packet) {
-  bytes_sent_ += packet.head.size() + packet.body.size();
-  node_.transmit(link, packet);
-}
-
-void Session::flush() {
-  is_dirty_ = false;
-  if (is_halted_ || !is_started()) return;
-  if (!control_.is_empty()) lanes_.push(control_lane, control_.finish());
-  const bool wrote = write_frames();
-
-  if (is_leaving_ && goodbye_frame_ == 0 && lanes_.is_empty()) {
-    control_.add(wire::CreateGoodbye(control_.builder()));
-    frame_.add(control_.finish());
-    goodbye_frame_ = sent_ + 1;
-    emit_frame();
-  }
-  if (owes_ack_) beat();
-
-  if (unacked_bytes_ > max_unacknowledged_bytes) {
-    node_.end(*this, violation("it does not acknowledge what it is sent"));
-  } else if (std::exchange(was_relinked_, false) || wrote) {
-    for (Service* service : node_.services()) service->on_room(*this);
-  }
-}
-
-bool Session::write_frames() {
-  const std::uint64_t before = sent_;
-  // Control ignores the window, so that settlement and credit flow past a stalled stream.
-  while (lanes_.write_control(frame_) ||
-         (unacked_bytes_ < window_bytes && lanes_.write_other(frame_))) {
-    if (frame_.is_full()) emit_frame();
-  }
-  if (!frame_.is_empty()) emit_frame();
-  return sent_ != before;
-}
-
-void Session::emit_frame() {
-  const Packet& packet = unacked_.emplace_back(frame_.finish(header(++sent_)));
-  unacked_bytes_ += packet_cost(packet);
-  if (links_.empty()) return;
-  transmit(links_.back().id, packet);
-  bytes_to_ack_ = 0;
-  owes_ack_ = false;
-}
-
-void Session::say_goodbye() {
-  is_leaving_ = true;
-  mark_dirty();
-}
-
-bool Session::has_parted() const noexcept {
-  return peer_said_goodbye_ || (goodbye_frame_ != 0 && acked_ >= goodbye_frame_);
-}
-
-// Receiving
-
-Status Session::receive(LinkId link, const Frame& frame) {
-  // This frame may have waited for as long, so it proves nothing about the present.
-  if (has_been_silent() && goodbye_frame_ == 0) {
-    proof_frame_ = sent_ + 1;
-    send(control_lane, control().finish());
-  }
-  heard_ = node_.now();
-  if (const auto from = std::ranges::find(links_, link, &Link::id); from != links_.end()) {
-    from->heard = heard_;
-  }
-  bytes_received_ += frame.size();
-  if (Status acknowledged = acknowledge(frame.header.ack); !acknowledged) return acknowledged;
-
-  if (frame.header.sequence <= received_) return {};  // a heartbeat, or a repeat
-  if (frame.header.sequence != received_ + 1) return Error{Errc::corrupt, "a frame went missing"};
-  ++received_;
-  bytes_to_ack_ += frame.size() + frame_overhead;
-  if (frame.header.wants_ack || bytes_to_ack_ >= ack_every_bytes) {
-    owes_ack_ = true;
-    mark_dirty();
-  }
-  Incoming message;
-  for (FrameReader reader{frame}; !reader.is_done() && !peer_said_goodbye_;) {
-    if (Status read = reader.next(message); !read) return read;
-    if (Status delivered = deliver(message); !delivered) {
-      return violation(delivered.error().message());
-    }
-  }
-  return {};
-}
-
-Status Session::acknowledge(std::uint64_t ack) {
-  if (ack <= acked_) return {};
-  if (ack > sent_) return violation("it acknowledged a frame that was never sent");
-  if (acked_ == 0)
-    round_trip_ = std::min<Duration>(node_.now() - started_, std::chrono::seconds{1});
-  for (; acked_ < ack; ++acked_) {
-    unacked_bytes_ -= packet_cost(unacked_.front());
-    unacked_.pop_front();
-  }
-  if (!lanes_.is_empty()) mark_dirty();
-  if (proof_frame_ != 0 && acked_ >= proof_frame_) {
-    proof_frame_ = 0;
-    node_.roll_call().on_change();
-    for (Service* service : node_.services()) service->on_trust(*this);
-  }
-  return {};
-}
-
-Status Session::deliver(const Incoming& message) {
-  if (message.kind == MessageKind::control) return apply_control(message.body);
-  if (message.kind == MessageKind::fragment) {
-    const Result<std::optional<Incoming>> whole = reassembly_.add(message);
-    if (!whole || !*whole) return whole.status();
-    if ((*whole)->kind == MessageKind::fragment) return violation("it nested fragments");
-    return deliver(**whole);
-  }
-  for (Service* service : node_.services()) {
-    if (!service->takes(message.kind)) continue;
-    if (Status taken = service->on_message(*this, message); !taken) return taken;
-  }
-  return {};
-}
-
-Status Session::apply_control(ByteView bytes) {
-  const auto* control = verified_root<wire::Control>(bytes);
-  if (control == nullptr) return violation("a control message is malformed");
-  if (!std::exchange(is_open_, true)) node_.announce_open(*this);
-  if (control->ops() == nullptr) return {};
-
-  for (const wire::Op* op : *control->ops()) {
-    if (op->body() == nullptr) continue;
-    if (const wire::Type* type = op->body_as_Type()) {
-      if (Status learnt = types_.learn(*type); !learnt) return learnt;
-    } else if (op->body_as_Goodbye() != nullptr) {
-      peer_said_goodbye_ = true;
-    } else {
-      for (Service* service : node_.services()) {
-        if (Status applied = service->on_op(*this, *op); !applied) return applied;
-      }
-    }
-  }
-  return {};
 }
 
 }  // namespace towpath::protocol

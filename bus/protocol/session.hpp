@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <optional>
 #include <string>
 #include <towpath/bus/stats.hpp>
@@ -9,6 +8,8 @@
 
 #include "protocol/features.hpp"
 #include "protocol/lanes.hpp"
+#include "protocol/pace.hpp"
+#include "protocol/pieces.hpp"
 #include "protocol/timers.hpp"
 #include "protocol/types.hpp"
 
@@ -30,8 +31,9 @@ struct Peer {
 
 /// A reliable stream of messages each way between two buses, which outlives their connections.
 ///
-/// Invariant: frames (acked_, sent_] are all in `unacked_`, and the active link has been given
-/// each of them, in order. So a link never has a gap, and only repeats need discarding.
+/// Invariant: every frame is in `outbound_` until it is acknowledged, and the active link is given
+/// them in order, from the first that is not. So a link never has a gap, and only repeats need
+/// discarding.
 class Session {
  public:
   Session(Node& node, Peer peer, std::uint32_t epoch);
@@ -53,13 +55,15 @@ class Session {
   /// In `Service::on_end`: nothing says that the peer is gone. It fell silent on a connection that
   /// was still there, or it gave the session up itself.
   [[nodiscard]] bool may_return() const noexcept { return may_return_; }
-  /// Measured once, as the session opens.
-  [[nodiscard]] Duration round_trip() const noexcept { return round_trip_; }
+  /// As recent frames took it, behind what else was in flight. At most a second.
+  [[nodiscard]] Duration round_trip() const noexcept { return pace_.round_trip(); }
 
   [[nodiscard]] LaneId new_lane() noexcept { return ++last_lane_; }
   /// Whether there is a connection, and `lane` holds little. If not, `Service::on_room` follows.
   [[nodiscard]] bool has_room(LaneId lane) const;
   [[nodiscard]] std::size_t bytes_in(LaneId lane) const { return lanes_.bytes_in(lane); }
+  /// In all lanes but the control lane.
+  [[nodiscard]] std::size_t bytes_queued() const noexcept { return lanes_.bytes(); }
   void send(LaneId lane, Message message);
   /// Copies a small message straight into the next frame, if nothing is ahead of it in any lane.
   /// Operations that the step adds later then follow it.
@@ -90,13 +94,13 @@ class Session {
   [[nodiscard]] PeerStats stats() const;
 
   /// Sends on `link` from now on, starting with all that the peer has not acknowledged.
-  void attach(LinkId link);
+  void attach(LinkId id);
   void detach(LinkId link);
   void start(std::uint32_t peer_epoch);
   /// Tells the peer both epochs and what we have received.
   void beat();
-  /// Takes a frame of this session's epochs. `corrupt` condemns only the link; any other error,
-  /// the session.
+  /// Takes a frame or a piece of this session's epochs. `corrupt` condemns only the link; any
+  /// other error, the session.
   Status receive(LinkId link, const Frame& frame);
   /// Puts what is queued into frames, as far as the window allows.
   void flush();
@@ -112,18 +116,38 @@ class Session {
   struct Link {
     LinkId id;
     Time heard;
+    /// The driver's count at the last tick.
+    std::uint64_t bytes = 0;
+    bool has_spoken = false;
   };
 
   void tick();
+  void count_bytes(Time since);
+  void hear(Link* link, Time time);
+  /// Otherwise the window is fixed, and frames always travel whole.
+  [[nodiscard]] bool is_paced() const noexcept { return has(feature_pace) && !is_self(); }
   void tend_links();
   [[nodiscard]] bool has_been_silent() const noexcept;
   [[nodiscard]] Duration beat_interval() const;
-  [[nodiscard]] FrameHeader header(std::uint64_t sequence) const;
   void mark_dirty();
+
+  // In session_sending.cpp.
+  [[nodiscard]] FrameHeader header(std::uint64_t sequence) const;
   void transmit(LinkId link, const Packet& packet);
+  [[nodiscard]] bool is_link_ready() const noexcept;
+  [[nodiscard]] bool may_send_more() const noexcept;
   bool write_frames();
   void emit_frame();
-  Status acknowledge(std::uint64_t ack);
+  void give(Packet packet, bool asks);
+  void give_backlog();
+  Status acknowledge(const FrameHeader& header);
+
+  // In session_receiving.cpp.
+  Status take_piece(const Frame& piece);
+  Status take_frame(const Frame& frame);
+  void owe_ack();
+  Status starve(const Error& why);
+  void ask_again();
   Status deliver(const Incoming& message);
   Status apply_control(ByteView bytes);
 
@@ -152,17 +176,22 @@ class Session {
   Lanes lanes_;
   LaneId last_lane_ = control_lane;
   FrameWriter frame_;
-  std::deque<Packet> unacked_;
-  std::size_t unacked_bytes_ = 0;
-  std::uint64_t sent_ = 0;
-  std::uint64_t acked_ = 0;
-  Time started_;
-  Duration round_trip_ = {};
+  Outbound outbound_;
+  Pace pace_;
+  /// The link is new, and the peer has yet to say on it how much it already has.
+  bool awaits_resume_point_ = false;
 
   Reassembly reassembly_;
   std::uint64_t received_ = 0;
   std::size_t bytes_to_ack_ = 0;
   bool owes_ack_ = false;
+  PartialFrame partial_;
+  /// Since when there has been no memory for a message of the next frame.
+  std::optional<Time> starved_since_;
+  /// How many messages came before that one, and have been delivered.
+  std::size_t delivered_early_ = 0;
+  /// While it is set, frames are discarded; then they are asked for again.
+  Timer retry_;
 
   bool is_leaving_ = false;
   std::uint64_t goodbye_frame_ = 0;

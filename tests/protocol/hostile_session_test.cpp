@@ -178,5 +178,95 @@ TEST_F(Hostile, StatisticsWhoseTablesAreAllOne) {
   expect_expelled("statistics are malformed");
 }
 
+class Pieces : public Hostile {
+ protected:
+  Pieces() {
+    say_hello();
+    paced.send_op([](Builder& out) { return wire::CreateTypeDirect(out, 1, "bytes", "bytes"); });
+    paced.open_flow(1, 2, "in");
+    FrameWriter writer;
+    writer.add(paced.data(1, text));
+    header = paced.next_header();
+    frame = writer.finish(header);
+    header.type = FrameType::piece;
+  }
+
+  /// Laid out from docs/protocol.md.
+  void send_piece(std::size_t offset, std::size_t size, std::size_t claimed_size = 0) {
+    Bytes head(16);
+    store<std::uint32_t>(head.data(), static_cast<std::uint32_t>(offset));
+    store<std::uint32_t>(
+        &head[4], static_cast<std::uint32_t>(claimed_size != 0 ? claimed_size : frame.head.size()));
+    paced.send(make_frame(header, head, frame.head.slice(offset, size)));
+  }
+  void reconnect() {
+    paced.dial();
+    say_hello();
+  }
+  void say_hello() {
+    Builder out;
+    out.Finish(
+        wire::CreateHelloDirect(out, version, version, feature_pace, 3, "paced", 5000, 4096));
+    paced.send(make_frame({.type = FrameType::hello}, finished_bytes(out)));
+  }
+  void expect_violation(std::string_view reason) {
+    const Error reset = paced.reset().value_or(Errc::failed);
+    EXPECT_EQ(reset.code(), Errc::protocol_error);
+    EXPECT_NE(reset.message().find(reason), std::string::npos) << reset.message();
+  }
+
+  const std::string text = std::string(1000, 'x') + "y";
+  Inbox& inbox = rig.subscribe("in");
+  HandPeer paced{rig, 3};
+  FrameHeader header;
+  Packet frame;
+};
+
+TEST_F(Pieces, AreKeptFromOneLinkToTheNextAndMayOverlap) {
+  send_piece(0, 300);
+  reconnect();
+  const SharedBytes& beat = rig.sent[paced.link].at(1).head;
+  EXPECT_EQ(as_text(beat.view().subspan(4, 4)), std::string_view("\0\x2c\x01\0", 4));
+  send_piece(200, 500);
+  EXPECT_EQ(rig.handle(inbox), std::nullopt);
+  send_piece(700, 2000);
+  paced.send(frame);
+  EXPECT_EQ(rig.handle(inbox), text);
+  EXPECT_EQ(rig.handle(inbox), std::nullopt);
+}
+
+TEST_F(Pieces, WithAGapCostOnlyTheLink) {
+  send_piece(0, 300);
+  send_piece(301, 100);
+  EXPECT_EQ(paced.reset().value_or(Errc::failed).code(), Errc::corrupt);
+  reconnect();
+  send_piece(300, 2000);
+  EXPECT_EQ(rig.handle(inbox), text);
+}
+
+TEST_F(Pieces, MayNotClaimMoreThanAFrame) {
+  send_piece(0, 300, max_part_bytes + 1);
+  expect_violation("does not fit");
+}
+
+TEST_F(Pieces, MayNotChangeTheirFramesSize) {
+  send_piece(0, 100, 200);
+  send_piece(100, 500);
+  expect_violation("does not fit");
+}
+
+TEST_F(Pieces, MustMakeAFrame) {
+  send_piece(0, 300, 300);
+  expect_violation("do not make");
+}
+
+TEST_F(Pieces, ThatWereNeverSentMayNotBeAcknowledged) {
+  FrameHeader beat = paced.next_header();
+  beat.sequence = 0;
+  beat.ack_bytes = 1'000'000;
+  paced.send(make_frame(beat));
+  expect_violation("never sent");
+}
+
 }  // namespace
 }  // namespace towpath::protocol::testing

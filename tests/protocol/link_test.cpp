@@ -1,4 +1,9 @@
 // Hellos, strangers, resuming, epochs and liveness, a frame at a time.
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <fstream>
+
 #include "protocol/hostile.hpp"
 
 namespace towpath::protocol::testing {
@@ -66,15 +71,22 @@ TEST(Peers, AreRefusedPastTheLimit) {
   HandPeer second{rig, 2};
   second.hello();
   expect_refused(second, "max_peers");
+  EXPECT_EQ(rig.dropped, std::set{second.link});
   EXPECT_FALSE(first.reset());
 }
 
-TEST_F(Links, NoiseRaisesOneEventAndIsForgottenWhenItStops) {
+TEST_F(Links, NoiseRaisesOneEventAndIsHungUpOn) {
   HandPeer stranger{rig, 3};
   for (int line = 0; line < 3; ++line)
     stranger.send(Packet{SharedBytes{std::string{"GET / HTTP/1.1"}}});
   EXPECT_EQ(rig.events_of(Event::Kind::refused).size(), 1U);
+  EXPECT_TRUE(rig.dropped.contains(stranger.link));
+}
+
+TEST_F(Links, AStrangerThatNeverSaysHelloIsHungUpOnHoweverMuchItTalks) {
+  HandPeer stranger{rig, 3};
   for (int second = 0; second < 7; ++second) {
+    stranger.send(make_frame({.type = static_cast<FrameType>(77)}));
     rig.pass(1s);
     bystander.beat();
   }
@@ -83,7 +95,7 @@ TEST_F(Links, NoiseRaisesOneEventAndIsForgottenWhenItStops) {
 
 TEST_F(Links, StrangersAreBoundedAndKeepNobodyOut) {
   for (std::size_t count = 0; count < max_strangers + 10; ++count) {
-    HandPeer{rig, 3}.send(Packet{SharedBytes{std::string{"noise"}}});
+    HandPeer{rig, 3}.send(make_frame({.type = static_cast<FrameType>(77)}));
   }
   EXPECT_EQ(rig.dropped.size(), 10U);
   HandPeer honest{rig, 4};
@@ -193,6 +205,83 @@ TEST_F(Links, MoreControlThanOneMessageHoldsIsSplit) {
   });
   EXPECT_EQ(peer.ops<wire::Mismatch>().size(), 70U);
 }
+
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)  // they map what they like
+/// While it lives, the process can map only 32 MiB more.
+class MemoryCap {
+ public:
+  MemoryCap() {
+    std::size_t pages = 0;
+    std::ifstream{"/proc/self/statm"} >> pages;
+    ::getrlimit(RLIMIT_AS, &before_);
+    const rlimit capped{pages * static_cast<std::size_t>(::getpagesize()) + (32U << 20),
+                        before_.rlim_max};
+    EXPECT_EQ(::setrlimit(RLIMIT_AS, &capped), 0);
+  }
+  ~MemoryCap() { ::setrlimit(RLIMIT_AS, &before_); }
+  MemoryCap(const MemoryCap&) = delete;
+  MemoryCap& operator=(const MemoryCap&) = delete;
+
+ private:
+  rlimit before_{};
+};
+
+/// The first frame has a small message, and then the first fragment of a large one.
+class NoMemory : public ::testing::Test {
+ protected:
+  NoMemory() {
+    peer.open();
+    peer.open_flow(1, 1, "in");
+    Lanes lanes;
+    lanes.push(1, peer.data(1, "small"));
+    lanes.push(1, peer.data(1, large));
+    for (FrameWriter writer; lanes.write_other(writer);) {
+      if (writer.is_full(largest_window)) frames.push_back(writer.finish(peer.next_header()));
+    }
+  }
+  /// As a sender does on each link.
+  void send_all() {
+    for (const Packet& frame : frames) peer.send(frame);
+  }
+  bool reconnects() {
+    rig.pass(400ms);
+    if (peer.reset().value_or(Errc::failed).code() != Errc::overloaded) return false;
+    peer.dial();
+    peer.hello();
+    return true;
+  }
+
+  const std::string large = std::string(std::size_t{64} << 20, 'x');
+  Rig rig{{.id = Rig::id, .max_message_bytes = std::size_t{128} << 20}};
+  Inbox& inbox = rig.subscribe("in");
+  HandPeer peer{rig, 1};
+  std::vector<Packet> frames;
+};
+
+TEST_F(NoMemory, ForAMessageDelaysItUntilThereIs) {
+  {
+    const MemoryCap cap;
+    send_all();
+  }
+  ASSERT_EQ(rig.events_of(Event::Kind::stalled).size(), 1U);
+  EXPECT_NE(rig.events.back().message.find("ulimit -v"), std::string::npos);
+  ASSERT_TRUE(reconnects());
+  send_all();
+  EXPECT_EQ(rig.handle(inbox), "small");
+  EXPECT_TRUE(rig.handle(inbox) == large);
+  EXPECT_TRUE(rig.events_of(Event::Kind::peer_lost).empty());
+}
+
+TEST_F(NoMemory, ForLongEndsTheSessionWithTheReasonAtBothEnds) {
+  const MemoryCap cap;
+  for (int attempt = 0; attempt < 20 && rig.node.open_peers() == 1; ++attempt) {
+    ASSERT_TRUE(attempt == 0 || reconnects());
+    send_all();
+  }
+  EXPECT_EQ(rig.events_of(Event::Kind::peer_lost).at(0).cause, Errc::limit_exceeded);
+  EXPECT_EQ(peer.reset().value_or(Errc::failed).code(), Errc::limit_exceeded);
+}
+#endif
 
 }  // namespace
 }  // namespace towpath::protocol::testing

@@ -9,7 +9,12 @@ namespace {
 using std::chrono::microseconds;
 using std::chrono::milliseconds;
 
-constexpr Duration time_per_byte = std::chrono::nanoseconds{2};
+/// How long a listener that has dropped a link lets its last frames leave.
+constexpr Duration parting_time = milliseconds{500};
+
+Duration scaled(Duration span, double factor) {
+  return std::chrono::duration_cast<Duration>(span * factor);
+}
 
 void flip_a_bit(protocol::Packet& packet, Random& random) {
   SharedBytes& part = !packet.body.empty() && random.chance(0.5) ? packet.body : packet.head;
@@ -81,12 +86,53 @@ void Network::transmit(const Shared& connection, std::size_t side, protocol::Pac
   if (reinterpret_cast<std::uintptr_t>(packet.body.data()) % 8 != 0) {
     packet.body = SharedBytes::copy_of(packet.body);
   }
-  const Time first_byte = now_ + connection->latency + random_.up_to(connection->latency);
-  const Time at = std::max(first_byte, to.arrivals.empty() ? now_ : to.arrivals.back().at) +
-                  time_per_byte * static_cast<int>(packet.head.size() + packet.body.size());
-  to.arrivals.push_back({at, std::move(packet)});
+  const std::size_t size = packet.head.size() + packet.body.size();
+  if (wears_out(connection, size)) return;
+  bytes_carried_ += size;
+  const Time first_byte =
+      now_ + shape_.delay + connection->latency + random_.up_to(connection->latency);
+  const Duration span =
+      scaled(std::chrono::seconds{1}, static_cast<double>(size) / shape_.bytes_per_second);
+  const Time at = std::max(first_byte, to.arrivals.empty() ? now_ : to.arrivals.back().at) + span;
+  to.arrivals.push_back({at, std::move(packet), span});
   pump(connection, 1 - side);
   if (faults_) strike(connection, side);
+}
+
+bool Network::wears_out(const Shared& connection, std::size_t size) {
+  if (shape_.most_bytes_to_cut == 0) return false;
+  std::optional<std::size_t>& left = connection->bytes_left;
+  if (!left) left = random_.between(shape_.least_bytes_to_cut, shape_.most_bytes_to_cut);
+  if (size <= *left) {
+    *left -= size;
+    return false;
+  }
+  bytes_carried_ += std::exchange(*left, 0);
+  ++fault_count_;
+  trace("a connection on route {} is cut in the middle of a packet", connection->route);
+  for (const std::size_t to : {0U, 1U}) sever(connection, to, false, shape_.delay);
+  return true;
+}
+
+void Network::shape(const Shape& shape) {
+  const double slowdown = shape_.bytes_per_second / shape.bytes_per_second;
+  shape_ = shape;
+  for (const Host& host : hosts_) {
+    if (!host.process) continue;
+    for (const auto& [link, connection] : host.process->links_) {
+      Time last = now_;
+      Duration shift = {};
+      const std::size_t to = connection->side_of(*host.process, link);
+      for (Connection::Arrival& arrival : connection->sides[to].arrivals) {
+        const Duration left = std::clamp(arrival.at - now_, Duration{}, arrival.span);
+        shift += scaled(left, slowdown) - left;
+        arrival.span = scaled(arrival.span, slowdown);
+        arrival.at = last = std::max(last, arrival.at + shift);
+      }
+      connection->sides[to].is_pumping = false;  // the next arrival may be due sooner
+      pump(connection, to);
+    }
+  }
 }
 
 void Network::strike(const Shared& connection, std::size_t side) {
@@ -138,8 +184,9 @@ void Network::pump(const Shared& connection, std::size_t to) {
                      hosts_[routes_[route].from].partitioned_until,
                      hosts_[routes_[route].to].partitioned_until});
   };
-  after(due() - now_, [this, connection, to, due] {
+  after(due() - now_, [this, connection, to, due, turn = ++end.pumps] {
     Connection::Side& side = connection->sides[to];
+    if (side.pumps != turn) return;
     while (!side.arrivals.empty() && due() == now_) arrive(connection, to);
     side.is_pumping = false;
     pump(connection, to);
@@ -150,6 +197,7 @@ void Network::arrive(const Shared& connection, std::size_t to) {
   Connection::Side& end = connection->sides[to];
   std::optional<protocol::Packet> packet = std::move(end.arrivals.front().packet);
   end.arrivals.pop_front();
+  if (packet) end.bytes += packet->head.size() + packet->body.size();
   const std::shared_ptr<Process> process = end.process.lock();
   if (!process) {  // a listener that died before it heard of this connection
     hang_up(connection, to, false, {});
@@ -185,9 +233,21 @@ void Process::drop(protocol::LinkId link) {
   const std::shared_ptr<Connection> connection = known->second;
   const std::size_t side = connection->side_of(*this, link);
   network_.forget_link(connection, side);
-  if (side == 1) return;  // a listener cannot hang up
+  if (side == 1) return network_.hang_up(connection, side, false, parting_time);
   network_.hang_up(connection, side, network_.faults_.has_value(), {});
   network_.dial_later(connection->route);
+}
+
+std::uint64_t Process::bytes_received(protocol::LinkId link) {
+  const auto known = links_.find(link);
+  if (known == links_.end()) return 0;
+  const Connection::Side& end = known->second->sides[known->second->side_of(*this, link)];
+  if (end.arrivals.empty()) return end.bytes;
+  const Connection::Arrival& next = end.arrivals.front();
+  const Duration left = next.at - network_.now_;
+  if (left <= Duration{} || left >= next.span) return end.bytes;  // held up, or yet to begin
+  const double share = 1 - left / std::chrono::duration<double>{next.span};
+  return end.bytes + static_cast<std::uint64_t>(share * static_cast<double>(next.size()));
 }
 
 void Process::confirm(protocol::LinkId link) {

@@ -10,6 +10,27 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr std::size_t most_body_bytes = 60'000;
+
+const SharedBytes& pattern() {
+  static const SharedBytes bytes = [] {
+    Random random{1};
+    Bytes noise(most_body_bytes + 256);
+    for (std::byte& byte : noise) byte = static_cast<std::byte>(random.next());
+    return SharedBytes{std::move(noise)};
+  }();
+  return bytes;
+}
+
+Shape drawn_shape(Random& random) {
+  Shape shape;
+  shape.bytes_per_second = random.one_of({500e6, 500e6, 1e6, 50e3});
+  shape.delay = random.one_of<Duration>({{}, {}, 5ms, 40ms});
+  shape.least_bytes_to_cut = 200;
+  shape.most_bytes_to_cut = random.one_of<std::size_t>({0, 0, 5'000, 100'000});
+  return shape;
+}
+
 class Counter final : public Application, private protocol::Service {
  public:
   explicit Counter(Process& process) : Service{number_kind}, process_{process} {
@@ -43,6 +64,9 @@ class Counter final : public Application, private protocol::Service {
       protocol::Message message{.kind = number_kind, .fixed_size = 8};
       protocol::store<std::uint32_t>(message.fixed.data(), lane);
       protocol::store<std::uint32_t>(&message.fixed[4], ++talk.sent[lane]);
+      if (random.chance(0.05)) {  // large enough for fragments and pieces
+        message.body = pattern().slice(talk.sent[lane] % 256, random.below(most_body_bytes));
+      }
       talk.session->send(talk.lanes[lane], std::move(message));
     }
     process_.post(random.up_to(random.chance(0.5) ? 1ms : 200ms), [this] { count(); });
@@ -58,6 +82,8 @@ class Counter final : public Application, private protocol::Service {
     const std::uint32_t due = ++talk.received.at(protocol::load<std::uint32_t>(&message.head[0]));
     const auto number = protocol::load<std::uint32_t>(&message.head[4]);
     require(number == due, "{} sent {} where {} was due", session.peer().name, number, due);
+    require(message.body == pattern().slice(number % 256, message.body.size()),
+            "the body of {} from {} has changed", number, session.peer().name);
     talk.heard = process_.node().now();
     return {};
   }
@@ -78,8 +104,10 @@ void simulate_sessions(std::uint64_t seed) {
   Network network{seed};
   Random& random = network.random();
   for (HostId host = 0; host < hosts; ++host) {
+    const auto timeout = random.one_of<Duration>({300ms, 500ms, 1s});
     network.add_host({.name = fmt::format("bus{}", host),
-                      .peer_timeout = random.one_of<Duration>({300ms, 500ms, 1s})},
+                      .peer_timeout = timeout,
+                      .features = random.chance(0.15) ? 0 : protocol::all_features},
                      [](Process& process) { return std::make_unique<Counter>(process); });
   }
   for (HostId host = 0; host < hosts; ++host) {
@@ -91,7 +119,11 @@ void simulate_sessions(std::uint64_t seed) {
   }
 
   network.start_faults(Faults::drawn(random, 1500ms));
-  network.run_for(2s);
+  for (int spell = 0; spell < 4; ++spell) {
+    network.shape(drawn_shape(random));
+    network.run_for(500ms);
+  }
+  network.shape({});
   network.heal();
   network.run_for(5s);
   const Time calm = network.now();

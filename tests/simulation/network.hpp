@@ -66,6 +66,7 @@ class Process final : private protocol::Driver {
   void drop(protocol::LinkId link) override;
   void confirm(protocol::LinkId link) override;
   void raise(Event event) override;
+  std::uint64_t bytes_received(protocol::LinkId link) override;
 
   void give(Function<void()> input);
   [[nodiscard]] Time next_step() const noexcept;
@@ -112,6 +113,17 @@ struct Faults {
   [[nodiscard]] static Faults drawn(Random& random, Duration longest);
 };
 
+/// What every connection is like, each way, from `Network::shape` on.
+struct Shape {
+  double bytes_per_second = 500e6;
+  /// Beside the connection's own small one.
+  Duration delay = {};
+  /// If not 0, each connection breaks after a number of bytes between these two, both ways
+  /// together, and so mostly in the middle of a packet.
+  std::size_t least_bytes_to_cut = 0;
+  std::size_t most_bytes_to_cut = 0;
+};
+
 class Network {
  public:
   explicit Network(std::uint64_t seed);
@@ -141,6 +153,11 @@ class Network {
   void partition(HostId host, Duration span);
   /// Random restarts pass this host by.
   void spare(HostId host) { hosts_[host].is_spared = true; }
+
+  /// A new bandwidth also applies to what is on its way.
+  void shape(const Shape& shape);
+  /// What connections have carried or are carrying, both ways.
+  [[nodiscard]] std::uint64_t bytes_carried() const noexcept { return bytes_carried_; }
 
   void start_faults(const Faults& faults);
   /// No new faults. Those under way end by themselves, within `Faults::longest`.
@@ -189,6 +206,8 @@ class Network {
   void dial_later(std::size_t route);
   void open_link(const Shared& connection, std::size_t side);
   void transmit(const Shared& connection, std::size_t side, protocol::Packet packet);
+  /// Whether `size` more bytes are past the end of the connection's life, which they then end.
+  bool wears_out(const Shared& connection, std::size_t size);
   void strike(const Shared& connection, std::size_t side);
   void pump(const Shared& connection, std::size_t to);
   void arrive(const Shared& connection, std::size_t to);
@@ -202,6 +221,8 @@ class Network {
   bool is_tracing_;
   std::optional<Faults> faults_;
   std::uint64_t fault_count_ = 0;
+  Shape shape_;
+  std::uint64_t bytes_carried_ = 0;
   std::vector<Route> routes_;
   std::vector<Host> hosts_;
   std::vector<std::shared_ptr<Process>> dead_;  // until the step ends

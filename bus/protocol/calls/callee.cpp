@@ -127,7 +127,10 @@ void Callee::drop(Incall& call, Errc why) {
   if (call.stage_ == Incall::Stage::parked) unpark(call);
   --awaited_;
   call.dropped = why;
-  if (call.pipe) call.pipe->end(why);
+  if (call.pipe) {
+    if (!is_closed_) call.pipe->discard();  // or the reply that `close` sent would go too
+    call.pipe->end(why);
+  }
   owner_.on_dropped(release(call));
 }
 
@@ -140,6 +143,7 @@ std::vector<std::shared_ptr<Incall>> Callee::awaited_calls() const {
 }
 
 void Callee::close() {
+  is_closed_ = true;
   withdraw();
   send_all_held();
   for (const std::shared_ptr<Incall>& call : awaited_calls()) {

@@ -145,6 +145,7 @@ class Callee {
   const std::uint32_t workers_;
 
   std::uint32_t number_ = 0;  // 0 unless it is on offer
+  bool is_closed_ = false;
   Deadlines deadlines_;
   std::size_t pending_ = 0;
   std::size_t pending_bytes_ = 0;

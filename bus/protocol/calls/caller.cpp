@@ -299,6 +299,7 @@ void Caller::give_up(Outcall& call, Error why) {
   if (call.stage_ == Outcall::Stage::sent) {
     const NoteHead note{call.id_, static_cast<std::uint32_t>(why.code()), NoteHead::Kind::cancel};
     call.offer->session->send(call.offer->lane, note_message(note));
+    if (call.pipe) call.pipe->discard();
   }
   finish(take(call), std::move(why));
 }

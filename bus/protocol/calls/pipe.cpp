@@ -5,6 +5,10 @@
 namespace towpath::protocol {
 namespace {
 
+/// Credit bounds one stream, and this bounds all those of a session, however many its peer opens.
+constexpr std::size_t most_queued_for_streams = std::size_t{64} << 20;
+constexpr Duration stream_retry = std::chrono::milliseconds{20};
+
 std::int64_t item_cost(const SharedBytes& item) {
   return static_cast<std::int64_t>(item.size()) + item_overhead;
 }
@@ -21,6 +25,7 @@ Pipe::Pipe(Timers& timers, std::uint32_t window, Function<void()> on_change)
     : window_{window},
       on_change_{std::move(on_change)},
       release_{timers, [this] { flush(); }},
+      retry_{timers, [this] { on_change_(); }},
       room_{window} {}
 
 std::uint32_t Pipe::open_to_server(Session& session, CallId call) {
@@ -44,6 +49,11 @@ void Pipe::detach() noexcept {
   session_ = nullptr;
   held_.clear();
   release_.cancel();
+  retry_.cancel();
+}
+
+void Pipe::discard() {
+  if (session_ != nullptr) session_->discard(lane_);
 }
 
 void Pipe::end(const Status& outcome, SharedBytes reply_headers) {
@@ -64,6 +74,10 @@ std::optional<Status> Pipe::send(const SharedBytes& item, bool is_held) {
   if (ended_) return Status{*ended_};
   if (is_output_closed_) return Status{Errc::closed};
   if (session_ == nullptr || credit_ <= 0) return std::nullopt;
+  if (session_->bytes_queued() > most_queued_for_streams && session_->bytes_in(lane_) > 0) {
+    retry_.after(stream_retry);
+    return std::nullopt;
+  }
   if (Status fits = check_size("item", item.size(), session_->peer().max_message_bytes); !fits) {
     return fits;
   }

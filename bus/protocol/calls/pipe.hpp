@@ -52,6 +52,8 @@ class Pipe {
   void open_to_caller(Session& session, CallId call, std::uint32_t credit);
   /// The attempt is over. Unless `has_begun`, another may follow.
   void detach() noexcept;
+  /// Drops the items that have not left, which nobody will read.
+  void discard();
   [[nodiscard]] bool has_begun() const noexcept { return has_begun_; }
   Status on_note(const NoteHead& note, const Incoming& message);
   /// Sends what is held, and returns the lane in which a reply comes after every item.
@@ -74,6 +76,7 @@ class Pipe {
   std::int64_t credit_ = 0;
   std::vector<SharedBytes> held_;
   Timer release_;
+  Timer retry_;  // while the session has too much queued
   bool is_output_closed_ = false;
 
   std::deque<SharedBytes> items_;

@@ -48,10 +48,11 @@ class Sender {
     return pass(topic, std::forward<V>(value), wait);
   }
 
-  /// Refuses further sends, and waits for what is queued to be handed to the operating system. The
+  /// Refuses further sends, and waits for what is queued to be handed to the operating system, and
+  /// over ipc to be read. The
   /// socket is closed whatever the result: `undelivered`, with the detail "count", if `wait` ended
-  /// with messages left. The last few kilobytes get at least a second and at most `linger`, and
-  /// then the error is `timed_out`. Closing again does nothing.
+  /// with messages left. What the system still holds gets at least a second and at most `linger`,
+  /// and then the error is `timed_out`. Closing again does nothing.
   Status close(const Wait& wait = {}) const {
     const auto core = core_;  // those it wakes may drop this handle
     return core->close(wait);

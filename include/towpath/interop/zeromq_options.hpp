@@ -54,7 +54,8 @@ struct ReceiverOptions {
   std::size_t budget_bytes = std::size_t{8} << 20;
   /// What decoding one message may cost.
   DecodeLimits limits = {};
-  /// As in `SenderOptions`; it gets each message that did not decode or whose handler failed.
+  /// As in `SenderOptions`; it gets each message that did not decode or whose handler failed, and
+  /// `undelivered` when an ipc sender has hung up with messages unread.
   std::function<void(const Error&)> on_error = {};
 };
 
