@@ -194,9 +194,9 @@ Status read_members(const Type& type, Reader& in, DynamicValue& into) {
     if (type.kind == Kind::versioned && index > 0 && member.has_bytes && in.unread().empty()) break;
     Status status = charge(in, 2 * sizeof(DynamicValue) + member.label.size());
     if (status) {
-      if (type.is_keyed) entries.emplace_back().first.data = key_of(member, index);
+      if (type.is_keyed) entries.emplace_back().key.data = key_of(member, index);
       status = decode_value(member, in, false,
-                            type.is_keyed ? entries.back().second : list.emplace_back());
+                            type.is_keyed ? entries.back().value : list.emplace_back());
     }
     if (!status) return detail::in_field(std::move(status), &in, shortened(member.label), index);
   }

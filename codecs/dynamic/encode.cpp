@@ -255,17 +255,17 @@ class Encoder {
   Status write_case(const Type& type, const DynamicValue& value) {
     const auto* entries = value.get_if<Entries>();
     const bool is_one = entries != nullptr && entries->size() == 1;
-    const auto* key = is_one ? entries->front().first.get_if<std::string>() : nullptr;
+    const auto* key = is_one ? entries->front().key.get_if<std::string>() : nullptr;
     const auto chosen = std::ranges::find_if(type.parts, [&](const Type& each) {
       return key != nullptr && (*key == each.label || *key == std::to_string(each.tag));
     });
     if (chosen == type.parts.end()) {
       const std::string wanted = "one of the keys " + labels_text(type);
-      return is_one ? unexpected_value(wanted, entries->front().first)
+      return is_one ? unexpected_value(wanted, entries->front().key)
                     : unexpected_value("an object with just " + wanted, value);
     }
     Status status = codecs::u8.encode(chosen->tag, out_);
-    if (status) status = write(*chosen, entries->front().second);
+    if (status) status = write(*chosen, entries->front().value);
     return status ? status : detail::in_field(status, nullptr, shortened(chosen->label), 0);
   }
 

@@ -94,7 +94,7 @@ TEST(Dynamic, ATableInAStructKeepsItsSchema) {
 
   const DynamicValue value = dynamic.from_message(towpath::encode(codec, sent).value()).value();
   const auto& found =
-      *value.get_if<DynamicValue::Entries>()->at(0).second.get_if<DynamicValue::Table>();
+      *value.get_if<DynamicValue::Entries>()->at(0).value.get_if<DynamicValue::Table>();
   EXPECT_EQ(found.type->schema, wire_type(table).schema);
   EXPECT_EQ(towpath::make_flat<sample::Reading>(found.buffer).value()->value(), 1.5);
   EXPECT_EQ(towpath::decode(codec, dynamic.to_message(value).value())->reading->value(), 1.5);

@@ -31,7 +31,7 @@ DynamicValue value_of(JsonValue& json) {
       DynamicValue::Entries entries;
       entries.reserve(json.items.size());
       for (JsonValue& item : json.items) {
-        entries.emplace_back(DynamicValue{std::move(item.key)}, value_of(item));
+        entries.push_back({{std::move(item.key)}, value_of(item)});
       }
       return {std::move(entries)};
     }
@@ -100,17 +100,17 @@ Status ValueJson::append_list(std::string& out, const DynamicValue::List& list) 
 
 Status ValueJson::append_entries(std::string& out, const DynamicValue::Entries& entries) {
   const bool is_object =
-      std::ranges::all_of(entries, [](const auto& entry) { return suits_an_object(entry.first); });
+      std::ranges::all_of(entries, [](const auto& entry) { return suits_an_object(entry.key); });
   out += is_object ? '{' : '[';
   for (const auto& entry : entries) {
     if (&entry != entries.data()) out += ',';
-    const bool needs_quotes = is_object && is_integer(entry.first);
+    const bool needs_quotes = is_object && is_integer(entry.key);
     if (needs_quotes) out += '"';
     if (!is_object) out += '[';
-    if (Status status = append(out, entry.first); !status) return status;
+    if (Status status = append(out, entry.key); !status) return status;
     if (needs_quotes) out += '"';
     out += is_object ? ':' : ',';
-    if (Status status = append(out, entry.second); !status) return status;
+    if (Status status = append(out, entry.value); !status) return status;
     if (!is_object) out += ']';
   }
   out += is_object ? '}' : ']';

@@ -27,14 +27,15 @@ struct DynamicValue {
     Bytes buffer;
     bool operator==(const Table&) const = default;
   };
+  struct Entry;
   using List = std::vector<DynamicValue>;
   /// Of a struct, a map, or the one case of a variant, in order.
-  using Entries = std::vector<std::pair<DynamicValue, DynamicValue>>;
+  using Entries = std::vector<Entry>;
 
   /// The first alternative is null. A decoded integer is signed if its type is.
   std::variant<std::monostate, bool, std::int64_t, std::uint64_t, float, double, Decimal,
                std::string, Bytes, Table, List, Entries>
-      data = {};
+      data;
 
   /// Null if it holds something else.
   template <typename T>
@@ -44,6 +45,12 @@ struct DynamicValue {
   [[nodiscard]] bool is_null() const noexcept { return data.index() == 0; }
 
   bool operator==(const DynamicValue& other) const;
+};
+
+struct DynamicValue::Entry {
+  DynamicValue key;
+  DynamicValue value;
+  bool operator==(const Entry&) const = default;
 };
 
 /// A codec with the bytes and the type of whichever codec a `WireType` came from. Copies share what

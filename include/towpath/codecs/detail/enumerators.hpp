@@ -136,10 +136,11 @@ class Enumerators {
   template <std::size_t start = 0, typename F>
   static constexpr void for_each(const F& visit) {
     if constexpr (start < tried) {
-      for (std::size_t at = 0; at != listing<start>.size();) {
-        const std::string_view name{listing<start>.data() + at + 1};
-        visit(candidate(start + static_cast<unsigned char>(listing<start>[at])), name);
-        at += name.size() + 2;
+      std::string_view rest{listing<start>.data(), listing<start>.size()};
+      while (!rest.empty()) {
+        const std::string_view name = rest.substr(1, rest.find('\0', 1) - 1);
+        visit(candidate(start + static_cast<unsigned char>(rest[0])), name);
+        rest.remove_prefix(name.size() + 2);
       }
       for_each<start + at_once>(visit);
     }
