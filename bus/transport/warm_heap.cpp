@@ -1,6 +1,6 @@
 #include "transport/warm_heap.hpp"
 
-#include <functional>
+#include <cstdint>
 
 #include "transport/socket.hpp"
 
@@ -8,6 +8,15 @@ namespace towpath::transport {
 namespace {
 
 constexpr Duration warm_period = std::chrono::milliseconds{250};
+/// The size and alignment of a glibc thread's heap.
+constexpr std::uintptr_t heap_bytes = std::uintptr_t{64} << 20;
+
+/// Addresses compare only within one heap. A stream's first parts are mapped one by one, elsewhere.
+bool supersedes(const SharedBytes& part, const SharedBytes& held) {
+  const auto address = reinterpret_cast<std::uintptr_t>(part.data());
+  const auto held_address = reinterpret_cast<std::uintptr_t>(held.data());
+  return address > held_address || address / heap_bytes != held_address / heap_bytes;
+}
 
 }  // namespace
 
@@ -22,7 +31,7 @@ void WarmHeap::note(std::span<const protocol::Packet> packets) {
   for (const protocol::Packet& packet : packets) {
     for (const SharedBytes* part : {&packet.head, &packet.body}) {
       if (part->size() > zmq_batch_bytes && part->size() <= protocol::max_part_bytes &&
-          std::greater{}(part->data(), highest_.data())) {
+          supersedes(*part, highest_)) {
         highest_ = *part;
       }
     }
