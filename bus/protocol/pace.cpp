@@ -44,9 +44,11 @@ std::size_t Pace::piece_bytes() const noexcept {
 bool Pace::should_ask(std::size_t bytes, Time now) const noexcept {
   if (is_fixed_) return false;
   if (is_probing_ && acked_ >= empty_at_) return true;
-  // Frames that the peer sends anyway acknowledge ours, so a light exchange seldom asks.
-  return sent_ + bytes - std::max(asked_, acked_) >= window_ / pieces_per_window ||
-         now - marked_at_ >= timing_interval;
+  if (now - marked_at_ >= timing_interval) return true;
+  // The window grows to four times what is used, so an exchange in which the peer's own frames
+  // acknowledge ours never fills half of it, and needs no frames of its own for that.
+  return sent_ + bytes - acked_ >= window_ / 2 &&
+         sent_ + bytes - asked_ >= window_ / pieces_per_window;
 }
 
 bool Pace::is_stuck() const noexcept {
