@@ -15,6 +15,7 @@ Calling::Calling(std::shared_ptr<Engine> engine, std::string_view method, Method
                     "ClientOptions needs at least 1 attempt, and a retry_delay from 0 to an hour"};
   }
   engine->require_own_process();
+  post_service([] {});  // starts the thread that decodes replies, while a failure can still throw
   const Engine::Step step{*engine};
   engine->require_room("clients", engine->callers().count());
   protocol::Signature signature = intern(*engine, std::move(type));

@@ -42,6 +42,8 @@ class ServerCore final : public Participant,
 
   /// For a method without a handler.
   [[nodiscard]] std::optional<Result<Answer>> take();
+  /// Undoes that. False if the method has been withdrawn.
+  bool put_back(std::shared_ptr<ServedCall> call);
   /// Answers `call`, unless that was done. With `is_batched`, the calling worker sends it.
   Status answer(const std::shared_ptr<ServedCall>& call, const Result<Encoded>& reply,
                 bool is_batched);

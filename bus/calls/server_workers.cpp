@@ -165,6 +165,17 @@ std::optional<Result<Answer>> ServerCore::take() {
   }
 }
 
+bool ServerCore::put_back(std::shared_ptr<ServedCall> call) {
+  if (engine_->is_inherited()) return false;
+  {
+    const std::lock_guard lock{mutex_};
+    if (is_closing_) return false;
+    queue_.push_front(std::move(call));
+  }
+  changed_->notify_all();
+  return true;
+}
+
 Status ServerCore::answer(const std::shared_ptr<ServedCall>& call, const Result<Encoded>& reply,
                           bool is_batched) {
   if (engine_->is_inherited()) return Engine::inherited_error();

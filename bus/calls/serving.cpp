@@ -60,6 +60,10 @@ void Answer::refuse(const Error& why) const {
             why.details()}));
 }
 
+void Answer::give_back() {
+  if (core_->put_back(context_.call_)) core_ = nullptr;
+}
+
 Time Answer::settle(const Status& ran) const {
   if (core_ == nullptr) return Clock::now();
   if (!ran) static_cast<void>(fail(ran.error()));

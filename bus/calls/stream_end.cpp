@@ -5,6 +5,29 @@
 namespace towpath::detail {
 namespace {
 
+constexpr std::size_t most_waiting_item_bytes = std::size_t{16} << 20;
+/// What a waiting send takes beside its item.
+constexpr std::size_t waiting_item_overhead = 512;
+
+/// Counts an item against its stream's limit for as long as its send waits.
+class WaitingItem {
+ public:
+  WaitingItem(std::shared_ptr<StreamEnd> stream, SharedBytes bytes)
+      : end{std::move(stream)},
+        item{std::move(bytes)},
+        ahead{end->waiting_bytes.fetch_add(cost())} {}
+  ~WaitingItem() { end->waiting_bytes -= cost(); }
+  WaitingItem(const WaitingItem&) = delete;
+  WaitingItem& operator=(const WaitingItem&) = delete;
+
+  const std::shared_ptr<StreamEnd> end;
+  const SharedBytes item;
+  const std::size_t ahead;
+
+ private:
+  [[nodiscard]] std::size_t cost() const noexcept { return item.size() + waiting_item_overhead; }
+};
+
 Result<SharedBytes> keep_item(const StreamEnd& end, const Encoded& item) {
   if (end.engine->is_inherited()) return Engine::inherited_error();
   return protocol::check_size("item", item.bytes.size(), end.engine->max_message_bytes())
@@ -38,8 +61,17 @@ Future<void> send_item_async(std::shared_ptr<StreamEnd> end, const Encoded& item
   Result<SharedBytes> kept = keep_item(*end, item);
   if (!kept) return ready_future(kept.status());
   std::shared_ptr<Signal> signal = signal_of(*end);
-  return await_async(std::move(signal), wait, [end = std::move(end), bytes = std::move(*kept)] {
-    return try_send_item(*end, bytes);
+  auto waiting = std::make_unique<WaitingItem>(std::move(end), std::move(*kept));
+  if (const std::optional<Status> sent = try_send_item(*waiting->end, waiting->item)) {
+    return ready_future(Status{*sent});
+  }
+  if (waiting->ahead >= most_waiting_item_bytes) {
+    return ready_future(Status{
+        Error{Errc::overloaded,
+              "16 MiB of items already wait for this stream; await a send before the next"}});
+  }
+  return await_async(std::move(signal), wait, [waiting = std::move(waiting)] {
+    return try_send_item(*waiting->end, waiting->item);
   });
 }
 
@@ -59,6 +91,11 @@ std::optional<Result<SharedBytes>> take_item(StreamEnd& end) {
   if (!item) end.engine->expect();
   if (owes_credit) end.engine->in_step([&] { pipe.grant(); });
   return item;
+}
+
+void put_item_back(StreamEnd& end, SharedBytes item) {
+  if (end.engine->is_inherited()) return;
+  end.engine->in_step([&] { end.shared->pipe.put_back(std::move(item)); });
 }
 
 const std::shared_ptr<Signal>& signal_of(const StreamEnd& end) noexcept {

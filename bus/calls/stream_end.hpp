@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <towpath/bus/detail/stream_end.hpp>
 
@@ -38,6 +39,8 @@ class StreamEnd {
   /// Either may be empty. Several threads may run `on_close` at once.
   Job on_close;
   Job on_drop;
+  /// Of the items whose `send_async` waits.
+  std::atomic<std::size_t> waiting_bytes{0};
 };
 
 }  // namespace towpath::detail

@@ -67,6 +67,37 @@ TEST(Streams, RunBothWaysInACoroutine) {
   EXPECT_EQ(replies.receive().code(), Errc::closed);
 }
 
+TEST(Streams, LoseNothingToADroppedReceive) {
+  Ends ends;
+  const auto calls = ends.server.accept<int, Numbers>("count");
+  const auto client = ends.caller.client<int, Numbers>("count");
+  static_cast<void>(calls.receive_async());  // while it waits
+  const StreamReceiver<int> in = client.call(7, patience);
+  static_cast<void>(in.receive_async());
+  while (calls.stats().pending == 0) catch_up(ends.caller);
+  static_cast<void>(calls.receive_async());  // with the call
+  const auto call = calls.receive_async(patience).get();
+  EXPECT_EQ(call.request(), 7);
+
+  for (const int number : numbers(0, 3)) ASSERT_TRUE(succeeded(call.replies().send(number)));
+  call.replies().close();
+  catch_up(ends.caller);
+  for (const int number : numbers(0, 3)) {
+    static_cast<void>(in.receive_async());
+    EXPECT_EQ(in.receive_async(patience).get(), number);
+  }
+  EXPECT_EQ(in.receive(patience).code(), Errc::closed);
+}
+
+TEST(Streams, BoundTheSendsThatWait) {
+  Ends ends;
+  const auto calls = ends.server.accept<Streamed<std::string>, int>("lines");
+  const auto opened = ends.caller.client<Streamed<std::string>, int>("lines").open(patience);
+  const std::string line(std::size_t{1} << 20, 'x');
+  for (int sent = 0; sent < 16; ++sent) EXPECT_FALSE(opened.requests.send_async(line).ready());
+  EXPECT_EQ(opened.requests.send_async(line).result().code(), Errc::overloaded);
+}
+
 TEST(Streams, HoldASenderToTheWindowAndStallNoOtherCall) {
   Ends ends;
   const auto calls = ends.server.accept<int, Numbers>("count");

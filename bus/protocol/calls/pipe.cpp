@@ -118,12 +118,18 @@ std::optional<Result<SharedBytes>> Pipe::take() {
   return item;
 }
 
+void Pipe::put_back(SharedBytes item) {
+  room_ -= item_cost(item);
+  items_.push_front(std::move(item));
+  on_change_();
+}
+
 bool Pipe::owes_credit() const noexcept {
   return session_ != nullptr && !is_input_whole_ && room_ > 0 && room_ >= window_ / 2;
 }
 
 void Pipe::grant() {
-  if (session_ == nullptr || room_ == 0) return;
+  if (session_ == nullptr || room_ <= 0) return;
   allowed_ += room_;
   say(NoteHead::Kind::credit, static_cast<std::uint32_t>(std::exchange(room_, 0)));
 }

@@ -34,6 +34,8 @@ class Pipe {
   void close_output();
   /// After the last item, `closed` if the stream was whole and otherwise the call's error.
   std::optional<Result<SharedBytes>> take();
+  /// Undoes `take`.
+  void put_back(SharedBytes item);
   /// Whether `take` has made enough room for `grant` to be worth a message.
   [[nodiscard]] bool owes_credit() const noexcept;
   /// Gives the peer credit for the room that there is. A server's first says that it has started.

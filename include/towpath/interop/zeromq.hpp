@@ -6,8 +6,8 @@
 //
 // A plain peer does not speak Towpath's protocol, so these promises of a bus stop at such a link:
 //   - Nothing is acknowledged. What is queued or on its way when a connection breaks, a receiver
-//     closes or a process ends is lost, and neither side learns of it. Over ipc a sender's orderly
-//     close can lose its last messages too, so prefer tcp.
+//     closes or a process ends is lost, and neither side learns of it. Over ipc another program's
+//     sender can lose its last messages by closing too; a receiver here reports that.
 //   - A `pub` message that no subscriber wants at that moment is dropped.
 //   - A message whose handler fails is reported on this side, and not tried again.
 //   - There are no groups, pacing, headers, liveness checks or Stop: a receiver ends by `close`.

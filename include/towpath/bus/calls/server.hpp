@@ -79,6 +79,8 @@ class Call : public CallContext {
 
  private:
   friend struct detail::Access;
+  template <typename, typename, typename, typename>
+  friend class Acceptor;
   struct State {
     State(detail::Answer duty, Argument value, RequestCodec requests, ReplyCodec replies)
         : answer{std::move(duty)},
@@ -102,7 +104,7 @@ class Call : public CallContext {
     return {state_, state_->stream.get()};
   }
 
-  std::shared_ptr<const State> state_;
+  std::shared_ptr<State> state_;
 };
 
 /// A method on offer, as a channel of open calls; `select` can wait on it. Copies share it, and any
@@ -120,10 +122,12 @@ class Acceptor {
     const Acceptor self = *this;
     return detail::await(self.readable(), wait, [&] { return self.attempt(); });
   }
-  /// Dropping the future does not withdraw it, and abandons the call that it takes.
+  /// Dropping the future withdraws it. A call that it has taken, and that was neither read nor
+  /// waited for, goes back to the front of the queue.
   [[nodiscard]] Future<value_type> receive_async(const Wait& wait = {}) const {
-    return detail::await_async(serving_->changed(), wait,
-                               [self = *this] { return self.attempt(); });
+    return detail::take_async<value_type>(
+        serving_->changed(), wait, [self = *this] { return self.attempt(); },
+        [](value_type&& unseen) { unseen.state_->answer.give_back(); });
   }
 
   /// For a range-for loop, which receives until the method is withdrawn.

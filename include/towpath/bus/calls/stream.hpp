@@ -56,7 +56,8 @@ class StreamSender {
         detail::encode_message(codec_, std::forward<V>(value), scratch);
     return item ? detail::send_item(end_, *item, wait) : item.status();
   }
-  /// `send` without blocking. To keep the order, await each before the next.
+  /// `send` without blocking. To keep the order, await each before the next. While 16 MiB of
+  /// items wait like this, a further one is `overloaded`.
   template <typename V = Held<T>>
   [[nodiscard]] Future<void> send_async(V&& value, const Wait& wait = {}) const {
     detail::MessageBuffer scratch;
@@ -92,10 +93,16 @@ class StreamReceiver {
     const std::shared_ptr<detail::StreamEnd> end = end_;
     return detail::await(*detail::signal_of(*end), wait, [&] { return attempt(*end, codec_); });
   }
-  /// Dropping the future does not withdraw it, and loses the item that it takes.
+  /// Dropping the future withdraws it. An item that it has taken, and that was neither read nor
+  /// waited for, goes back to the front of the stream.
   [[nodiscard]] Future<Held<T>> receive_async(const Wait& wait = {}) const {
-    return detail::await_async(detail::signal_of(*end_), wait,
-                               [end = end_, codec = codec_] { return attempt(*end, codec); });
+    const auto taken = std::make_shared<SharedBytes>();
+    return detail::take_async<Held<T>>(
+        detail::signal_of(*end_), wait,
+        [end = end_, codec = codec_, taken] { return attempt(*end, codec, taken.get()); },
+        [weak = std::weak_ptr{end_}, taken](Held<T>&& /*unseen*/) {
+          if (const auto end = weak.lock()) detail::put_item_back(*end, *taken);
+        });
   }
 
   /// Whether no more items will be received. It tells the call's `timed_out` or `cancelled` from
@@ -117,11 +124,13 @@ class StreamReceiver {
 
   [[nodiscard]] detail::Signal& readable() const noexcept { return *detail::signal_of(*end_); }
 
-  static std::optional<Result<Held<T>>> attempt(detail::StreamEnd& end, const C& codec) {
+  static std::optional<Result<Held<T>>> attempt(detail::StreamEnd& end, const C& codec,
+                                                SharedBytes* taken = nullptr) {
     const std::optional<Result<SharedBytes>> item = detail::take_item(end);
     if (!item) return std::nullopt;
     if (!*item) return Result<Held<T>>{item->error()};
     const SharedBytes& bytes = **item;
+    if (taken != nullptr) *taken = bytes;
     return detail::decode_whole(codec, {bytes.view(), bytes.owner(), detail::limits_of(end)});
   }
 

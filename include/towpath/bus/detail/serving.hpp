@@ -32,6 +32,8 @@ class Answer {
   Status fail(const Error& why) const;
   /// Fails the call with an error of the request's codec.
   void refuse(const Error& why) const;
+  /// Undoes `Serving::take`, for a call that nobody has seen.
+  void give_back();
 
   /// For a worker, after the handler: fails the call if that threw, and returns when it ended.
   [[nodiscard]] Time settle(const Status& ran) const;

@@ -17,10 +17,29 @@ Future<void> send_item_async(std::shared_ptr<StreamEnd> end, const Encoded& item
 void close_stream(StreamEnd& end);
 /// Does not wait; `signal_of` is notified when there may be an answer.
 std::optional<Result<SharedBytes>> take_item(StreamEnd& end);
+/// Undoes `take_item`.
+void put_item_back(StreamEnd& end, SharedBytes item);
 [[nodiscard]] const std::shared_ptr<Signal>& signal_of(const StreamEnd& end) noexcept;
 [[nodiscard]] const DecodeLimits& limits_of(const StreamEnd& end) noexcept;
 [[nodiscard]] bool has_ended(const StreamEnd& end);
 [[nodiscard]] Headers reply_headers_of(const StreamEnd& end);
+
+/// As `await_async`, for an attempt that takes a value out of a queue. Dropping the future
+/// withdraws it, and a value that nobody saw goes to `give_back`.
+template <typename V, typename Attempt>
+Future<V> take_async(std::shared_ptr<Signal> signal, const Wait& wait, Attempt attempt,
+                     Function<void(V&&)> give_back) {
+  FutureState<V>* const state = new ReturnableState<V>{std::move(give_back)};
+  Future<V> future = adopt(state);
+  auto resolves = [state, attempt = std::move(attempt)] {
+    if (state->cancel_requested()) return false;
+    auto answer = attempt();
+    if (answer) state->resolve(std::move(*answer));
+    return answer.has_value();
+  };
+  if (!resolves()) retry_async(std::move(signal), wait, FutureRef{state}, std::move(resolves));
+  return future;
+}
 
 /// A message that has arrived. `owner` is null if a value must copy what it keeps.
 struct Received {
