@@ -30,8 +30,8 @@ Status read_integer(const Type& type, Reader& in, Integer& into) {
     const Result<ByteView> bytes = in.take(type.size / 8);
     if (!bytes) return bytes.status();
     if (type.is_signed && bytes->back() >= std::byte{0x80}) bits = UINT64_MAX;
-    for (auto byte = bytes->rbegin(); byte != bytes->rend(); ++byte) {
-      bits = bits << 8 | std::to_integer<std::uint64_t>(*byte);
+    for (std::size_t index = bytes->size(); index-- > 0;) {
+      bits = bits << 8 | std::to_integer<std::uint64_t>((*bytes)[index]);
     }
   }
   into = type.is_signed ? Integer::of(static_cast<std::int64_t>(bits)) : Integer{true, bits};

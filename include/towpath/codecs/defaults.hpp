@@ -135,7 +135,7 @@ struct DefaultCodec<std::chrono::time_point<C, std::chrono::duration<Rep, Period
     return codecs::time_point<std::chrono::time_point<C, std::chrono::duration<Rep, Period>>>();
   }
 };
-// A template, so that only a program with dates pays for compiling it.
+// All of it depends on `Date`, so that only a program with dates pays for compiling it.
 template <std::same_as<std::chrono::year_month_day> Date>
 struct DefaultCodec<Date> {
   static constexpr auto make() {

@@ -92,7 +92,7 @@ class Enumerators {
   using Number = EnumNumber<E>;
   static constexpr int lowest = halved_to_fit<E, lowest_tried>();
   static constexpr auto in_a_row =
-      static_cast<std::size_t>(halved_to_fit<E, highest_tried>() - lowest + 1);
+      static_cast<std::size_t>(std::int64_t{halved_to_fit<E, highest_tried>()} - lowest + 1);
   static constexpr std::size_t first_high_bit = 10;
   static constexpr std::size_t high_bits = []<std::size_t... bit>(std::index_sequence<bit...>) {
     return (std::size_t{CanHold<E, std::uint64_t{1} << (first_high_bit + bit)>} + ... + 0);

@@ -90,9 +90,8 @@ template <typename T>
 consteval Obstacle obstacle_to_members() {
   if constexpr (is_flat_table<T>) {
     return Obstacle::table;
-  } else if constexpr (!std::is_class_v<T> || requires { std::tuple_size<T>::value; }) {
-    return Obstacle::not_plain;  // NOLINT(bugprone-branch-clone): the next test needs a class
-  } else if constexpr (!std::is_aggregate_v<T>) {
+  } else if constexpr (!std::is_class_v<T> || !std::is_aggregate_v<T> ||
+                       requires { std::tuple_size<T>::value; }) {
     return Obstacle::not_plain;
   } else if constexpr (!requires { T{}; } || !std::is_move_assignable_v<T>) {
     return Obstacle::fixed;
