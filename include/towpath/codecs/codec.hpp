@@ -147,7 +147,7 @@ Result<typename C::value_type> decode(const C& codec, const B& bytes,
   Reader in{bytes, limits};
   Result<typename C::value_type> result = codec.decode(in);
   if (!result || !in.unread().empty()) [[unlikely]] {
-    result = detail::at_end(result.status(), in).error();
+    detail::set_error(result, detail::at_end(result.status(), in).error());
   }
   return result;
 }

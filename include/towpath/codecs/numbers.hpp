@@ -45,7 +45,7 @@ struct FixedCodec {
     // Whether `char` has a sign differs between hosts, and a shape must not.
     if constexpr (std::same_as<T, char>) return leaf_type("char");
     const char* kind = std::floating_point<T> ? "f" : std::is_signed_v<T> ? "i" : "u";
-    return leaf_type(kind + std::to_string(8 * sizeof(T)));
+    return leaf_type(std::string{kind}.append(std::to_string(8 * sizeof(T))));
   }
 };
 

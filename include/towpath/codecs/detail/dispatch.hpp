@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <concepts>
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -95,6 +96,13 @@ Slot<T>& slot_in(std::optional<T>& holder) {
   }
 }
 
+/// `result = error`, for which g++ warns that a small value may be read before it is set.
+template <typename T>
+void set_error(Result<T>& result, Error error) noexcept {
+  std::destroy_at(&result);
+  std::construct_at(&result, std::move(error));
+}
+
 /// The `decode` of a codec that has `decode_into`.
 template <typename C>
 Result<ValueOf<C>> decode_fresh(const C& codec, Reader& in) {
@@ -102,7 +110,7 @@ Result<ValueOf<C>> decode_fresh(const C& codec, Reader& in) {
   if constexpr (std::same_as<Slot<T>, T>) {
     Result<T> result{std::in_place};
     if (Status status = codec.decode_into(in, *result); !status) [[unlikely]] {
-      result = std::move(status).error();
+      set_error(result, std::move(status).error());
     }
     return result;
   } else {
