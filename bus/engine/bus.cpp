@@ -57,6 +57,11 @@ Result<std::vector<Stats>> Bus::peer_stats(const Wait& wait) const {
   return std::shared_ptr { engine_ } -> peer_stats(wait);
 }
 
+Result<std::vector<Forgotten>> Bus::forget_group(std::string_view pattern, std::string_view group,
+                                                 const Wait& wait) const {
+  return std::shared_ptr { engine_ } -> forget_group(pattern, group, wait);
+}
+
 Status Bus::close(const Wait& wait) {
   return std::shared_ptr { engine_ } -> close(wait);
 }

@@ -6,6 +6,7 @@
 
 #include <cerrno>
 
+#include "protocol/names.hpp"
 #include "transport/address.hpp"
 #include "transport/resources.hpp"
 
@@ -62,9 +63,24 @@ void Engine::Deferred::move_to(Deferred& other) noexcept {
   more_.swap(other.more_);
 }
 
+thread_local Engine::Deferred* Engine::Deferred::running_ = nullptr;
+
 void Engine::Deferred::run() {
-  for (std::size_t i = 0; i < count_; ++i) first_[i]();
-  for (Job& job : more_) job();
+  if (count_ == 0) return;
+  outer_ = std::exchange(running_, this);
+  run_remaining();
+  running_ = outer_;
+}
+
+void Engine::Deferred::run_remaining() {
+  while (next_ < count_ + more_.size()) {
+    const std::size_t index = next_++;
+    (index < count_ ? first_[index] : more_[index - count_])();
+  }
+}
+
+void Engine::Deferred::run_rest() {
+  for (Deferred* jobs = running_; jobs != nullptr; jobs = jobs->outer_) jobs->run_remaining();
 }
 
 Engine::Step::Step(Engine& engine) : engine_{engine} {
@@ -95,8 +111,14 @@ Engine::Engine(BusOptions options)
       callbacks_{std::move(options.on_event)} {
   const Step step{*this};
   node_.start();
+  start_io();
+}
+
+void Engine::start_io() {
   try {
-    io_ = start_thread("towpath-io", [this] { run_io(); });
+    std::thread started = start_thread("towpath-io", [this] { run_io(); });
+    if (io_.joinable()) io_.detach();
+    io_ = std::move(started);
   } catch (const std::system_error&) {
     transport::thread_shortage().raise();
   }
@@ -301,14 +323,30 @@ Stats Engine::gather_stats() const {
   return stats;
 }
 
-Result<std::vector<Stats>> Engine::peer_stats(const Wait& wait) {
+Result<protocol::Inspection::Survey> Engine::survey(const Wait& wait,
+                                                    Function<std::uint64_t()> ask) {
   const Wait limit = wait.started();
   if (const Status linked = wait_for_peers(1, limit); !linked) return linked.error();
-  const std::uint64_t id = in_step([&] { return inspection_.ask(); });
+  const std::uint64_t id = in_step(std::move(ask));
   const Status answered = await_that(limit, [&] { return inspection_.is_complete(id); });
-  protocol::Inspection::Survey survey = look([&] { return inspection_.take(id); });
+  protocol::Inspection::Survey taken = look([&] { return inspection_.take(id); });
   if (!answered) return answered.error();
-  return std::move(survey.answers);
+  return taken;
+}
+
+Result<std::vector<Stats>> Engine::peer_stats(const Wait& wait) {
+  auto taken = survey(wait, [&] { return inspection_.ask(); });
+  if (!taken) return taken.error();
+  return std::move(taken->answers);
+}
+
+Result<std::vector<Forgotten>> Engine::forget_group(std::string_view pattern,
+                                                    std::string_view group, const Wait& wait) {
+  protocol::check_pattern(pattern).or_throw();
+  protocol::check_name("group", group).or_throw();
+  auto taken = survey(wait, [&] { return inspection_.ask_to_forget(pattern, group); });
+  if (!taken) return taken.error();
+  return std::move(taken->forgotten);
 }
 
 }  // namespace towpath::detail

@@ -37,8 +37,15 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
     void add(Job job);
     void move_to(Deferred& other) noexcept;
     void run();
+    /// From within a job: runs those that this thread has yet to get to.
+    static void run_rest();
 
    private:
+    void run_remaining();
+
+    static thread_local Deferred* running_;
+    Deferred* outer_ = nullptr;
+    std::size_t next_ = 0;
     std::array<Job, 4> first_;
     std::size_t count_ = 0;
     std::vector<Job> more_;
@@ -98,6 +105,8 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   Status wait_for_peers(std::size_t count, const Wait& wait);
   [[nodiscard]] Stats stats();
   Result<std::vector<Stats>> peer_stats(const Wait& wait);
+  Result<std::vector<Forgotten>> forget_group(std::string_view pattern, std::string_view group,
+                                              const Wait& wait);
   Status close(const Wait& wait);
   /// Closes as a destructor does.
   void close_lingering() noexcept;
@@ -146,7 +155,9 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
 
   void send_outgoing();
   void send_gathered();
+  void start_io();
   void run_io();
+  void replace_io_thread();
   void take_in(transport::Transport& sockets, std::unique_lock<std::mutex> seat);
   void apply(transport::LinkEvent& event, const Result<protocol::Frame>* frame);
   /// Has the roll call wait for these in place of `name`, and of its earlier addresses.
@@ -156,6 +167,8 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   [[nodiscard]] std::shared_ptr<transport::Transport> open_transport() const;
   [[nodiscard]] Stats gather_stats() const;
 
+  /// Waits for a peer, has `ask()` begin a survey, and waits for all its answers.
+  Result<protocol::Inspection::Survey> survey(const Wait& wait, Function<std::uint64_t()> ask);
   /// Waits until `holds()`, which runs under the lock.
   Status await_that(const Wait& wait, Function<bool()> holds);
   Status shut_down(const Wait& wait, bool is_destructor);
@@ -188,7 +201,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   protocol::Subscribers subscribers_{node_};
   protocol::Callers callers_{node_};
   protocol::Callees callees_{node_};
-  protocol::Inspection inspection_{node_, [this] { return gather_stats(); }};
+  protocol::Inspection inspection_{node_, publishers_, [this] { return gather_stats(); }};
   Callbacks callbacks_;
   Deferred deferred_;
   std::vector<protocol::Packet> outgoing_;  // of this step, all for `outgoing_link_`

@@ -4,10 +4,11 @@
 namespace towpath::detail {
 
 void Engine::run_io() {
-  const std::shared_ptr<transport::Transport> sockets = look([&] { return transport_; });
+  // It stays until this thread has been joined, or has closed the bus itself.
+  transport::Transport& sockets = *look([&] { return transport_.get(); });
   while (!is_io_over_) {
-    sockets->wait();
-    take_in(*sockets, {});
+    sockets.wait();
+    take_in(sockets, {});
   }
 }
 

@@ -68,18 +68,26 @@ void Engine::close_lingering() noexcept {
   static_cast<void>(shut_down({}, true));  // the hooks have been told of what was left
 }
 
+// Closing needs the sockets read. This thread ends once its handler has returned.
+void Engine::replace_io_thread() {
+  static thread_local std::shared_ptr<Engine> kept_until_then;
+  start_io();
+  kept_until_then = shared_from_this();
+}
+
 Status Engine::shut_down(const Wait& wait, bool is_destructor) {
   const std::thread::id closer = std::this_thread::get_id();
-  if (look([&] { return closer == io_id_; })) {  // an inline handler, which closing waits for
-    start_thread("towpath-close", [self = shared_from_this()] {
-      self->close_lingering();
-    }).detach();
-    return {};
-  }
-  const State before = in_step(
-      [&] { return std::exchange(state_, state_ == State::open ? State::closing : state_); });
+  // The closer may be an inline handler, with other work of its thread's waiting behind it.
+  Deferred::run_rest();
+  const bool is_io_thread = look([&] { return closer == io_id_; });
+  const State before = in_step([&] {
+    if (is_io_thread && state_ == State::open) replace_io_thread();
+    return std::exchange(state_, state_ == State::open ? State::closing : state_);
+  });
   if (before != State::open) {
-    return is_destructor ? await_that(linger_, [&] { return state_ == State::closed; }) : Status{};
+    return is_destructor && !is_io_thread
+               ? await_that(linger_, [&] { return state_ == State::closed; })
+               : Status{};
   }
 
   Status outcome;
@@ -109,7 +117,7 @@ Status Engine::shut_down(const Wait& wait, bool is_destructor) {
 
   if (left == 0) return outcome;
   return Error{Errc::undelivered,
-               fmt::format("the bus closed with {} messages not handled", left),
+               fmt::format("the bus closed with {} messages unsettled", left),
                {{"count", std::to_string(left)}}};
 }
 

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <array>
+
 #include "protocol/endian.hpp"
 #include "protocol/limits.hpp"
 
@@ -23,6 +25,16 @@ void for_each_entry(const Headers& headers, Visit visit) {
     visit(HeaderEntry{HeaderKind::traceparent, {}, headers.traceparent});
   }
   for (const auto& [name, value] : headers.user) visit(HeaderEntry{HeaderKind::user, name, value});
+  std::array<std::byte, 16> number{};
+  if (headers.id) {
+    store<std::uint64_t>(number.data(), headers.id->publisher);
+    store<std::uint64_t>(&number[8], headers.id->sequence);
+    visit(HeaderEntry{HeaderKind::id, {}, as_text(ByteView{number})});
+  }
+  if (headers.expire_after) {
+    store<std::uint64_t>(number.data(), to_microseconds(*headers.expire_after));
+    visit(HeaderEntry{HeaderKind::lifetime, {}, as_text(ByteView{number}.first(8))});
+  }
 }
 
 /// Removes the first entry of `block`.
@@ -74,7 +86,9 @@ void write_header_block(const Headers& headers, std::byte* out) noexcept {
 Headers read_header_block(ByteView block) {
   Headers headers{
       .key = std::string{find_header(block, HeaderKind::key).value_or("")},
-      .traceparent = std::string{find_header(block, HeaderKind::traceparent).value_or("")}};
+      .traceparent = std::string{find_header(block, HeaderKind::traceparent).value_or("")},
+      .id = find_id(block),
+      .expire_after = find_lifetime(block)};
   while (const auto entry = next_entry(block)) {
     if (entry->kind == HeaderKind::user) headers.user.emplace_back(entry->name, entry->value);
   }
@@ -87,6 +101,27 @@ std::optional<std::string_view> find_header(ByteView block, HeaderKind kind,
     if (entry->kind == kind && entry->name == name) return entry->value;
   }
   return std::nullopt;
+}
+
+std::optional<MessageId> find_id(ByteView block) noexcept {
+  const ByteView id = as_bytes(find_header(block, HeaderKind::id).value_or(""));
+  if (id.size() != 16) return std::nullopt;
+  return MessageId{load<std::uint64_t>(id.data()), load<std::uint64_t>(&id[8])};
+}
+
+std::optional<Duration> find_lifetime(ByteView block) noexcept {
+  const ByteView count = as_bytes(find_header(block, HeaderKind::lifetime).value_or(""));
+  if (count.size() != 8) return std::nullopt;
+  return from_microseconds(load<std::uint64_t>(count.data()));
+}
+
+std::uint64_t to_microseconds(Duration span) noexcept {
+  return static_cast<std::uint64_t>(std::max(span, Duration{}) / std::chrono::microseconds{1});
+}
+
+Duration from_microseconds(std::uint64_t count) noexcept {
+  if (count >= to_microseconds(Duration::max())) return Duration::max();
+  return std::chrono::microseconds{count};
 }
 
 }  // namespace towpath::protocol

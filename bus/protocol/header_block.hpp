@@ -12,7 +12,7 @@
 
 namespace towpath::protocol {
 
-enum class HeaderKind : std::uint8_t { key = 1, traceparent = 2, user = 3 };
+enum class HeaderKind : std::uint8_t { key = 1, traceparent = 2, user = 3, id = 4, lifetime = 5 };
 
 /// The size of `headers` as a block, or why they cannot be sent.
 Result<std::size_t> header_block_size(const Headers& headers);
@@ -22,5 +22,11 @@ void write_header_block(const Headers& headers, std::byte* out) noexcept;
 [[nodiscard]] Headers read_header_block(ByteView block);
 [[nodiscard]] std::optional<std::string_view> find_header(ByteView block, HeaderKind kind,
                                                           std::string_view name = {}) noexcept;
+[[nodiscard]] std::optional<MessageId> find_id(ByteView block) noexcept;
+[[nodiscard]] std::optional<Duration> find_lifetime(ByteView block) noexcept;
+
+/// Spans of time cross the wire as microseconds. One too long for a `Duration` is the longest.
+[[nodiscard]] std::uint64_t to_microseconds(Duration span) noexcept;
+[[nodiscard]] Duration from_microseconds(std::uint64_t count) noexcept;
 
 }  // namespace towpath::protocol

@@ -15,25 +15,80 @@ std::uint64_t Inspection::ask() {
   return last_id_;
 }
 
+std::uint64_t Inspection::ask_to_forget(std::string_view pattern, std::string_view group) {
+  Survey& survey = surveys_[++last_id_];
+  for (const auto& [epoch, peer] : peers_) {
+    if (!peer.session->is_open()) continue;
+    if (!peer.session->has(feature_delivery)) {
+      survey.forgotten.push_back(
+          {peer.session->peer().name, "",
+           Error{Errc::refused,
+                 "its release cannot be asked; there, group_timeout lets a group go"}});
+      continue;
+    }
+    ControlWriter& control = peer.session->control();
+    const auto pattern_text = control.text(pattern);
+    const auto group_text = control.text(group);
+    control.add(wire::CreateForget(control.builder(), last_id_, pattern_text, group_text));
+    survey.awaited.insert(epoch);
+  }
+  return last_id_;
+}
+
+Inspection::Survey* Inspection::answered(std::uint64_t id, const Session& session) {
+  const auto survey = surveys_.find(id);
+  const bool was_awaited =
+      survey != surveys_.end() && survey->second.awaited.erase(session.epoch()) == 1;
+  return was_awaited ? &survey->second : nullptr;
+}
+
 void Inspection::on_start(Session& session) {
   if (!session.is_self()) peers_.emplace(session.epoch(), Link{&session, session.new_lane()});
 }
 
 Status Inspection::on_op(Session& session, const wire::Op& op) {
-  if (const wire::StatsRequest* request = op.body_as_StatsRequest()) {
+  const wire::StatsRequest* request = op.body_as_StatsRequest();
+  const wire::Forget* forget = op.body_as_Forget();
+  if (request != nullptr || forget != nullptr) {
     if (session.is_self()) return {};
     if (session.bytes_in(peers_.at(session.epoch()).lane) > max_control_bytes) {
       return violation("it asks for statistics faster than it reads them");
     }
-    answer(session, request->id());
+    request != nullptr ? answer(session, request->id()) : answer(session, *forget);
   } else if (const wire::StatsReply* reply = op.body_as_StatsReply()) {
-    const auto survey = surveys_.find(reply->id());
-    if (survey == surveys_.end() || survey->second.awaited.erase(session.epoch()) == 0) return {};
+    Survey* survey = answered(reply->id(), session);
+    if (survey == nullptr) return {};
     Result<Stats> stats = decode_stats(bytes_of(reply->stats()));
     if (!stats) return stats.error();
-    survey->second.answers.push_back(std::move(*stats));
+    survey->answers.push_back(std::move(*stats));
+  } else if (const wire::ForgetReply* forgot = op.body_as_ForgetReply()) {
+    Survey* survey = answered(forgot->id(), session);
+    if (survey == nullptr || forgot->answers() == nullptr) return {};
+    if (forgot->answers()->size() > max_handles) return violation("it has too many publishers");
+    for (const wire::Forgotten* one : *forgot->answers()) {
+      survey->forgotten.push_back({session.peer().name,
+                                   std::string{text_of(one->topic()).substr(0, max_name_bytes)},
+                                   one->code() == 0 ? Result<std::uint64_t>{one->pending()}
+                                                    : error_of(one->code(), one->reason())});
+    }
   }
   return {};
+}
+
+void Inspection::answer(Session& session, const wire::Forget& forget) {
+  const std::vector<Forgotten> answers =
+      publishers_.forget_group(text_of(forget.pattern()).substr(0, max_name_bytes),
+                               std::string{text_of(forget.group()).substr(0, max_name_bytes)});
+  session.send_op(peers_.at(session.epoch()).lane, [&](flatbuffers::FlatBufferBuilder& builder) {
+    std::vector<flatbuffers::Offset<wire::Forgotten>> tables;
+    tables.reserve(answers.size());
+    for (const auto& [peer, topic, pending] : answers) {
+      tables.push_back(wire::CreateForgottenDirect(
+          builder, topic.c_str(), pending.value_or(0), static_cast<std::uint8_t>(pending.code()),
+          pending ? nullptr : pending.error().message().c_str()));
+    }
+    return wire::CreateForgetReplyDirect(builder, forget.id(), &tables);
+  });
 }
 
 void Inspection::answer(Session& session, std::uint64_t id) {

@@ -8,25 +8,30 @@
 #include <vector>
 
 #include "protocol/node.hpp"
+#include "protocol/topics/publishers.hpp"
 
 namespace towpath::protocol {
 
-/// Lets buses ask each other for their statistics.
+/// Lets buses ask each other for their statistics, and to forget groups.
 class Inspection final : public Service {
  public:
   struct Survey {
     /// The epochs of the sessions that have neither answered nor ended.
     std::set<std::uint32_t> awaited;
     std::vector<Stats> answers;
+    std::vector<Forgotten> forgotten;
   };
 
-  Inspection(Node& node, Function<Stats()> own_stats)
-      : own_stats_{std::move(own_stats)}, forget_{node.timers(), [this] { snapshot_.reset(); }} {
+  Inspection(Node& node, Publishers& publishers, Function<Stats()> own_stats)
+      : publishers_{publishers},
+        own_stats_{std::move(own_stats)},
+        forget_{node.timers(), [this] { snapshot_.reset(); }} {
     node.add(*this);
   }
 
-  /// Asks every peer. The survey is kept until `take`.
+  /// Each asks every peer. The survey is kept until `take`.
   [[nodiscard]] std::uint64_t ask();
+  [[nodiscard]] std::uint64_t ask_to_forget(std::string_view pattern, std::string_view group);
   [[nodiscard]] bool is_complete(std::uint64_t id) const { return surveys_.at(id).awaited.empty(); }
   [[nodiscard]] Survey take(std::uint64_t id) { return std::move(surveys_.extract(id).mapped()); }
 
@@ -46,7 +51,11 @@ class Inspection final : public Service {
   };
 
   void answer(Session& session, std::uint64_t id);
+  void answer(Session& session, const wire::Forget& forget);
+  /// Null unless that survey awaited this session, which it then no longer does.
+  Survey* answered(std::uint64_t id, const Session& session);
 
+  Publishers& publishers_;
   Function<Stats()> own_stats_;
   /// Taken once a step, however often peers ask.
   std::optional<Snapshot> snapshot_;

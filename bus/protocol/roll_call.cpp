@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "protocol/node.hpp"
 
 namespace towpath::protocol {
@@ -11,6 +13,8 @@ namespace {
 constexpr Duration handshake_allowance = std::chrono::milliseconds{200};
 /// How much longer a peer that has said hello is given to announce its subscriptions.
 constexpr Duration longest_greeting = std::chrono::seconds{5};
+/// While it waits for diallers it looks this often, to see whether this process is being held up.
+constexpr Duration look_interval = std::chrono::milliseconds{50};
 constexpr Duration watch_interval = std::chrono::seconds{1};
 
 }  // namespace
@@ -29,7 +33,9 @@ std::string RollCall::waiting_for() const {
 
 void RollCall::on_listen() {
   is_listening_ = true;
-  listening_until_ = node_.now() + longest_redial + handshake_allowance;
+  looked_at_ = node_.now();
+  listening_until_ = looked_at_ + longest_redial + handshake_allowance;
+  greeting_until_ = listening_until_ + longest_greeting;
   open();
 }
 
@@ -81,10 +87,15 @@ void RollCall::open() {
 void RollCall::review() {
   const Time now = node_.now();
   Time next = Time::max();
+  // A hello that came while this process was held up may still be unread.
+  if (looked_at_ < listening_until_ && now - looked_at_ > 2 * look_interval) {
+    listening_until_ = std::clamp(now + handshake_allowance, listening_until_, greeting_until_);
+  }
+  looked_at_ = now;
   if (now < listening_until_) {
-    next = listening_until_;
-  } else if (now < listening_until_ + longest_greeting && node_.is_meeting_a_peer()) {
-    next = listening_until_ + longest_greeting;
+    next = std::min(listening_until_, now + look_interval);
+  } else if (now < greeting_until_ && node_.is_meeting_a_peer()) {
+    next = greeting_until_;
   }
   for (auto& [address, deadline] : addresses_) {
     if (deadline == Time::min()) continue;

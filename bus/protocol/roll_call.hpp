@@ -49,6 +49,8 @@ class RollCall {
   bool is_heeded_ = false;
   bool is_listening_ = false;
   Time listening_until_;
+  Time greeting_until_;
+  Time looked_at_;
   /// Every address that the bus dials, and until when it is waited for; `Time::min()` if it is not.
   std::map<std::string, Time> addresses_;
   Timer review_;

@@ -145,7 +145,7 @@ auto write_subscription(FlatBufferBuilder& out, const SubscriptionStats& in, Typ
       out, in.pattern.c_str(), in.group.c_str(), in.type.c_str(), in.id, in.publishers, in.received,
       in.handled, in.failed, in.dropped, in.returned, in.pending, in.pending_bytes, &counts,
       to_wire(in.handler_time.sum), type, in.retries, in.set_aside, in.expired, in.missed,
-      in.mismatches, in.last_error.c_str());
+      in.mismatches, in.last_error.c_str(), in.is_tap);
 }
 
 SubscriptionStats read_subscription(const wire::SubscriptionStats& in, const Types& types) {
@@ -175,7 +175,8 @@ SubscriptionStats read_subscription(const wire::SubscriptionStats& in, const Typ
           .expired = in.expired(),
           .missed = in.missed(),
           .mismatches = in.mismatches(),
-          .last_error = sentence_from(in.last_error())};
+          .last_error = sentence_from(in.last_error()),
+          .is_tap = in.is_tap()};
 }
 
 auto write_method(FlatBufferBuilder& out, const MethodStats& in) {

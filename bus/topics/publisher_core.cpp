@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "protocol/header_block.hpp"
+#include "protocol/topics/wording.hpp"
 
 namespace towpath::detail {
 namespace {
@@ -20,6 +21,20 @@ constexpr Duration hold_in_a_flood = std::chrono::milliseconds{1};
 /// only the hook's return would free.
 thread_local const PublisherCore* reporting_publisher = nullptr;
 
+using Reported = protocol::Outlet::Reported;
+
+/// What may have been handled is never called "not handled".
+std::string describe(const Reported& reported, const std::string& topic, std::string_view by) {
+  const std::string which = fmt::format("{} on {}", protocol::messages(reported.count), topic);
+  if (reported.in_doubt == 0) return fmt::format("{} not handled{}", which, by);
+  return fmt::format("{} not settled{}, of which {} may have been handled", which, by,
+                     reported.in_doubt);
+}
+
+const Reported& later_of(const Reported& one, const Reported& other) {
+  return one.count > other.count ? one : other;
+}
+
 }  // namespace
 
 /// A sender's place in the line for room.
@@ -30,7 +45,10 @@ class PublisherCore::Sending final : public Attempt {
     const Engine::Step step{*core_->engine_};
     core_->collect_unless_behind();
   }
-  ~Sending() override { core_->staging_.leave_line(turn_); }
+  ~Sending() override {
+    core_->staging_.release_waiting(message_.reserved);
+    core_->staging_.leave_line(turn_);
+  }
   Sending(const Sending&) = delete;
   Sending& operator=(const Sending&) = delete;
 
@@ -38,6 +56,9 @@ class PublisherCore::Sending final : public Attempt {
   std::optional<Status> ask() override {
     core_->engine_->expect();
     return core_->try_send(message_, &turn_);
+  }
+  [[nodiscard]] Function<Error()> explainer() const override {
+    return core_->explainer("for room in the budget of", false);
   }
 
  private:
@@ -67,7 +88,7 @@ class PublisherCore::Watching final : public Attempt {
     if (!flushes_) return;
     --core_->flushers_;
     // A wait that ran out while the hook was busy has told nobody, and leaves that to the next.
-    if (tells_ && has_answered_) core_->told_ = std::max(core_->told_, reported_);
+    if (tells_ && has_answered_) core_->told_ = later_of(core_->told_, reported_);
     core_->collect(Staging::Sealing::never);
   }
   Watching(const Watching&) = delete;
@@ -85,6 +106,9 @@ class PublisherCore::Watching final : public Attempt {
     has_answered_ = outcome_ && core_->hooks_run_ >= hooks_due_;
     return has_answered_ ? outcome_ : std::nullopt;
   }
+  [[nodiscard]] Function<Error()> explainer() const override {
+    return core_->explainer(flushes_ ? "for the messages of" : "for subscribers to", !flushes_);
+  }
 
  private:
   std::shared_ptr<PublisherCore> core_;
@@ -93,22 +117,35 @@ class PublisherCore::Watching final : public Attempt {
   bool is_in_hook_ = Callbacks::is_inside();
   Function<std::optional<Status>()> answer_;
   std::optional<Status> outcome_;
-  std::uint64_t reported_ = 0;
+  Reported reported_;
   std::uint64_t hooks_due_ = 0;
   bool has_answered_ = false;
 };
 
 Status complete(std::unique_ptr<PublisherCore::Attempt> attempt, const Wait& wait) {
-  return await(*attempt->signal(), wait, [&] { return attempt->ask(); });
+  Status outcome = await(*attempt->signal(), wait, [&] { return attempt->ask(); });
+  return outcome.code() == Errc::timed_out ? Status{attempt->explainer()()} : outcome;
 }
 
 Future<void> complete_async(std::unique_ptr<PublisherCore::Attempt> attempt, const Wait& wait) {
   std::shared_ptr<Signal> signal = attempt->signal();
-  return await_async(std::move(signal), wait, [attempt = std::move(attempt)]() mutable {
-    std::optional<Status> answer = attempt->ask();
-    if (answer) attempt.reset();  // gives up its place before anyone hears the answer
-    return answer;
+  Function<Error()> explain = wait.deadline() != Time::max() ? attempt->explainer() : nullptr;
+  Future<void> done =
+      await_async(std::move(signal), wait, [attempt = std::move(attempt)]() mutable {
+        std::optional<Status> answer = attempt->ask();
+        if (answer) attempt.reset();  // gives up its place before anyone hears the answer
+        return answer;
+      });
+  if (!explain) return done;
+
+  Promise<void> promise;
+  Future<void> explained = promise.future();
+  on_cancel(promise, [done] { done.cancel(); });
+  on_ready(done, [promise = std::move(promise),
+                  explain = std::move(explain)](const Status& outcome) mutable {
+    promise.set_result(outcome.code() == Errc::timed_out ? Status{explain()} : outcome);
   });
+  return explained;
 }
 
 PublisherCore::PublisherCore(std::shared_ptr<Engine> engine, std::string topic,
@@ -196,8 +233,10 @@ void PublisherCore::on_progress() {
 void PublisherCore::on_undelivered(const Slice& slice, const std::string& destination,
                                    const Error& why) {
   if (!outlet_.options().on_undelivered) {
-    tallies_.try_emplace({destination, why.code()}, Tally{0, why}).first->second.count +=
-        slice.count();
+    Reported& tally =
+        tallies_.try_emplace({destination, why.code()}, Tally{{}, why}).first->second.reported;
+    tally.count += slice.count();
+    tally.in_doubt += slice.redelivered ? slice.count() : 0;
     outlet_.review();
     return;
   }
@@ -222,12 +261,15 @@ std::exception_ptr PublisherCore::run_hook(const Slice& slice, const std::string
   reporting_publisher = this;
   for (std::uint32_t index = slice.begin; index < slice.end; ++index) {
     try {
-      outlet_.options().on_undelivered({outlet_.topic(),
-                                        {outlet_.id(), batch.first + index},
-                                        destination,
-                                        why,
-                                        {batch.body().owner(), batch.payload(index)},
-                                        protocol::read_header_block(batch.header_block(index))});
+      Headers headers = protocol::read_header_block(batch.header_block(index));
+      const MessageId id = headers.id.value_or(MessageId{outlet_.id(), batch.sequence(index)});
+      outlet_.options().on_undelivered({.topic = outlet_.topic(),
+                                        .id = id,
+                                        .destination = destination,
+                                        .reason = why,
+                                        .payload = {batch.body().owner(), batch.payload(index)},
+                                        .headers = std::move(headers),
+                                        .may_have_been_handled = slice.redelivered});
     } catch (...) {
       thrown = std::current_exception();
     }
@@ -244,10 +286,10 @@ void PublisherCore::raise_tallies() {
          .peer = destination,
          .topic = outlet_.topic(),
          .cause = tally.why.code(),
-         .message =
-             fmt::format("{} message{} on {} not handled{}{}: {}", tally.count,
-                         tally.count == 1 ? "" : "s", outlet_.topic(),
-                         destination.empty() ? "" : " by ", destination, tally.why.message())});
+         .message = fmt::format("{}: {}",
+                                describe(tally.reported, outlet_.topic(),
+                                         destination.empty() ? "" : " by " + destination),
+                                tally.why.message())});
   }
   tallies_.clear();
 }
@@ -259,13 +301,38 @@ std::unique_ptr<PublisherCore::Attempt> PublisherCore::watch(
   return std::make_unique<Watching>(shared_from_this(), purpose, std::move(answer));
 }
 
-Status PublisherCore::undelivered(std::uint64_t count) const {
-  if (count == 0) return {};
-  return Error{
-      Errc::undelivered,
-      fmt::format("{} message{} on {} not handled; the last because: {}", count,
-                  count == 1 ? "" : "s", outlet_.topic(), outlet_.last_failure()->message()),
-      {{"count", std::to_string(count)}}};
+Status PublisherCore::undelivered(const Reported& since) const {
+  const Reported fresh{outlet_.reported().count - since.count,
+                       outlet_.reported().in_doubt - since.in_doubt};
+  if (fresh.count == 0) return {};
+  return Error{Errc::undelivered,
+               fmt::format("{}; the last because: {}", describe(fresh, outlet_.topic(), ""),
+                           outlet_.last_failure()->message()),
+               {{"count", std::to_string(fresh.count)}}};
+}
+
+Function<Error()> PublisherCore::explainer(std::string_view wait, bool is_for_subscribers) {
+  return [self = shared_from_this(), wait, is_for_subscribers] {
+    const auto held = self->engine_->lock();
+    const protocol::Outlet& outlet = self->outlet_;
+    std::string why;
+    if (is_for_subscribers) {
+      why = outlet.is_closed() ? "" : outlet.explain_subscribers();
+      why = fmt::format("it has {}{}{}", outlet.subscribers(), why.empty() ? "" : "; ", why);
+    } else if (why = outlet.is_closed() ? "" : outlet.explain(); why.empty()) {
+      why = self->hooks_run_ < self->hooks_posted_ ? "on_undelivered has yet to return"
+                                                   : "it has only just caught up";
+    }
+    return Error{Errc::timed_out,
+                 fmt::format("timed out waiting {} {}: {}", wait, outlet.topic(), why)};
+  };
+}
+
+Status PublisherCore::forget_group(const std::string& group) {
+  const Engine::Step step{*engine_};
+  collect(Staging::Sealing::always);
+  engine_->node().poll();  // so that all that was sent is the group's backlog
+  return outlet_.forget_group(group).status();
 }
 
 std::unique_ptr<PublisherCore::Attempt> PublisherCore::awaiting_subscribers(std::size_t count) {
@@ -277,26 +344,25 @@ std::unique_ptr<PublisherCore::Attempt> PublisherCore::awaiting_subscribers(std:
 
 std::unique_ptr<PublisherCore::Attempt> PublisherCore::flushing() {
   const std::uint64_t end = staging_.next_sequence();
-  const std::uint64_t told = engine_->look([&] { return told_; });
+  const Reported told = engine_->look([&] { return told_; });
   return watch(Purpose::tells, [this, end, told]() -> std::optional<Status> {
-    if (outlet_.settled_below() < end) return std::nullopt;
-    return undelivered(outlet_.reported() - told);
+    if (!outlet_.is_settled_below(end)) return std::nullopt;
+    return undelivered(told);
   });
 }
 
 std::unique_ptr<PublisherCore::Attempt> PublisherCore::finishing() {
   engine_->in_step([&] {
-    stop_output();
+    refuse_sends();
     is_finishing_ = true;
     outlet_.finish();
   });
   return watch(Purpose::tells, [this]() -> std::optional<Status> {
     // With messages lost and nobody left for Stop, the news should not wait for a new subscriber.
-    const bool has_failed =
-        outlet_.reported() > 0 && outlet_.unsettled_batches() == 0 && !outlet_.is_flowing();
+    const bool has_reports = outlet_.reported().count > 0;
+    const bool has_failed = has_reports && outlet_.is_drained() && !outlet_.is_flowing();
     if (!outlet_.has_finished() && !outlet_.is_closed() && !has_failed) return std::nullopt;
-    const std::uint64_t reported = outlet_.reported();
-    return reported == 0 && !outlet_.has_finished() ? Status{Errc::closed} : undelivered(reported);
+    return has_reports || outlet_.has_finished() ? undelivered({}) : Status{Errc::closed};
   });
 }
 
@@ -308,6 +374,11 @@ void PublisherCore::unblock() {
 }
 
 void PublisherCore::stop_output() {
+  if (!before_closing_) before_closing_ = outlet_.reported();
+  refuse_sends();
+}
+
+void PublisherCore::refuse_sends() {
   if (std::shared_ptr<Signal> sender = staging_.close()) engine_->notify(std::move(sender));
   is_closing_ = true;
   collect(Staging::Sealing::always);
@@ -315,7 +386,7 @@ void PublisherCore::stop_output() {
 
 bool PublisherCore::is_flushed() const {
   if (outlet_.is_closed() || outlet_.has_finished()) return true;
-  return outlet_.unsettled_batches() == 0 && (!is_finishing_ || outlet_.reported() > 0);
+  return outlet_.is_drained() && (!is_finishing_ || outlet_.reported().count > 0);
 }
 
 std::uint64_t PublisherCore::give_up_output() {
@@ -326,17 +397,23 @@ std::uint64_t PublisherCore::give_up_output() {
   raise_tallies();
   engine_->notify(progress_);
   engine_->discharge(*this);
-  return outlet_.reported() - told_;
+  return outlet_.reported().count - later_of(told_, *before_closing_).count;
 }
 
 Status PublisherCore::close(const Wait& wait) {
   engine_->in_step([&] { stop_output(); });
   const auto flushed = [this] { return is_flushed() ? std::optional{Status{}} : std::nullopt; };
   const Status waited = complete(watch(Purpose::settlement, flushed), wait);
-  const Status left = engine_->in_step([&] { return undelivered(give_up_output()); });
+  const Status left = engine_->in_step([&] {
+    return give_up_output() > 0 ? undelivered(later_of(told_, *before_closing_)) : Status{};
+  });
   // The hook has a claim on what was left, however late that is.
   const Status told = complete(watch(Purpose::settlement, flushed), {});
-  return !left ? left : !waited ? waited : told;
+  if (left) return waited ? told : waited;
+  if (waited.code() != Errc::timed_out) return left;
+  return Error{left.code(),
+               fmt::format("{} ({})", left.error().message(), waited.error().message()),
+               left.error().details()};
 }
 
 void PublisherCore::close_lingering() {

@@ -21,6 +21,8 @@ class PublisherCore final : public Participant,
     virtual ~Attempt() = default;
     [[nodiscard]] virtual std::shared_ptr<Signal> signal() const = 0;
     [[nodiscard]] virtual std::optional<Status> ask() = 0;
+    /// Gives the error for running out of time. It may outlive the attempt.
+    [[nodiscard]] virtual Function<Error()> explainer() const = 0;
   };
 
   /// Within a step.
@@ -40,6 +42,7 @@ class PublisherCore final : public Participant,
 
   Status close(const Wait& wait);
   void close_lingering();
+  Status forget_group(const std::string& group);
   [[nodiscard]] PublisherStats stats();
 
   void catch_up() override { collect(Staging::Sealing::always); }
@@ -54,11 +57,12 @@ class PublisherCore final : public Participant,
   class Watching;
   /// Failures of one kind in one step, which make one event.
   struct Tally {
-    std::uint64_t count = 0;
+    protocol::Outlet::Reported reported;
     Error why;
   };
 
   void on_released(std::size_t cost) override;
+  void on_charged(std::size_t cost) override { staging_.charge(cost); }
   void on_undelivered(const Slice& slice, const std::string& destination,
                       const Error& why) override;
   void on_progress() override;
@@ -73,7 +77,10 @@ class PublisherCore final : public Participant,
   enum class Purpose { subscribers, settlement, tells };
   [[nodiscard]] std::unique_ptr<Attempt> watch(Purpose purpose,
                                                Function<std::optional<Status>()> answer);
-  [[nodiscard]] Status undelivered(std::uint64_t count) const;
+  /// An error if any messages were reported after those of `since`.
+  [[nodiscard]] Status undelivered(const protocol::Outlet::Reported& since) const;
+  [[nodiscard]] Function<Error()> explainer(std::string_view wait, bool is_for_subscribers);
+  void refuse_sends();
 
   std::shared_ptr<Engine> engine_;
   Staging staging_;
@@ -93,7 +100,9 @@ class PublisherCore final : public Participant,
   bool is_closing_ = false;
   std::uint64_t hooks_posted_ = 0;
   /// How many of the outlet's reports some call has returned.
-  std::uint64_t told_ = 0;
+  protocol::Outlet::Reported told_;
+  /// How many there were when closing began.
+  std::optional<protocol::Outlet::Reported> before_closing_;
   std::map<std::pair<std::string, Errc>, Tally> tallies_;
 };
 

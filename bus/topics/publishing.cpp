@@ -1,5 +1,6 @@
 #include <towpath/bus/detail/publishing.hpp>
 
+#include "protocol/header_block.hpp"
 #include "protocol/names.hpp"
 #include "topics/publisher_core.hpp"
 
@@ -12,10 +13,10 @@ void check_publisher(std::string_view topic, const PublisherOptions& options) {
     protocol::check_name("group", group).or_throw();
   }
   if (options.budget_bytes == 0 || options.group_timeout < Duration::zero() ||
-      options.compression > Compression::zstd) {
+      options.expire_after < Duration::zero() || options.compression > Compression::zstd) {
     throw Exception{Errc::invalid_argument,
-                    "a publisher needs a budget_bytes of at least 1, a group_timeout that is not "
-                    "negative, and a compression of none, lz4 or zstd"};
+                    "a publisher needs a budget_bytes of at least 1, a group_timeout and an "
+                    "expire_after that are not negative, and a compression of none, lz4 or zstd"};
   }
 }
 
@@ -33,6 +34,10 @@ Status send_prepared(PublisherCore& core, Outgoing& message, const Wait& wait) {
 
 [[gnu::noinline]] Status send_slowly(PublisherCore& core, const Encoded& message,
                                      const Headers* headers, const Wait& wait) {
+  if (headers != nullptr && !core.engine().is_inherited()) {
+    const Result<std::size_t> size = protocol::header_block_size(*headers);
+    if (size && core.staging().try_append(message.bytes, *headers, *size)) return {};
+  }
   Result<Outgoing> outgoing = prepare(core, message, headers);
   return outgoing ? send_prepared(core, *outgoing, wait) : outgoing.status();
 }
@@ -81,6 +86,10 @@ Future<void> Publishing::send_async(const Encoded& message, const Headers* heade
   if (!outgoing) return failed_future(outgoing.error());
   if (std::optional<Status> sent = core_->try_send(*outgoing))
     return ready_future(std::move(*sent));
+  if (Status room = core_->staging().reserve_waiting(outgoing->own_cost()); !room) {
+    return failed_future(room.error());
+  }
+  outgoing->reserved = outgoing->own_cost();
   outgoing->own();
   return complete_async(core_->sending(std::move(*outgoing)), wait);
 }
@@ -121,6 +130,11 @@ Future<void> Publishing::finish_async(const Wait& wait) {
 Status Publishing::close(const Wait& wait) {
   if (core_->engine().is_inherited()) return Engine::inherited_error();
   return std::shared_ptr { core_ } -> close(wait);
+}
+
+Status Publishing::forget_group(std::string_view group) {
+  if (core_->engine().is_inherited()) return Engine::inherited_error();
+  return core_->forget_group(std::string{group});
 }
 
 PublisherStats Publishing::stats() const {

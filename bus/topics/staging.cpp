@@ -57,6 +57,8 @@ Staging::Admission Staging::admit(Outgoing& message, const Turn* turn, bool at_o
   if (message.detached) {
     seal();
     builder_.number(*message.detached);
+    message.detached->batch->born = Clock::now();
+    message.detached->batch->sent_at = std::chrono::system_clock::now();
     used_ += message.detached->cost;
     sealed_.push_back(std::move(*message.detached));
     return Admission::added_at_edge;
@@ -65,6 +67,10 @@ Staging::Admission Staging::admit(Outgoing& message, const Turn* turn, bool at_o
   const std::size_t record = protocol::record_size(message.payload.size(), message.header_bytes);
   while (!builder_.grow(record)) seal();
   const bool is_edge = builder_.is_empty();
+  if (is_edge) {
+    opened_at_ = Clock::now();
+    opened_on_ = std::chrono::system_clock::now();
+  }
   if (message.headers != nullptr) {
     builder_.append(message.payload, *message.headers, message.header_bytes);
   } else {
@@ -78,8 +84,20 @@ void Staging::seal() {
   if (builder_.is_empty()) return;
   used_ -= builder_.size();
   protocol::Sealed& sealed = sealed_.emplace_back(builder_.seal());
+  sealed.batch->born = opened_at_;
+  sealed.batch->sent_at = opened_on_;
   compressor_.apply(sealed);
   used_ += sealed.cost;
+}
+
+Status Staging::reserve_waiting(std::size_t bytes) {
+  const std::size_t limit = std::max(budget_, std::size_t{16} << 20);
+  if (waiting_bytes_.fetch_add(bytes) < limit) return {};
+  release_waiting(bytes);
+  return Error{Errc::overloaded,
+               fmt::format("sends that wait for room hold over {} bytes already; wait for their "
+                           "futures before sending more, or raise budget_bytes",
+                           limit)};
 }
 
 Staging::Turn Staging::join_line() {

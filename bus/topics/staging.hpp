@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -23,11 +24,17 @@ struct Outgoing {
   std::optional<protocol::Sealed> detached = {};
   std::optional<Promise<void>> tracker = {};
 
+  /// About the memory that it takes once it `own`s.
+  [[nodiscard]] std::size_t own_cost() const noexcept {
+    return payload.size() + header_bytes + 512;
+  }
   /// Copies what it points at, to wait beyond the sender's call.
   void own();
 
   SharedBytes own_payload = {};
   std::unique_ptr<Headers> own_headers = {};
+  /// What it has of `Staging::reserve_waiting`.
+  std::size_t reserved = 0;
 };
 
 /// Where a publisher's senders put their messages, and wait for its budget. It has a mutex of its
@@ -60,11 +67,18 @@ class Staging {
   bool try_append(ByteView payload) {
     const std::size_t record = protocol::record_size(payload.size(), 0);
     const std::lock_guard lock{mutex_};
-    if (payload.size() > largest_packed_ || builder_.is_empty() || !builder_.has_room(record) ||
-        !is_open_ || !has_budget() || !line_.empty()) {
-      return false;
-    }
+    if (!fits_open_batch(payload, record)) return false;
     builder_.append(payload);
+    used_ += record;
+    return true;
+  }
+
+  /// The same with headers, whose block has `header_bytes`.
+  bool try_append(ByteView payload, const Headers& headers, std::size_t header_bytes) {
+    const std::size_t record = protocol::record_size(payload.size(), header_bytes);
+    const std::lock_guard lock{mutex_};
+    if (!fits_open_batch(payload, record)) return false;
+    builder_.append(payload, headers, header_bytes);
     used_ += record;
     return true;
   }
@@ -74,12 +88,16 @@ class Staging {
   /// Without a `turn`, it goes behind anyone who has one. `at_once` ignores the budget.
   Admission admit(Outgoing& message, const Turn* turn, bool at_once);
 
+  /// Counts what waiting `send_async` calls hold. `overloaded` if there is no room for more.
+  Status reserve_waiting(std::size_t bytes);
+  void release_waiting(std::size_t bytes) noexcept { waiting_bytes_ -= bytes; }
+
   [[nodiscard]] Turn join_line();
   void leave_line(Turn turn);
 
   /// Takes the sealed batches. `into` is empty.
   void collect(Sealing sealing, Collected& into);
-  /// Counts memory that is kept for the hook, as long as it is.
+  /// Counts memory that is kept for the hook, or again for a group that came late.
   void charge(std::size_t bytes);
   /// Returns whom to wake, if anyone.
   [[nodiscard]] std::shared_ptr<Signal> release(std::size_t bytes);
@@ -93,6 +111,10 @@ class Staging {
 
  private:
   [[nodiscard]] bool has_budget() const noexcept { return used_ < budget_; }
+  [[nodiscard]] bool fits_open_batch(ByteView payload, std::size_t record) const noexcept {
+    return payload.size() <= largest_packed_ && !builder_.is_empty() && builder_.has_room(record) &&
+           is_open_ && has_budget() && line_.empty();
+  }
   [[nodiscard]] std::shared_ptr<Signal> first_to_wake() const;
   void seal();
 
@@ -101,10 +123,15 @@ class Staging {
   const std::size_t largest_packed_;
   protocol::BatchCompressor compressor_;
 
+  std::atomic<std::size_t> waiting_bytes_{0};
+
   mutable LightMutex mutex_;
   bool is_open_ = true;
   std::size_t used_ = 0;
   protocol::BatchBuilder builder_;
+  /// When the open batch got its first message.
+  Time opened_at_;
+  std::chrono::system_clock::time_point opened_on_;
   std::vector<protocol::Sealed> sealed_;
   std::vector<std::pair<std::uint64_t, Promise<void>>> trackers_;
   std::list<std::shared_ptr<Signal>> line_;

@@ -1,4 +1,7 @@
 // The thin ends of a subscription, which keep a forked child away from the engine's lock.
+#include <charconv>
+#include <ctime>
+
 #include "protocol/names.hpp"
 #include "topics/subscription_core.hpp"
 
@@ -6,6 +9,23 @@ namespace towpath::detail {
 namespace {
 
 using Outcome = SubscriptionCore::Outcome;
+
+constexpr const char* pause_detail = "retry_after_ns";
+
+std::optional<Duration> pause_of(const Error& error) {
+  const std::optional<std::string> text = error.detail(pause_detail);
+  std::chrono::nanoseconds::rep count = 0;
+  if (!text ||
+      std::from_chars(text->data(), text->data() + text->size(), count).ec != std::errc{}) {
+    return std::nullopt;
+  }
+  return std::max<Duration>(std::chrono::nanoseconds{count}, {});
+}
+
+const Error& unsettled_error() {
+  static const Error* const why = new Error{Errc::failed, "its consumer did not settle it"};
+  return *why;
+}
 
 void check_subscription(std::string_view pattern, const SubscriptionOptions& options, bool is_tap) {
   const auto require = [](bool holds, const char* rule) {
@@ -21,6 +41,7 @@ void check_subscription(std::string_view pattern, const SubscriptionOptions& opt
   require(options.attempts > 0, "attempts must be at least 1; for no limit use unlimited_attempts");
   require(options.budget_bytes > 0, "a subscription's budget_bytes must be at least 1");
   require(options.retry_delay >= Duration::zero(), "retry_delay cannot be negative");
+  require(options.settle_within > Duration::zero(), "settle_within must be above zero");
 }
 
 bool is_usable(const std::shared_ptr<SubscriptionCore>& core) noexcept {
@@ -40,56 +61,58 @@ Lease& Lease::operator=(Lease&& other) noexcept {
 }
 
 void Lease::settle() {
+  if (const auto core = std::move(core_); is_usable(core)) core->conclude(*this, Outcome::settle);
+}
+
+void Lease::retry(std::optional<Duration> pause) {
+  static const Error* const why = new Error{Errc::failed, "its consumer asked for a retry"};
   if (const auto core = std::move(core_); is_usable(core)) {
-    core->conclude(*this, Outcome::settle, Errc::failed);
+    core->fail(*this, {.why = *why, .pause = pause, .is_singled_out = true});
   }
 }
 
-void Lease::retry() {
-  static const Error* const why = new Error{Errc::failed, "its consumer did not settle it"};
-  if (const auto core = std::move(core_); is_usable(core))
-    core->conclude(*this, Outcome::retry, *why);
+bool Lease::refuse(const Error& why) {
+  const auto core = std::move(core_);
+  return is_usable(core) &&
+         core->fail(*this, {.why = why, .is_singled_out = true, .is_unreadable = true});
 }
 
-void Lease::reject(const Error& reason) {
+void Lease::succeed() {
   if (const auto core = std::move(core_); is_usable(core)) {
-    core->conclude(*this, Outcome::reject, reason);
+    core->conclude(*this, is_unread_ ? Outcome::unread : Outcome::settle);
+  }
+}
+
+void Lease::fail(const Error& error) {
+  if (const auto core = std::move(core_); is_usable(core)) {
+    core->fail(*this, {.why = error, .pause = pause_of(error)});
   }
 }
 
 void Lease::give_back() {
-  if (const auto core = std::move(core_); is_usable(core)) {
-    core->conclude(*this, Outcome::give_back, Errc::failed);
-  }
-}
-
-bool Lease::start(bool ends_with_call) {
-  if (is_usable(core_) && core_->start(*this, ends_with_call)) return true;
-  core_.reset();
-  return false;
-}
-
-Verdict Lease::fail(const Error& error) {
-  const Verdict verdict =
-      is_usable(core_) ? core_->fail(*this, error) : Verdict{Verdict::Kind::skip};
-  if (verdict.kind != Verdict::Kind::retry) core_.reset();
-  return verdict;
+  if (const auto core = std::move(core_); is_usable(core))
+    core->conclude(*this, Outcome::give_back);
 }
 
 void Lease::release() noexcept {
   if (!core_) return;
-  if (reservation_ != 0 || is_unread_) {
-    give_back();
-  } else if (core_->options().manual_settle || std::uncaught_exceptions() > exceptions_) {
-    retry();
-  } else {
-    settle();
-  }
+  const bool is_unwinding = std::uncaught_exceptions() > exceptions_;
+  // A batch may fail before any of it is read. A future that was dropped reached nobody.
+  const bool has_failed = is_unread_ ? is_unwinding && run_.batch_size > 0
+                                     : is_unwinding || core_->options().manual_settle;
+  has_failed ? fail(unsettled_error()) : succeed();
 }
 
 // Claim
 
 Poll Claim::refill() { return is_usable(core_) ? core_->refill(*this) : Poll::ended; }
+
+// The coarse clock is the steady one to a few milliseconds, at a fraction of its cost.
+bool Claim::is_stale() const noexcept {
+  timespec now{};
+  ::clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return Time{std::chrono::seconds{now.tv_sec} + std::chrono::nanoseconds{now.tv_nsec}} > stale_at_;
+}
 
 Lease Claim::keep() { return is_usable(core_) ? core_->keep(*this) : Lease{}; }
 
@@ -115,18 +138,24 @@ Subscribing::~Subscribing() {
   if (is_usable(core_)) core_->leave();
 }
 
-Poll Subscribing::take(Lease& lease) { return is_usable(core_) ? core_->take(lease) : Poll::ended; }
-
-Poll Subscribing::take_batch(std::vector<Lease>& leases, std::size_t most, bool partial) {
-  return is_usable(core_) ? core_->take_batch(leases, most, partial) : Poll::ended;
+Poll Subscribing::take(Lease& lease, Borrower borrower) {
+  return is_usable(core_) ? core_->take(lease, borrower) : Poll::ended;
 }
 
-Poll Subscribing::reserve(std::vector<Lease>& leases, std::size_t most) {
-  return is_usable(core_) ? core_->reserve(leases, most) : Poll::ended;
+Poll Subscribing::take_batch(std::vector<Lease>& leases, std::size_t most, Duration patience) {
+  return is_usable(core_) ? core_->take_batch(leases, most, patience) : Poll::ended;
 }
 
-void Subscribing::add_workers(std::ptrdiff_t count) {
-  if (is_usable(core_)) core_->add_workers(count);
+Poll Subscribing::take_for(const Draining& drain, std::vector<Lease>& leases) {
+  return is_usable(core_) ? core_->take_for(drain, leases) : Poll::ended;
+}
+
+void Subscribing::add_drain(const Draining& drain) {
+  if (is_usable(core_)) core_->count_drain(drain, 1);
+}
+
+void Subscribing::remove_drain(const Draining& drain) {
+  if (is_usable(core_) && drain.lanes > 0) core_->count_drain(drain, -1);
 }
 
 const std::shared_ptr<Signal>& Subscribing::readable() const noexcept { return core_->readable(); }
@@ -149,3 +178,9 @@ SubscriptionStats Subscribing::stats() const {
 }
 
 }  // namespace towpath::detail
+
+towpath::Error towpath::retry_after(Duration pause, std::string reason) {
+  return {Errc::failed,
+          std::move(reason),
+          {{detail::pause_detail, std::to_string(std::chrono::nanoseconds{pause}.count())}}};
+}

@@ -11,6 +11,13 @@ constexpr Duration slice_time = std::chrono::microseconds{200};
 constexpr Duration stale_claim = std::chrono::milliseconds{2};
 /// Far past the end of any batch, and far from wrapping.
 constexpr std::uint32_t claim_closed = 1U << 31;
+/// A claim on a group's work is good for this long. No peer is given up sooner.
+constexpr Duration claim_lifetime = protocol::shortest_timeout / 2;
+constexpr Duration slow_handler = std::chrono::seconds{30};
+
+bool is_drained(Borrower borrower) {
+  return borrower == Borrower::handler || borrower == Borrower::later_handler;
+}
 
 Run part_of(Run run, std::uint32_t begin, std::uint32_t end) {
   run.begin = begin;
@@ -25,12 +32,14 @@ SubscriptionCore::SubscriptionCore(std::shared_ptr<Engine> engine, std::string p
     : engine_{std::move(engine)},
       inbox_{engine_->subscribers(), *this, std::move(pattern), std::move(type),
              std::move(options),     is_tap},
-      watchdog_{engine_->node().timers(), [this] { check_claims(); }} {}
+      watchdog_{engine_->node().timers(), [this] { check_claims(); }},
+      lateness_{engine_->node().timers(), [this] { check_lateness(); }} {}
 
 void SubscriptionCore::on_change() {
   engine_->notify(readable_);
   if (!inbox_.has_left()) return;
   watchdog_.cancel();
+  lateness_.cancel();
   engine_->defer([leavers = std::exchange(leavers_, {})] {
     for (const Promise<void>& leaver : leavers) leaver.set_value();
   });
@@ -43,14 +52,6 @@ void SubscriptionCore::reclaim(const protocol::Inflow* flow) {
     take_back(*claim);
     settle_done(*claim);
   }
-  // One that waits for a retry keeps its place, unless it can no longer start at all.
-  std::erase_if(reserved_, [&](const auto& entry) {
-    const Run& run = entry.second;
-    const bool goes =
-        flow != nullptr ? run.origin.get() == flow && run.failures == 0 : !inbox_.may_start(run);
-    if (goes) inbox_.put_back(run);
-    return goes;
-  });
 }
 
 Poll SubscriptionCore::nothing() const noexcept {
@@ -58,119 +59,108 @@ Poll SubscriptionCore::nothing() const noexcept {
   return inbox_.has_ended() ? Poll::ended : Poll::empty;
 }
 
+template <typename Attempt>
+Poll SubscriptionCore::with_labels(Labeller* labeller, Attempt attempt) {
+  for (;;) {
+    std::optional<Run> unlabelled;
+    {
+      const Engine::Step step{*engine_};
+      const bool has_found = attempt();
+      has_more_.store(inbox_.has_more(), std::memory_order_relaxed);
+      if (has_found) return Poll::ready;
+      if (labeller != nullptr) unlabelled = inbox_.begin_labelling();
+      if (!unlabelled) return nothing();
+    }
+    std::vector<std::uint64_t> keys = (*labeller)(*unlabelled);
+    engine_->in_step([&] { inbox_.label(*unlabelled, std::move(keys)); });
+  }
+}
+
 // Leases
 
-Lease SubscriptionCore::lend(Run run) {
+Lease SubscriptionCore::lend(Run run, Borrower borrower, Time since) {
+  if (free_loans_.empty()) {
+    free_loans_.push_back(loans_.size());
+    loans_.emplace_back();
+  }
   Lease lease;
   lease.core_ = shared_from_this();
+  lease.loan_ = free_loans_.back();
+  lease.is_unread_ = borrower == Borrower::future || run.batch_size > 0;
+  free_loans_.pop_back();
+  loans_[lease.loan_] = {run, since, std::this_thread::get_id(), borrower};
   lease.run_ = std::move(run);
-  lease.started_at_ = engine_->node().now();
+  watch_lateness();
   return lease;
 }
 
-Poll SubscriptionCore::take(Lease& lease) {
+bool SubscriptionCore::lend_batch(std::vector<Lease>& leases, std::size_t most, Borrower borrower) {
+  inbox_.take_batch(most, runs_);
+  if (runs_.empty()) return false;
+  leases.reserve(runs_[0].batch_size);
+  for (Run& run : runs_) {
+    while (run.count() > 0) {
+      leases.push_back(lend(protocol::split_front(run, 1), borrower, engine_->node().now()));
+    }
+  }
+  runs_.clear();
+  leases.front().is_first_of_batch_ = true;
+  return true;
+}
+
+Poll SubscriptionCore::take(Lease& lease, Borrower borrower) {
   const Engine::Step step{*engine_};
   std::optional<Run> run = inbox_.take(1);
   if (!run) {
     inbox_.want(1);
     return nothing();
   }
-  lease = lend(std::move(*run));
-  last_receiver_ = std::this_thread::get_id();
+  lease = lend(std::move(*run), borrower, engine_->node().now());
   return Poll::ready;
 }
 
-Poll SubscriptionCore::lend_many(std::vector<Lease>& leases, std::size_t most) {
-  leases.reserve(std::min<std::size_t>(most, inbox_.queued()));
-  do {
-    std::optional<Run> run = inbox_.take(most - leases.size());
-    if (!run) break;
-    while (run->count() > 0) leases.push_back(lend(protocol::split_front(*run, 1)));
-  } while (leases.size() < most && inbox_.queued() > 0);
-  has_more_.store(inbox_.queued() > 0, std::memory_order_relaxed);
-  return leases.empty() ? nothing() : Poll::ready;
-}
-
-Poll SubscriptionCore::take_batch(std::vector<Lease>& leases, std::size_t most, bool partial) {
+Poll SubscriptionCore::take_batch(std::vector<Lease>& leases, std::size_t most, Duration patience) {
   const Engine::Step step{*engine_};
   inbox_.want(most);
-  last_receiver_ = std::this_thread::get_id();
-  return inbox_.has_batch(most, partial) ? lend_many(leases, most) : nothing();
+  const bool has_found =
+      inbox_.has_batch(most, patience) && lend_batch(leases, most, Borrower::receiver);
+  return has_found ? Poll::ready : nothing();
 }
 
-Poll SubscriptionCore::reserve(std::vector<Lease>& leases, std::size_t most) {
+Poll SubscriptionCore::take_for(const Draining& drain, std::vector<Lease>& leases) {
+  return with_labels(drain.labeller.get(), [&] {
+    if (drain.batch > 0) return lend_batch(leases, drain.batch, drain.borrower);
+    std::optional<Run> run = inbox_.take(1);
+    if (run) leases.push_back(lend(std::move(*run), drain.borrower, engine_->node().now()));
+    return run.has_value();
+  });
+}
+
+bool SubscriptionCore::call_in(const Lease& lease, bool was_tried) {
+  Loan& loan = loans_[lease.loan_];
+  loan.run = {};
+  free_loans_.push_back(lease.loan_);
+  if (was_tried) inbox_.note_time(1, engine_->node().now() - loan.since);
+  end_lateness(loan.lateness);
+  return loan.lateness != Lateness::revoked;
+}
+
+void SubscriptionCore::conclude(Lease& lease, Outcome outcome) {
   const Engine::Step step{*engine_};
-  const Poll poll = lend_many(leases, most);
-  for (Lease& lease : leases) {
-    lease.reservation_ = ++last_reservation_;
-    reserved_.emplace_hint(reserved_.end(), lease.reservation_, lease.run_);
-  }
-  return poll;
-}
-
-bool SubscriptionCore::call_in(Lease& lease) {
-  if (const std::thread::id thread = std::exchange(lease.drained_by_, {});
-      thread != std::thread::id{}) {
-    const auto drained = drained_.find(thread);
-    drained->second.running -= lease.ends_with_call_ ? 1 : 0;
-    if (--drained->second.leases == 0) drained_.erase(drained);
-  }
-  return lease.reservation_ == 0 || reserved_.erase(std::exchange(lease.reservation_, 0)) == 1;
-}
-
-void SubscriptionCore::mark_drained(Lease& lease, bool ends_with_call) {
-  lease.drained_by_ = std::this_thread::get_id();
-  lease.ends_with_call_ = ends_with_call;
-  Drained& drained = drained_[lease.drained_by_];
-  ++drained.leases;
-  drained.running += ends_with_call ? 1 : 0;
-}
-
-bool SubscriptionCore::start(Lease& lease, bool ends_with_call) {
-  const Engine::Step step{*engine_};
-  if (!call_in(lease)) return false;
-  if (!inbox_.may_start(lease.run_)) {
-    inbox_.put_back(lease.run_);
-    return false;
-  }
-  lease.started_at_ = engine_->node().now();
-  mark_drained(lease, ends_with_call);
-  return true;
-}
-
-Verdict SubscriptionCore::fail(Lease& lease, const Error& error) {
-  const Engine::Step step{*engine_};
-  if (!call_in(lease)) return {Verdict::Kind::skip};
-  inbox_.note_time(1, engine_->node().now() - lease.started_at_);
-  const std::optional<Duration> pause = inbox_.count_failure(lease.run_, error);
-  if (!pause) return {Verdict::Kind::skip};
-  if (!inbox_.may_start(lease.run_)) {
-    inbox_.put_back(lease.run_);
-    return {Verdict::Kind::skip};
-  }
-  lease.reservation_ = ++last_reservation_;
-  reserved_.emplace(lease.reservation_, lease.run_);
-  return {Verdict::Kind::retry, *pause};
-}
-
-void SubscriptionCore::conclude(Lease& lease, Outcome outcome, const Error& why) {
-  const Engine::Step step{*engine_};
-  if (!call_in(lease)) return;
-  if (outcome != Outcome::give_back) inbox_.note_time(1, engine_->node().now() - lease.started_at_);
+  if (!call_in(lease, outcome == Outcome::settle)) return;
   switch (outcome) {
     case Outcome::settle:
-      inbox_.settle(lease.run_);
-      break;
-    case Outcome::retry:
-      inbox_.retry(lease.run_, why);
-      break;
-    case Outcome::reject:
-      inbox_.fail(lease.run_, why);
-      break;
+      return inbox_.settle(lease.run_);
     case Outcome::give_back:
-      inbox_.put_back(lease.run_);
-      break;
+      return inbox_.put_back(lease.run_);
+    case Outcome::unread:
+      return inbox_.put_back_unread(lease.run_, lease.is_first_of_batch_);
   }
+}
+
+bool SubscriptionCore::fail(Lease& lease, const protocol::Attempt& attempt) {
+  const Engine::Step step{*engine_};
+  return !call_in(lease, true) || inbox_.retry(lease.run_, attempt);
 }
 
 // Claims
@@ -182,30 +172,33 @@ std::size_t SubscriptionCore::slice_size() const noexcept {
 
 Poll SubscriptionCore::refill(Claim& claim) {
   Run spent;  // freed after the unlock
-  const Engine::Step step{*engine_};
-  spent = end_claim(claim);
-  std::optional<Run> run = inbox_.take(slice_size());
-  has_more_.store(inbox_.queued() > 0, std::memory_order_relaxed);
-  if (!run) return nothing();
+  return with_labels(claim.labeller_.get(), [&] {
+    if (claim.run_.batch) spent = end_claim(claim);
+    std::optional<Run> run = inbox_.take(slice_size());
+    if (!run) return false;
 
-  claim.run_ = std::move(*run);
-  claim.current_ = claim.accounted_ = claim.run_.begin;
-  claim.claimed_end_ = claim.run_.end;
-  claim.next_.store(claim.current_ + 1, std::memory_order_relaxed);
-  claim.done_.store(claim.current_, std::memory_order_relaxed);
-  claim.accounted_at_ = engine_->node().now();
-  claim.thread_ = std::this_thread::get_id();
-  claims_.push_back(&claim);
-  if (claim.run_.count() > 1 && !watchdog_.is_set()) watchdog_.after(stale_claim);
-  return Poll::ready;
+    const Time now = engine_->node().now();
+    claim.run_ = std::move(*run);
+    claim.current_ = claim.accounted_ = claim.run_.begin;
+    claim.claimed_end_ = claim.run_.end;
+    claim.next_.store(claim.current_ + 1, std::memory_order_relaxed);
+    claim.done_.store(claim.current_, std::memory_order_relaxed);
+    claim.accounted_at_ = now;
+    claim.stale_at_ = options().group.empty() ? Time::max() : now + claim_lifetime;
+    claim.thread_ = std::this_thread::get_id();
+    claims_.push_back(&claim);
+    if (claim.run_.count() > 1 && !watchdog_.is_set()) watchdog_.after(stale_claim);
+    watch_lateness();
+    return true;
+  });
 }
 
 Lease SubscriptionCore::keep(Claim& claim) {
   const Engine::Step step{*engine_};
   settle_done(claim);
-  Lease lease = lend(part_of(claim.run_, claim.current_, claim.current_ + 1));
-  lease.started_at_ = std::exchange(claim.accounted_at_, engine_->node().now());
-  mark_drained(lease, false);
+  Lease lease = lend(part_of(claim.run_, claim.current_, claim.current_ + 1), Borrower::handler,
+                     std::exchange(claim.accounted_at_, engine_->node().now()));
+  loans_[lease.loan_].lateness = std::exchange(claim.lateness_, Lateness::none);
   claim.accounted_ = claim.current_ + 1;
   return lease;
 }
@@ -231,6 +224,7 @@ void SubscriptionCore::take_back(Claim& claim) {
 Run SubscriptionCore::end_claim(Claim& claim) {
   if (std::erase(claims_, &claim) == 0) return {};
   settle_done(claim);
+  end_lateness(std::exchange(claim.lateness_, Lateness::none));
   if (claim.accounted_ < claim.claimed_end_) {
     inbox_.put_back(part_of(claim.run_, claim.accounted_, claim.claimed_end_));
   }
@@ -247,10 +241,71 @@ void SubscriptionCore::check_claims() {
   }
 }
 
+// Handlers that take long
+
+template <typename Visit>
+void SubscriptionCore::for_each_in_hand(Visit visit) {
+  check_claims();  // which leaves an old claim with only the message that is running
+  for (Claim* claim : claims_) {
+    if (claim->claimed_end_ - claim->accounted_ != 1) continue;
+    const Run running = part_of(claim->run_, claim->accounted_, claim->claimed_end_);
+    visit(running, claim->accounted_at_, claim->lateness_);
+    if (claim->lateness_ == Lateness::revoked) claim->accounted_ = claim->claimed_end_;
+  }
+  for (Loan& loan : loans_) {
+    if (loan.run.batch && loan.lateness != Lateness::revoked) {
+      visit(loan.run, loan.since, loan.lateness);
+    }
+  }
+}
+
+void SubscriptionCore::watch_lateness() {
+  if (!inbox_.has_left()) lateness_.after(std::min(slow_handler, options().settle_within));
+}
+
+void SubscriptionCore::check_lateness() {
+  const Time now = engine_->node().now();
+  const Duration limit = options().settle_within;
+  const Duration first_limit = std::min(slow_handler, limit);
+  std::optional<std::pair<Run, Time>> slowest;
+  std::size_t slow = 0;
+  for_each_in_hand([&](const Run& run, Time since, Lateness& lateness) {
+    if (lateness == Lateness::none && now - since >= first_limit) {
+      lateness = Lateness::slow;
+      if (slow++ == 0 || since < slowest->second) slowest = {run, since};
+    }
+    if (now - since >= limit) {
+      hung_ += std::exchange(lateness, Lateness::overdue) != Lateness::overdue ? 1 : 0;
+      inbox_.note_overdue(run);  // again and again, since another member may come
+    }
+    const Time due = later(since, lateness == Lateness::none ? first_limit : limit);
+    if (due != Time::max()) lateness_.at(due > now ? due : later(now, limit));
+  });
+  if (slowest) inbox_.note_slow(slowest->first, now - slowest->second, slow - 1);
+  inbox_.set_hung(hung_);
+  if (!claims_.empty()) watch_lateness();
+}
+
+void SubscriptionCore::revoke_overdue(const protocol::Inflow& flow) {
+  if (hung_ == 0) return;
+  for_each_in_hand([&](const Run& run, Time /*since*/, Lateness& lateness) {
+    if (lateness != Lateness::overdue || run.origin.get() != &flow) return;
+    lateness = Lateness::revoked;
+    inbox_.revoke(run);
+  });
+}
+
+void SubscriptionCore::end_lateness(Lateness lateness) {
+  if (lateness >= Lateness::overdue) inbox_.set_hung(--hung_);
+}
+
 // The whole subscription
 
-void SubscriptionCore::add_workers(std::ptrdiff_t count) {
-  engine_->in_step([&] { inbox_.add_workers(count); });
+void SubscriptionCore::count_drain(const Draining& drain, std::ptrdiff_t sign) {
+  const Engine::Step step{*engine_};
+  if (drain.labeller) inbox_.add_labellers(sign);
+  inbox_.add_lanes(sign * static_cast<std::ptrdiff_t>(drain.lanes),
+                   std::max<std::size_t>(drain.batch, 1));
 }
 
 Future<void> SubscriptionCore::leave() {
@@ -275,17 +330,29 @@ void SubscriptionCore::catch_up() {
 
 bool SubscriptionCore::is_running(std::thread::id closer) const {
   const auto is_others = [&](const Claim* claim) { return claim->thread_ != closer; };
-  const auto runs = [&](const auto& one) { return one.first != closer && one.second.running > 0; };
-  return std::ranges::any_of(claims_, is_others) || std::ranges::any_of(drained_, runs);
+  const auto runs = [&](const Loan& loan) {
+    return loan.run.batch && loan.borrower == Borrower::handler && loan.thread != closer;
+  };
+  return std::ranges::any_of(claims_, is_others) || std::ranges::any_of(loans_, runs);
 }
 
 bool SubscriptionCore::holds_work(std::thread::id closer) const {
-  const auto own_leases = drained_.find(closer);
-  std::uint64_t own = own_leases != drained_.end() ? own_leases->second.leases : 0;
-  for (const Claim* claim : claims_) {
-    if (claim->thread_ == closer) own += claim->claimed_end_ - claim->accounted_;
-  }
-  return inbox_.taken() > own;
+  const auto is_others = [&](const Claim* claim) {
+    return claim->thread_ != closer && claim->accounted_ < claim->claimed_end_;
+  };
+  const auto is_out = [&](const Loan& loan) {
+    return loan.run.batch && loan.lateness != Lateness::revoked &&
+           (loan.thread != closer || !is_drained(loan.borrower));
+  };
+  return std::ranges::any_of(claims_, is_others) || std::ranges::any_of(loans_, is_out);
+}
+
+// A delivery can be passed to any thread, unless a loop holds it.
+bool SubscriptionCore::has_lent_to(std::thread::id closer) const {
+  return std::ranges::any_of(loans_, [&](const Loan& loan) {
+    return loan.run.batch && !is_drained(loan.borrower) &&
+           (loan.borrower != Borrower::loop || loan.thread == closer);
+  });
 }
 
 }  // namespace towpath::detail

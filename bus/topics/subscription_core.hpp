@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <towpath/bus/detail/subscribing.hpp>
 #include <vector>
@@ -15,7 +14,7 @@ class SubscriptionCore final : public Participant,
                                public std::enable_shared_from_this<SubscriptionCore>,
                                private protocol::Inbox::Observer {
  public:
-  enum class Outcome { settle, retry, reject, give_back };
+  enum class Outcome { settle, give_back, unread };
 
   /// Within a step.
   SubscriptionCore(std::shared_ptr<Engine> engine, std::string pattern, protocol::TypeRef type,
@@ -26,18 +25,19 @@ class SubscriptionCore final : public Participant,
   [[nodiscard]] const std::shared_ptr<Signal>& readable() const noexcept { return readable_; }
   [[nodiscard]] bool has_more() const noexcept { return has_more_.load(std::memory_order_relaxed); }
 
-  Poll take(Lease& lease);
-  Poll take_batch(std::vector<Lease>& leases, std::size_t most, bool partial);
-  Poll reserve(std::vector<Lease>& leases, std::size_t most);
-  bool start(Lease& lease, bool ends_with_call);
-  Verdict fail(Lease& lease, const Error& error);
-  void conclude(Lease& lease, Outcome outcome, const Error& why);
+  Poll take(Lease& lease, Borrower borrower);
+  Poll take_batch(std::vector<Lease>& leases, std::size_t most, Duration patience);
+  Poll take_for(const Draining& drain, std::vector<Lease>& leases);
+  void conclude(Lease& lease, Outcome outcome);
+  /// Returns whether the message may come again.
+  bool fail(Lease& lease, const protocol::Attempt& attempt);
 
   Poll refill(Claim& claim);
   Lease keep(Claim& claim);
   void rest(Claim& claim);
 
-  void add_workers(std::ptrdiff_t count);
+  /// `sign` is 1 as it comes and -1 as it goes.
+  void count_drain(const Draining& drain, std::ptrdiff_t sign);
   Future<void> leave();
   Status outcome() const;
   [[nodiscard]] SubscriptionStats stats() const;
@@ -46,28 +46,38 @@ class SubscriptionCore final : public Participant,
   void stop_intake() override { inbox_.leave(); }
   [[nodiscard]] bool is_running(std::thread::id closer) const override;
   [[nodiscard]] bool holds_work(std::thread::id closer) const override;
-  [[nodiscard]] bool has_lent_to(std::thread::id closer) const override {
-    return closer == last_receiver_;
-  }
+  [[nodiscard]] bool has_lent_to(std::thread::id closer) const override;
   void withdraw() override { inbox_.abandon(); }
 
  private:
-  /// The leases that one thread's handlers were given.
-  struct Drained {
-    std::uint64_t leases = 0;
-    /// Of these, the ones whose handler has yet to return and will not return a future.
-    std::uint64_t running = 0;
+  /// The subscription's side of a `Lease`.
+  struct Loan {
+    Run run;  // without a batch while the place is free
+    Time since;
+    std::thread::id thread;
+    Borrower borrower = Borrower::receiver;
+    Lateness lateness = Lateness::none;
   };
 
   void on_change() override;
   void reclaim(const protocol::Inflow* flow) override;
+  void revoke_overdue(const protocol::Inflow& flow) override;
 
   [[nodiscard]] Poll nothing() const noexcept;
-  [[nodiscard]] Lease lend(Run run);
-  Poll lend_many(std::vector<Lease>& leases, std::size_t most);
-  /// False if the message was taken back, and is no longer the lease's.
-  bool call_in(Lease& lease);
-  void mark_drained(Lease& lease, bool ends_with_call);
+  /// Runs `attempt` in a step. Where it finds nothing for want of keys, makes those and tries
+  /// again.
+  template <typename Attempt>
+  Poll with_labels(Labeller* labeller, Attempt attempt);
+  [[nodiscard]] Lease lend(Run run, Borrower borrower, Time since);
+  bool lend_batch(std::vector<Lease>& leases, std::size_t most, Borrower borrower);
+  /// False if the message was revoked, and is no longer the lease's.
+  bool call_in(const Lease& lease, bool was_tried);
+  void end_lateness(Lateness lateness);
+  /// Calls `visit(run, since, lateness)` for each message that is in hand.
+  template <typename Visit>
+  void for_each_in_hand(Visit visit);
+  void watch_lateness();
+  void check_lateness();
 
   [[nodiscard]] std::size_t slice_size() const noexcept;
   void settle_done(Claim& claim);
@@ -83,10 +93,12 @@ class SubscriptionCore final : public Participant,
   protocol::Inbox inbox_;
   protocol::Timer watchdog_;
   std::vector<Claim*> claims_;  // those that hold a slice
-  std::map<std::uint64_t, Run> reserved_;
-  std::uint64_t last_reservation_ = 0;
-  std::map<std::thread::id, Drained> drained_;
-  std::thread::id last_receiver_;
+  protocol::Timer lateness_;
+  std::vector<Loan> loans_;
+  std::vector<std::size_t> free_loans_;
+  /// Handlers that are overdue or were revoked, and have not ended.
+  std::size_t hung_ = 0;
+  std::vector<Run> runs_;  // scratch
   std::vector<Promise<void>> leavers_;
 };
 

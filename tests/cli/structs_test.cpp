@@ -75,6 +75,30 @@ TEST_F(Structs, CallsAndRoundsCheckNames) {
   EXPECT_TRUE(is_swap(join_rounds<double, TurnedStop>(bus, "fit", 0, pool, map).result()));
 }
 
+struct Airport {
+  Airport() = default;
+  explicit Airport(std::string letters) : code{std::move(letters)} {}
+  std::string code;
+};
+
+TEST_F(Structs, AClassHoldsHandlesThatHaveTheirOwnCodecs) {
+  struct Desk {
+    Publisher<Airport> out;
+    Subscription<Airport> in;
+    Publisher<plain::Trip> trips;
+    Publisher<std::string, AnyCodec<std::string>> lines;
+  };
+  const auto codec = codecs::fields(&Airport::code);
+  const Desk desk{bus.publisher<Airport>("x", codec), bus.subscribe<Airport>("x", codec),
+                  bus.publisher<plain::Trip>("t", codecs::zstd(codec_for<plain::Trip>())),
+                  bus.publisher<std::string>("l", codecs::lz4(codecs::string))};
+  ASSERT_TRUE(desk.out.send(Airport{"LHR"}));
+  EXPECT_EQ(desk.in.receive().value()->code, "LHR");
+  Program sub{linked({"sub", "t"})};
+  ASSERT_TRUE(desk.trips.send(trip) && desk.trips.finish());
+  EXPECT_EQ(sub.wait().out, line);
+}
+
 TEST_F(Structs, InfoShowsTheLayout) {
   const auto stops = bus.publisher<plain::Stop>("t");
   const std::string layout = "Stop{lat: double, lon: double}";

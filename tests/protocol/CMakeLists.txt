@@ -5,7 +5,7 @@ towpath_warnings(towpath_protocol_rig)
 
 towpath_test(
   protocol
-  SOURCES backlog_test.cpp golden_test.cpp hostile_session_test.cpp hostile_topic_test.cpp
+  SOURCES golden_test.cpp hostile_session_test.cpp hostile_topic_test.cpp
           link_test.cpp names_test.cpp pacing_test.cpp
   LINK towpath_protocol_rig)
 

@@ -15,9 +15,9 @@ void HandPeer::dial(std::string key) {
 
 void HandPeer::hello(const Greeting& greeting) {
   Builder builder;
-  builder.Finish(wire::CreateHelloDirect(builder, greeting.version, greeting.oldest_version, 0,
-                                         identity_, greeting.name.c_str(), greeting.timeout_ms,
-                                         greeting.max_message_bytes));
+  builder.Finish(wire::CreateHelloDirect(builder, greeting.version, greeting.oldest_version,
+                                         greeting.features, identity_, greeting.name.c_str(),
+                                         greeting.timeout_ms, greeting.max_message_bytes));
   send(make_frame({.type = FrameType::hello}, finished_bytes(builder)));
 }
 
@@ -87,7 +87,7 @@ void HandPeer::open_flow(std::uint32_t flow, std::uint32_t subscription, const c
 }
 
 Message HandPeer::data(std::uint32_t flow, std::string_view payload) {
-  return data_message(flow, {make_batch(builders_[flow], payload).batch, 0, 1});
+  return data_message({.flow = flow}, {make_batch(builders_[flow], payload).batch, 0, 1});
 }
 
 std::vector<std::uint64_t> HandPeer::arrivals() {
@@ -130,7 +130,7 @@ void HandPeer::take(const Incoming& message) {
     if (control == nullptr) violation("the rig sent malformed control").raise();
     for (const wire::Op* op : *control->ops()) ops_.push_back(op);
   } else if (const auto batch = parse_data(message, largest_message_limit).value().batch) {
-    for (std::uint32_t i = 0; i < batch->count(); ++i) arrivals_.push_back(batch->first + i);
+    for (std::uint32_t i = 0; i < batch->count(); ++i) arrivals_.push_back(batch->sequence(i));
   }
 }
 

@@ -12,6 +12,7 @@ struct Greeting {
   std::string name = "hand";
   std::uint32_t timeout_ms = 5000;
   std::uint32_t max_message_bytes = 64U << 20;
+  std::uint64_t features = 0;
 };
 
 /// What a subscriber says in a `Settle`.

@@ -89,7 +89,7 @@ class HostileSubscriber : public Hostile {
 TEST_F(HostileSubscriber, SettlesWhatItWasNotSent) {
   peer.settle(1, {.handled = {{2, 1}}});
   expect_expelled("does not hold");
-  EXPECT_EQ(rig.reports, std::vector{Errc::peer_lost});
+  EXPECT_EQ(outlet.stats().total.pending, 1U) << "it is held for the next subscriber";
 }
 
 TEST_F(HostileSubscriber, SettlesAMessageTwice) {

@@ -71,7 +71,12 @@ TEST_F(Pacing, ABatchIsCutShortEvenIfTheLinkWasDownWhenThatBecameDue) {
   EXPECT_EQ(ann.ops<wire::Waiting>().size(), 1U);
 }
 
-TEST_F(Pacing, AnEmptyGroupKeepsItsBacklogForItsTimeout) {
+TEST(EmptyGroup, KeepsItsBacklogForItsTimeout) {
+  Rig rig;
+  Outlet& outlet = rig.publish("jobs", {.group_timeout = 60s});
+  HandPeer ann{rig, 1};
+  ann.open();
+  ann.subscribe(1, "jobs", "workers");
   rig.send(outlet, "job", 2);
   ann.send_op([](Builder& out) { return wire::CreateUnsubscribe(out, 1); });
   rig.pass(59s);
@@ -108,7 +113,7 @@ TEST(Waiting, ThatCrossedAReportDoesNotCutABatchShort) {
   Inbox& inbox = rig.subscribe("t");
   const auto has_batch = [&] {
     bool is_ready = false;
-    rig.step([&] { is_ready = inbox.has_batch(10, false); });
+    rig.step([&] { is_ready = inbox.has_batch(10, Duration::max()); });
     return is_ready;
   };
   EXPECT_FALSE(has_batch());
@@ -132,9 +137,9 @@ TEST(DropOldest, ARetryAtTheEndOfAStreamDoesNotWaitForAFullBatch) {
   rig.send(outlet, "tick");
   rig.step([&] { outlet.finish(); });
   rig.step([&] {
-    ASSERT_TRUE(inbox.has_batch(10, false));
-    inbox.retry(inbox.take(10).value(), Errc::failed);
-    EXPECT_TRUE(inbox.has_batch(10, false));
+    ASSERT_TRUE(inbox.has_batch(10, Duration::max()));
+    inbox.retry(inbox.take(10).value(), {Errc::failed});
+    EXPECT_TRUE(inbox.has_batch(10, Duration::max()));
   });
 }
 

@@ -10,7 +10,7 @@ NodeConfig Rig::usual_config() {
 
 Rig::Rig(NodeConfig config)
     : node{std::move(config), *this, Time{std::chrono::hours{1}}},
-      inspection{node, [this] {
+      inspection{node, publishers, [this] {
                    ++stats_taken;
                    return Stats{.name = "rig", .id = id, .publishers = publishers.stats()};
                  }} {
@@ -61,6 +61,7 @@ std::optional<std::string> Rig::handle(Inbox& inbox) {
   step([&] {
     const std::optional<Run> run = inbox.take(1);
     if (!run) return;
+    if (run->batch->is_deflated()) run->batch->inflate().or_throw();
     payload = as_text(run->batch->payload(run->begin));
     inbox.settle(*run);
   });

@@ -67,6 +67,7 @@ class Rig final : private Driver,
   Status on_op(Session& /*session*/, const wire::Op& /*op*/) override { return {}; }
   void on_end(Session& session, const Error& /*why*/) override { sessions.erase(session.epoch()); }
   void on_released(std::size_t /*cost*/) override {}
+  void on_charged(std::size_t /*cost*/) override {}
   void on_undelivered(const Slice& slice, const std::string& destination,
                       const Error& why) override;
   void on_progress() override {}

@@ -5,18 +5,26 @@
 namespace towpath::simulation {
 namespace {
 
+using namespace std::chrono_literals;
+
 /// Numbers subscriptions across all processes, so that no two destinations have one name.
-const Reader& enrol(World& world, Process& process, protocol::Subscribers& subscribers,
-                    const ConsumerPlan& plan) {
+Reader& enrol(World& world, Process& process, protocol::Subscribers& subscribers,
+              const ConsumerPlan& plan) {
   const auto number = static_cast<std::uint32_t>(2 * (world.readers.size() + 1));
   while (subscribers.next_id() + 1 < number) {
   }
   const std::string& group = plan.options.group;
-  const Reader& reader = world.readers.emplace_back(Reader{
-      number, group.empty() ? fmt::format("{}/{}", process.node().config().name, number) : group,
-      !group.empty(), !plan.is_tap && !plan.options.drop_oldest, plan.is_tap});
-  if (!reader.is_reliable) world.lossy_destinations.insert(reader.destination);
-  return reader;
+  return world.readers.emplace_back(
+      Reader{.subscription = number,
+             .pattern = plan.pattern,
+             .destination =
+                 group.empty() ? fmt::format("{}/{}", process.node().config().name, number) : group,
+             .is_group = !group.empty(),
+             .is_reliable = !plan.is_tap && !plan.options.drop_oldest,
+             .is_tap = plan.is_tap,
+             .is_ordered = plan.workers == 1,
+             .host = process.host(),
+             .since = process.network().now()});
 }
 
 }  // namespace
@@ -29,12 +37,16 @@ Consumer::Consumer(World& world, Process& process, protocol::Subscribers& subscr
       reader_{enrol(world, process, subscribers, plan_)},
       workers_(plan_.workers),
       inbox_{subscribers,   *this,
-             plan_.pattern, process.node().types().intern({"bytes", "bytes"}).value(),
+             plan_.pattern, process.node().types().intern(plan_.type).value(),
              plan_.options, plan_.is_tap} {
   process.network().trace("{} subscribes {} to {} as {}{}{}", process.node().config().name,
                           reader_.subscription, plan_.pattern, reader_.destination,
                           reader_.is_reliable ? "" : ", lossy", plan_.gathers ? ", gathering" : "");
-  if (!plan_.gathers) inbox_.add_workers(static_cast<std::ptrdiff_t>(plan_.workers));
+  if (plan_.ignores_keys) {
+    inbox_.add_lanes(1, plan_.workers);
+  } else if (!plan_.gathers || plan_.workers > 1) {
+    inbox_.add_lanes(static_cast<std::ptrdiff_t>(plan_.workers), plan_.gathers ? plan_.slice : 1);
+  }
   on_change();
 }
 
@@ -42,13 +54,13 @@ Stream& Consumer::stream_of(const Job& job) const {
   return world_.streams.at(job.run.origin->publisher - 1);
 }
 
-// A closed flow has no session, and what is lossy can still be taken from it.
+// Only a group has to let go of what came through a flow that has closed.
 std::uint32_t Consumer::epoch_of(const protocol::Run& run) const {
   const protocol::Session* session = protocol::Inflow::of(run).session();
-  require(session != nullptr || !reader_.is_reliable,
+  require(session != nullptr || !reader_.is_group,
           "subscription {} was given a message that its publisher has given up",
           reader_.subscription);
-  return reader_.is_reliable ? session->peer_epoch() : 0;
+  return reader_.is_group ? session->peer_epoch() : 0;
 }
 
 // Workers look for work only when told or when they finish, so a missing call here is a hang.
@@ -69,95 +81,149 @@ void Consumer::reclaim(const protocol::Inflow* flow) {
 
 void Consumer::put_back_unstarted(Worker& worker) {
   for (; worker.jobs.size() > worker.started; worker.jobs.pop_back()) {
-    const Job& job = worker.jobs.back();
-    stream_of(job).on_put_back(reader_, job.epoch, job.run.first());
-    inbox_.put_back(job.run);
+    inbox_.put_back(worker.jobs.back().run);
   }
 }
 
 void Consumer::take(Worker& worker) {
-  if (plan_.gathers) {
-    inbox_.want(plan_.slice);
-    if (!inbox_.has_batch(plan_.slice, false)) return;
+  std::vector<protocol::Run> runs;
+  if (!plan_.gathers) {
+    if (std::optional<protocol::Run> run = inbox_.take(plan_.slice)) runs.push_back(*run);
+  } else if (plan_.workers > 1) {
+    inbox_.take_batch(plan_.slice, runs);
+  } else if (inbox_.want(plan_.slice); inbox_.has_batch(plan_.slice, Duration::max())) {
+    inbox_.take_batch(plan_.slice, runs);
   }
-  do {
-    std::optional<protocol::Run> run = inbox_.take(plan_.slice - worker.jobs.size());
-    if (!run) return;
-    process_.network().trace("subscription {} takes {}+{} of {}{}", reader_.subscription,
-                             run->first(), run->count(), run->origin->publisher,
-                             run->redelivered ? ", marked" : "");
-    const std::uint32_t epoch = epoch_of(*run);
-    while (run->count() > 0) {
-      const Job& job = worker.jobs.emplace_back(Job{protocol::split_front(*run, 1), epoch});
-      stream_of(job).on_take(reader_, epoch, job.run.first(), job.run.redelivered);
+  Network& network = process_.network();
+  worker.taken_at = network.now();
+  for (protocol::Run& run : runs) {
+    network.trace("subscription {} takes {}+{} of {}{}", reader_.subscription, run.first(),
+                  run.count(), run.origin->publisher, run.redelivered ? ", marked" : "");
+    const std::uint32_t epoch = epoch_of(run);
+    while (run.count() > 0) {
+      const Job& job = worker.jobs.emplace_back(Job{protocol::split_front(run, 1), epoch});
+      const Time deadline = stream_of(job).letter(job.run.first()).deadline;
+      require(network.now() - 20ms <= deadline || network.fault_count() > 0 ||
+                  !protocol::Inflow::of(job.run).is_recent(),
+              "message {} was started after it had expired", job.run.first());
     }
-  } while (plan_.gathers && worker.jobs.size() < plan_.slice && inbox_.queued() > 0);
+  }
+  // As a drain's lane that has found work passes on the watch.
+  if (!runs.empty() && inbox_.has_more()) on_change();
 }
 
 void Consumer::work(Worker& worker) {
   if (worker.started > 0 || inbox_.has_left() || !process_.is_alive()) return;
+  Network& network = process_.network();
+  if (reader_.is_group && network.now() - worker.taken_at > 10ms) put_back_unstarted(worker);
   if (worker.jobs.empty()) take(worker);
   if (worker.jobs.empty()) return;
   worker.started = plan_.gathers ? worker.jobs.size() : 1;
 
-  Network& network = process_.network();
   for (std::size_t i = 0; i < worker.started; ++i) {
-    const Job& job = worker.jobs[i];
-    if (reader_.is_group && stream_of(job).letter(job.run.first()).fate == Fate::crashes_worker) {
-      world_.has_crashed = true;
-      network.crash(process_.host());
-      network.restart(process_.host(), network.random().up_to(std::chrono::milliseconds{50}));
-      return;
+    const std::string& key = stream_of(worker.jobs[i]).letter(worker.jobs[i].run.first()).key;
+    if (!key.empty()) {
+      const auto running = running_keys_.find(key);
+      require(running == running_keys_.end() || running->second == &worker,
+              "subscription {} runs key {} twice at once", reader_.subscription, key);
+      running_keys_.emplace(key, &worker);
     }
+    if (!start(worker.jobs[i])) return;
   }
   // Now and then one job takes long enough for the rest to be taken back.
-  const Duration longest =
-      network.random().chance(0.03) ? std::chrono::milliseconds{150} : plan_.slowest;
-  const Duration elapsed = network.random().up_to(longest);
+  const bool is_slow =
+      plan_.slowest >= 20us && network.random().chance(0.03) && !world_.is_scripted;
+  const Duration elapsed = network.random().up_to(is_slow ? 150ms : plan_.slowest);
   process_.post(elapsed, [this, &worker, elapsed] { finish(worker, elapsed); });
+}
+
+// False if it has ended the process.
+bool Consumer::start(const Job& job) {
+  Network& network = process_.network();
+  Stream& stream = stream_of(job);
+  stream.on_start(reader_, job.epoch, job.run.first(), job.run.redelivered);
+  // Only a link that fails one way can keep a member from seeing that it was given up.
+  require(!reader_.is_group || stream.is_current({reader_.subscription, job.epoch}) ||
+              stream.has_ended() || network.fault_count() > 0,
+          "subscription {} started message {} after it had gone elsewhere", reader_.subscription,
+          job.run.first());
+  if (!reader_.is_group || stream.letter(job.run.first()).fate != Fate::crashes_worker ||
+      world_.crashes_left == 0) {
+    return true;
+  }
+  --world_.crashes_left;
+  world_.has_crashed = true;
+  network.crash(process_.host());
+  network.restart(process_.host(), network.random().up_to(50ms));
+  return false;
+}
+
+std::optional<protocol::Attempt> Consumer::failure_of(const Job& job) const {
+  const Letter& letter = stream_of(job).letter(job.run.first());
+  const Time now = process_.network().now();
+  if (letter.is_novel && plan_.is_outdated) {
+    return {{.why = Errc::corrupt, .is_singled_out = true, .is_unreadable = true}};
+  }
+  const bool is_out = now >= world_.outage_from || letter.fate == Fate::fails_until_mended;
+  if (now < plan_.sick_until || (is_out && now < world_.mended) ||
+      (letter.fate == Fate::fails_once && job.run.failures == 0)) {
+    return {{.why = {Errc::failed, "the database is away"}}};
+  }
+  if (letter.fate != Fate::rejected) return std::nullopt;
+  return {{.why = {Errc::rejected, "not wanted"}, .is_singled_out = true}};
 }
 
 void Consumer::finish(Worker& worker, Duration elapsed) {
   inbox_.note_time(worker.started, elapsed);
-  while (worker.started > 0) {
-    std::swap(worker.jobs.front(), worker.jobs[process_.network().random().below(worker.started)]);
-    const Job job = std::move(worker.jobs.front());
-    worker.jobs.pop_front();
-    --worker.started;
-    conclude(job);
+  const auto started = static_cast<std::ptrdiff_t>(std::exchange(worker.started, 0));
+  const std::vector<Job> jobs{worker.jobs.begin(), worker.jobs.begin() + started};
+  worker.jobs.erase(worker.jobs.begin(), worker.jobs.begin() + started);
+  std::erase_if(running_keys_, [&](const auto& entry) { return entry.second == &worker; });
+
+  std::vector<std::optional<protocol::Attempt>> failures;
+  std::optional<protocol::Attempt> shared;
+  for (const Job& job : jobs) {
+    const auto& failure = failures.emplace_back(failure_of(job));
+    if (failure && !failure->is_singled_out) shared = failure;
+  }
+  const auto may_come_again = [](const auto& one) {
+    return one && one->why.code() != Errc::rejected;
+  };
+  if (std::ranges::any_of(failures, may_come_again)) put_back_unstarted(worker);
+  bool is_held_up = false;
+  for (std::size_t i = 0; i < jobs.size(); ++i) {
+    if (is_held_up) {
+      stream_of(jobs[i]).on_outcome(reader_, jobs[i].epoch, jobs[i].run.first(), false,
+                                    Stream::Outcome::failed);
+      inbox_.put_back(jobs[i].run);
+      continue;
+    }
+    conclude(jobs[i], shared ? shared : failures[i]);
+    is_held_up = !shared && may_come_again(failures[i]);
   }
   work(worker);
 }
 
-void Consumer::conclude(const Job& job) {
+void Consumer::conclude(const Job& job, const std::optional<protocol::Attempt>& failure) {
   Stream& stream = stream_of(job);
   const std::uint64_t sequence = job.run.first();
-  const Fate fate = stream.letter(sequence).fate;
-  const bool fails =
-      fate == Fate::always_fails || (fate == Fate::fails_once && job.run.failures == 0);
-  process_.network().trace("subscription {} ends {} of {}", reader_.subscription, sequence,
-                           stream.id());
-  require(job.run.failures < plan_.options.attempts, "message {} had too many attempts", sequence);
-
-  if (fate == Fate::rejected) {
-    stream.on_outcome(reader_, job.epoch, sequence, false);
-    inbox_.fail(job.run, {Errc::rejected, "not wanted"});
-  } else if (!fails) {
-    stream.on_outcome(reader_, job.epoch, sequence, true);
+  process_.network().trace("subscription {} {} {} of {}", reader_.subscription,
+                           failure ? "fails" : "handles", sequence, stream.id());
+  require(job.run.strikes_here < plan_.options.attempts || plan_.is_outdated,
+          "message {} had too many attempts", sequence);
+  auto outcome = Stream::Outcome::handled;
+  if (failure) {
+    outcome = inbox_.retry(job.run, *failure) ? Stream::Outcome::failed : Stream::Outcome::given_up;
+  } else {
     ++handled_;
     inbox_.settle(job.run);
-  } else {
-    if (job.run.failures + 1 == plan_.options.attempts) {
-      stream.on_outcome(reader_, job.epoch, sequence, false);
-    } else {
-      stream.on_put_back(reader_, job.epoch, sequence);
-    }
-    inbox_.retry(job.run, Errc::failed);
   }
+  stream.on_outcome(reader_, job.epoch, sequence, job.run.redelivered, outcome);
 }
 
 void Consumer::leave() {
   process_.network().trace("subscription {} leaves", reader_.subscription);
+  reader_.until = std::min(reader_.until, process_.network().now());
   inbox_.leave();
 }
 
@@ -168,7 +234,7 @@ void Consumer::check() const {
   const std::uint64_t known = stats.handled + stats.failed + stats.returned + stats.pending;
   require(stats.handled == handled_ && stats.received >= known &&
               stats.received <= known + stats.dropped &&
-              (stats.dropped == 0 || !reader_.is_reliable),
+              (stats.dropped == stats.expired || !reader_.is_reliable),
           "the ledger of subscription {} does not balance", reader_.subscription);
 
   // Credit is never taken back, so the k-th publisher to come may keep a k-th of the budget.
@@ -176,7 +242,9 @@ void Consumer::check() const {
   std::size_t allowed = plan_.workers * plan_.slice * largest_batch_;
   if (reader_.is_reliable) {
     allowed = 0;
-    for (std::size_t k = 1; k <= stats.publishers; ++k) allowed += budget / k + 1 + largest_batch_;
+    // Without a group it keeps the messages of a publisher that it has lost.
+    const std::size_t flows = reader_.is_group ? stats.publishers : flows_;
+    for (std::size_t k = 1; k <= flows; ++k) allowed += budget / k + 1 + largest_batch_;
     for (const Worker& worker : workers_) {
       for (const Job& job : worker.jobs) {
         const bool is_orphan = protocol::Inflow::of(job.run).session() == nullptr;

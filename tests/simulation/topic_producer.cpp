@@ -26,7 +26,7 @@ Producer::Producer(World& world, Process& process, protocol::Publishers& publish
     : world_{world},
       process_{process},
       plan_{std::move(plan)},
-      stream_{world.streams.emplace_back(world.streams.size() + 1, plan_.topic)},
+      stream_{world.streams.emplace_back(world.streams.size() + 1, plan_.topic, plan_.options)},
       compressor_{plan_.options.compression},
       outlet_{publishers,
               *this,
@@ -58,24 +58,30 @@ void Producer::act() {
   if (stream_.count() < plan_.messages) {
     is_blocked_ = !has_budget();
     outlet_.set_waiting(is_blocked_);
-    if (!is_blocked_) act_after(random.up_to(random.one_of<Duration>({100us, 5ms, 60ms})));
+    const Duration pause = random.up_to(random.one_of<Duration>({100us, 5ms, 60ms}));
+    if (!is_blocked_) act_after(plan_.pause.value_or(pause));
   } else if (plan_.ending == Ending::flush_and_close) {
     outlet_.set_waiting(true);
-    is_blocked_ = outlet_.unsettled_batches() > 0;
+    is_blocked_ = !outlet_.is_drained();
     if (!is_blocked_) close();
   } else if (plan_.ending != Ending::close_at_once && !outlet_.has_finished()) {
     stream_.on_finish();
     outlet_.finish();
     is_blocked_ = true;
-  } else if (plan_.ending != Ending::finish) {
-    close();
+  } else {
+    if (outlet_.has_finished() && stream_.finished_at == Time::max()) {
+      stream_.finished_at = process_.network().now();
+      stream_.last_stats = outlet_.stats();
+      if (world_.on_finished) world_.on_finished(stream_);
+    }
+    if (plan_.ending != Ending::finish) close();
   }
 }
 
 void Producer::on_progress() {
   const bool is_ending = stream_.count() == plan_.messages;
   const bool is_over = plan_.ending == ProducerPlan::Ending::flush_and_close
-                           ? outlet_.unsettled_batches() == 0
+                           ? outlet_.is_drained()
                            : outlet_.has_finished();
   if (is_blocked_ && (is_ending ? is_over : used_ < plan_.options.budget_bytes)) {
     is_blocked_ = false;
@@ -92,17 +98,22 @@ Letter Producer::draw_letter() {
   Letter letter{payload_source().slice(8 * random.below(100'000), size), ""};
   if (plan_.keys > 0 && random.chance(0.8)) letter.key = std::to_string(random.below(plan_.keys));
   if (random.chance(world_.failing)) {
-    letter.fate = random.one_of({Fate::fails_once, Fate::always_fails, Fate::rejected});
+    letter.fate = random.one_of({Fate::fails_once, Fate::fails_until_mended, Fate::rejected});
   } else if (random.chance(world_.crashing) && process_.network().now() < world_.calm) {
     letter.fate = Fate::crashes_worker;
   }
+  letter.is_novel = random.chance(world_.novel);
+  if (random.chance(world_.expiring)) letter.expire_after = random.up_to(300ms);
+  if (plan_.write) plan_.write(stream_.count() + 1, letter);
+  const Duration lifetime = letter.expire_after.value_or(plan_.options.expire_after);
+  if (lifetime != Duration::max()) letter.deadline = process_.network().now() + lifetime;
   return letter;
 }
 
 void Producer::send_one() {
   using protocol::BatchBuilder;
   const Letter letter = draw_letter();
-  const Headers headers{.key = letter.key};
+  const Headers headers{.key = letter.key, .expire_after = letter.expire_after};
   const std::size_t header_bytes = protocol::header_block_size(headers).value();
   stream_.on_send(letter);
 
@@ -110,9 +121,11 @@ void Producer::send_one() {
     tracked_.insert(sequence);
     outlet_.track(sequence, [this, sequence](Status outcome) {
       require(tracked_.erase(sequence) == 1, "tracked message {} has two outcomes", sequence);
-      const bool was_reported = stream_.letter(sequence).was_reported;
-      require(outcome ? !was_reported : was_reported || plan_.options.min_destinations == 0,
-              "tracked message {} has the wrong outcome", sequence);
+      const Letter& sent = stream_.letter(sequence);
+      const bool may_fail = sent.was_reported || plan_.options.min_destinations == 0 ||
+                            sent.deadline <= process_.network().now() + 2us || stream_.has_ended();
+      require(outcome ? !sent.was_reported : may_fail, "tracked message {} has the wrong outcome",
+              sequence);
     });
   }
 
@@ -131,6 +144,7 @@ void Producer::send_one() {
 void Producer::add(protocol::Sealed sealed) {
   compressor_.apply(sealed);
   used_ += sealed.cost;
+  largest_cost_ = std::max(largest_cost_, sealed.cost);
   outlet_.add(std::move(sealed));
 }
 
@@ -139,32 +153,51 @@ void Producer::on_undelivered(const protocol::Slice& slice, const std::string& d
   process_.network().trace("publisher {} reports {}+{} at {}: {}", stream_.id(), slice.first(),
                            slice.count(), destination, why.message());
   reports_ += slice.count();
-  for (std::uint64_t i = 0; i < slice.count(); ++i) {
-    stream_.on_report(slice.first() + i, destination, why);
-  }
+  stream_.on_report(slice, destination, why);
 }
 
 void Producer::close() {
   if (outlet_.is_closed()) return;
   process_.network().trace("publisher {} closes", stream_.id());
+  note_accepted();
   stream_.on_end();
   outlet_.close();
   require(used_ == 0 && tracked_.empty(), "publisher {} kept messages past its close",
           stream_.id());
-  stream_.on_settled_below(stream_.count() + 1, plan_.options);
+  stream_.last_stats = outlet_.stats();
+  stream_.on_drained(stream_.last_stats, process_.network().now());
+}
+
+void Producer::note_accepted() {
+  for (const DestinationStats& destination : outlet_.stats().destinations) {
+    stream_.accepted[destination.name] = destination.ledger.accepted;
+  }
 }
 
 void Producer::check() {
   if (outlet_.is_closed()) return;
-  const PublisherStats stats = outlet_.stats();
+  const bool is_drained = outlet_.is_drained() && stream_.count() == plan_.messages;
+  const bool has_drained = !std::exchange(was_drained_, is_drained) && is_drained;
+  // Statistics take longer than the step that they follow.
+  if (!has_drained && !process_.network().random().chance(stream_.count() < 100 ? 0.2 : 0.01))
+    return;
+  const PublisherStats& stats = stream_.last_stats = outlet_.stats();
+  if (has_drained) stream_.on_drained(stats, process_.network().now());
   for (const DestinationStats& destination : stats.destinations) {
-    stream_.on_ledger(destination, stats.sent - stats.held,
-                      !world_.lossy_destinations.contains(destination.name));
+    const Ledger& ledger = destination.ledger;
+    require(ledger.accepted == ledger.handled + ledger.reported + ledger.dropped + ledger.pending &&
+                ledger.handled <= stream_.successes_at(destination.name),
+            "the ledger of publisher {} for {} is wrong", stream_.id(), destination.name);
+    require(!destination.is_group || ledger.dropped == destination.expired,
+            "publisher {} has dropped messages of group {}", stream_.id(), destination.name);
   }
-  stream_.on_settled_below(outlet_.settled_below(), plan_.options);
+  const std::size_t budget = plan_.options.budget_bytes;
+  require(outlet_.log().spare_bytes() <= std::max(budget, largest_cost_),
+          "publisher {} keeps {} bytes that are settled", stream_.id(),
+          outlet_.log().spare_bytes());
   const Ledger& total = stats.total;
   require(total.accepted == total.handled + total.reported + total.dropped + total.pending &&
-              total.reported == reports_ && outlet_.reported() == reports_,
+              total.reported == reports_ && outlet_.reported().count == reports_,
           "the totals of publisher {} do not balance", stream_.id());
   require(stats.unsettled_bytes == used_, "publisher {} keeps {} bytes, and its budget says {}",
           stream_.id(), stats.unsettled_bytes, used_);
@@ -177,8 +210,8 @@ std::string Producer::unfinished() const {
   const PublisherStats stats = outlet_.stats();
   const bool stays = plan_.ending == ProducerPlan::Ending::finish;
   if (stays && outlet_.has_finished() && stats.total.pending == 0) return {};
-  return fmt::format("publisher {} has sent {} of {}, with {} held and {} pending", stream_.id(),
-                     stats.sent, plan_.messages, stats.held, stats.total.pending);
+  return fmt::format("publisher {} has sent {} of {}, and says: {}", stream_.id(), stats.sent,
+                     plan_.messages, outlet_.explain());
 }
 
 }  // namespace towpath::simulation

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "simulation/defaults.hpp"
 #include "simulation/seeds.hpp"
 #include "simulation/topics.hpp"
 
@@ -9,6 +10,32 @@ namespace {
 TEST(TopicSimulation, EveryPromiseHoldsUnderFaultsAndThenAllEnds) {
   const std::string failures = run_seeds(300, simulate_topics);
   EXPECT_TRUE(failures.empty()) << failures;
+}
+
+TEST(DefaultsSimulation, EveryGroupThatWasRunningOrKnownHandlesEveryMessage) {
+  const std::string failures = run_seeds(200, [](std::uint64_t seed) { simulate_defaults(seed); });
+  EXPECT_TRUE(failures.empty()) << failures;
+}
+
+TEST(DefaultsSimulation, CatchesEachWayInWhichTheFirstReleaseLostMessages) {
+  const auto first_complaint = [](Regression regression) -> std::string {
+    for (std::uint64_t seed = 1; seed <= 5000; ++seed) {
+      try {
+        simulate_defaults(seed, regression);
+      } catch (const std::runtime_error& complaint) {
+        return complaint.what();
+      }
+    }
+    return "nothing was caught";
+  };
+  for (const auto& [regression, expected] : {std::pair{Regression::no_roll_call, " lacks "},
+                                             std::pair{Regression::three_attempts, " lacks "},
+                                             std::pair{Regression::group_timeout, " lacks "},
+                                             std::pair{Regression::no_resuming, " repeats "},
+                                             std::pair{Regression::no_key_order, " key"}}) {
+    const std::string complaint = first_complaint(regression);
+    EXPECT_NE(complaint.find(expected), std::string::npos) << complaint;
+  }
 }
 
 // In these a second link comes up while a goodbye is on its way over the first.

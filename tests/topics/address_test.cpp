@@ -243,7 +243,7 @@ TEST(SetUp, TakesTheLargestValueOfEveryOption) {
                                                                 .retry_delay = Duration::max()});
   const auto flushed = publisher.flush_async();
   std::size_t count = 0;
-  while (count < 100) count += subscription.receive_batch(most, patience).value().size();
+  while (count < 100) count += read_all(subscription.receive_batch(most, patience).value()).size();
   EXPECT_TRUE(succeeded(flushed.result(patience)));
 }
 

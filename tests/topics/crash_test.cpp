@@ -117,26 +117,28 @@ TEST(Crash, IsWhatAStoppedWorkerCountsAsUntilItDiscardsItsCopiesAndRejoins) {
   });
 }
 
-TEST(Crash, CausedByOneMessageReportsItAndTakesNoNeighbour) {
+TEST(Crash, CausedByOneMessageParksItAndTakesNoNeighbour) {
   with_short_timeout([](Duration timeout) {
     Foreman foreman{timeout};
     send_numbers(foreman.jobs, 0, 30);
     std::set<int> started;
     std::size_t deaths = 0;
-    const Future<void> flushed = foreman.jobs.flush_async();
-    for (; deaths < 3 && !flushed.ready(); ++deaths) {
+    const auto parked = [&] { return foreman.jobs.stats().destinations.at(0).parked; };
+    do {
       Program worker{{PEER_PROGRAM, "work", foreman.address, "die", "5"}};
       static_cast<void>(foreman.events.next(Kind::peer_lost));
       const Exit exit = worker.wait();
       if (exit.code != -SIGKILL) return false;
       for (const int job : jobs_of(exit)) started.insert(job);
-    }
+    } while (++deaths < 10 && parked() == 0);
+    EXPECT_TRUE(mentions(foreman.events.next(Kind::parked).message, "message 6 on jobs"));
     foreman.start_survivor();
-    const Status outcome = flushed.result(patience);
+    EXPECT_TRUE(eventually([&] { return foreman.jobs.stats().total.handled == 29; }));
+    EXPECT_TRUE(mentions(foreman.jobs.flush(0s).error().message(), "it crashes members"));
+    EXPECT_EQ(undelivered_count(foreman.jobs.close(0s)), 1);
     if (foreman.final_losses() != 0) return false;
 
-    EXPECT_EQ(deaths, 3U);
-    EXPECT_EQ(undelivered_count(outcome), 1);
+    EXPECT_EQ(deaths, 5U);
     EXPECT_EQ(foreman.reports.numbers_so_far(), std::vector{5});
     for (const int job : foreman.marked.values()) started.insert(job);
     for (const int job : foreman.unmarked.values()) started.insert(job);
@@ -155,6 +157,8 @@ TEST(Crash, OfAPublisherIsToldByTheDrainThatAnotherEnds) {
       eventually([&] { return subscription.stats().received > 0 || !subscription.outcome(); }));
   producer.signal(SIGKILL);
   ASSERT_TRUE(eventually([&] { return subscription.stats().publishers == 0; }));
+  const std::size_t arrived = subscription.stats().received;
+  EXPECT_EQ(take(subscription, arrived), numbers(1, static_cast<int>(arrived) + 1));
   EXPECT_EQ(subscription.receive(0s).code(), Errc::timed_out) << "a lost one has not finished";
 
   Log seen;

@@ -231,7 +231,11 @@ TEST(Destroying, ABusOrAPoolInItsOwnHandlerIsSafe) {
     const auto publisher = producer.publisher<int>("n");
     publisher.send(1).or_throw();
     EXPECT_EQ(drained.result(patience).code(), is_bus ? Errc::ok : Errc::closed);
-    EXPECT_EQ(undelivered_count(publisher.flush(patience)), is_bus ? 1 : 0);
+    if (is_bus) {
+      const Delivery<int> again = producer.subscribe<int>("n").receive(patience).value();
+      EXPECT_TRUE(again.info().redelivered());
+    }
+    EXPECT_TRUE(succeeded(publisher.flush(patience)));
   }
 }
 

@@ -133,12 +133,15 @@ TEST(Keys, StayWithABusyMemberWithoutHoldingUpOthers) {
   publisher.send(0, {.key = "a"}).or_throw();
   Delivery<int> held = busy.receive(patience).value();
   const auto free = buses.consumer.subscribe<int>("n", {.group = "g"});
+  publisher.wait_for_subscribers(2, patience).or_throw();
   publisher.send(1, {.key = "a"}).or_throw();
-  publisher.send(2, {.key = "b"}).or_throw();
+  publisher.send(2).or_throw();
 
   EXPECT_EQ(take(free, 1), std::vector{2});
-  EXPECT_EQ(free.receive(50ms).code(), Errc::timed_out);
   busy.leave();
+  publisher.send(3, {.key = "b"}).or_throw();
+  EXPECT_EQ(take(free, 1), std::vector{3});
+  EXPECT_EQ(free.receive(50ms).code(), Errc::timed_out);
   held.settle();
   EXPECT_EQ(take(free, 1), std::vector{1});
 }
@@ -179,7 +182,7 @@ TEST(Batches, AreCutShortByTheTimeLimitAndByAFullBudget) {
   EXPECT_EQ(subscription.receive_batch(0).code(), Errc::invalid_argument);
   send_numbers(publisher, 0, 3);
   ASSERT_TRUE(eventually([&] { return subscription.stats().pending == 3; }));
-  EXPECT_EQ(subscription.receive_batch(10, 1ms).value().size(), 3U);
+  EXPECT_EQ(read_all(subscription.receive_batch(10, 1ms).value()), numbers(0, 3));
 
   const ThreadPool pool{1};
   const auto finished = pool.submit([&] {
@@ -187,7 +190,7 @@ TEST(Batches, AreCutShortByTheTimeLimitAndByAFullBudget) {
     return publisher.finish(patience);
   });
   std::size_t count = 0;
-  while (const auto batch = subscription.receive_batch(100'000)) count += batch->size();
+  while (const auto batch = subscription.receive_batch(100'000)) count += read_all(*batch).size();
   EXPECT_EQ(count, 3000U);
   EXPECT_TRUE(succeeded(finished.result(patience)));
 }

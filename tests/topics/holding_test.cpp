@@ -12,7 +12,8 @@ TEST_P(FromTheStart, EveryMessageArrivesWhicheverSideListens) {
       {"tcp", any_port}, {"ipc", "ipc://" + folder.path("bus")}, {"inproc", "inproc://start"}};
   for (int round = 0; round < bulk(200); ++round) {
     for (const bool producer_listens : {true, false}) {
-      Bus producer{patient()};
+      // Waiting out hundreds of roll calls would take minutes, and one consumer needs none.
+      Bus producer{patient({.roll_call = round == 0})};
       Bus consumer{patient()};
       Bus& listener = producer_listens ? producer : consumer;
       (producer_listens ? consumer : producer).connect(listener.listen(addresses.at(GetParam())));
@@ -135,6 +136,7 @@ std::vector<int> matched(const std::string& pattern, const std::vector<std::stri
   std::vector<int> found;
   for (std::size_t i = 0; i < topics.size(); ++i) {
     const auto publisher = buses.producer.publisher<int>(topics[i], {.min_destinations = 0});
+    publisher.flush(patience).or_throw();  // the roll call
     const auto sent = publisher.send_tracked(static_cast<int>(i));
     if (publisher.stats().unrouted == 1) continue;
     const Delivery<int> delivery = subscription.receive(patience).value();

@@ -61,33 +61,30 @@ TEST(Link, StalledBrieflyLosesNothing) {
   EXPECT_TRUE(succeeded(publisher.flush(patience)));
 }
 
-TEST(Link, StalledPastTheTimeoutIsReportedAndResumesWhenHealed) {
+TEST(Link, StalledPastTheTimeoutIsAnEventAndResumesWithNothingLostOrRepeated) {
   with_short_timeout([](Duration timeout) {
     Relayed buses{timeout};
     const Reports reports;
     const auto subscription = buses.consumer.subscribe<int>("n");
     const auto publisher = buses.producer.publisher<int>("n", reports.attach());
-    publisher.wait_for_subscribers(1, patience).or_throw();
-    if (!eventually([&] { return subscription.stats().publishers == 1; })) return false;
-    buses.relay.stall();
+    publisher.flush(patience).or_throw();
     send_numbers(publisher, 0, 10);
-    if (publisher.stats().held > 0) return false;
+    if (!eventually([&] { return subscription.stats().received == 10; })) return false;
+    buses.relay.stall();
+    EXPECT_EQ(take(subscription, 5), numbers(0, 5));
+    send_numbers(publisher, 10, 20);
 
-    EXPECT_EQ(undelivered_count(publisher.flush(patience)), 10);
-    EXPECT_EQ(reports.next().reason.code(), Errc::peer_lost);
-    EXPECT_EQ(reports.numbers_so_far(), numbers(1, 10));
     EXPECT_EQ(buses.producer_events.next(Kind::peer_lost).cause, Errc::peer_lost);
     if (!eventually([&] { return buses.consumer.stats().peers.empty(); })) return false;
     EXPECT_EQ(subscription.outcome().code(), Errc::peer_lost);
+    EXPECT_EQ(take(subscription, 2), numbers(5, 7));
 
-    send_numbers(publisher, 10, 20);
     buses.relay.heal();
-    Log seen;
-    const ThreadPool pool{1};
-    const auto drained = drain_into(pool, subscription, seen);
-    static_cast<void>(publisher.flush(patience));
-    if (losses(buses.producer_events) > 0 || !reports.numbers_so_far().empty()) return false;
-    EXPECT_EQ(seen.values(), numbers(10, 20)) << "what was reported must not arrive after all";
+    const auto finished = publisher.finish_async();
+    EXPECT_EQ(take_rest(subscription), numbers(7, 20));
+    EXPECT_TRUE(succeeded(finished.result(patience)));
+    EXPECT_TRUE(succeeded(subscription.outcome()));
+    EXPECT_TRUE(reports.numbers_so_far().empty());
     return true;
   });
 }
@@ -185,14 +182,15 @@ TEST(Disconnect, SaysGoodbyeAndMayBeFollowedByAnotherConnect) {
 
   EXPECT_TRUE(succeeded(buses.consumer.disconnect(buses.address, patience)));
   EXPECT_EQ(events.next(Kind::peer_left).peer, "reader");
-  EXPECT_EQ(undelivered_count(publisher.flush(patience)), 6);
-  EXPECT_EQ(reports.numbers_so_far(), numbers(4, 10));
+  EXPECT_TRUE(mentions(publisher.flush(0s).error().message(), "held for the next"));
   EXPECT_TRUE(throws(Errc::not_found, buses.address,
                      [&] { static_cast<void>(buses.consumer.disconnect(buses.address)); }));
 
   send_numbers(publisher, 10, 20);
   buses.consumer.connect(buses.address);
-  EXPECT_EQ(take(subscription, 10), numbers(10, 20));
+  EXPECT_EQ(take(subscription, 16), numbers(4, 20));
+  EXPECT_TRUE(succeeded(publisher.flush(patience)));
+  EXPECT_TRUE(reports.numbers_so_far().empty());
 }
 
 TEST(Disconnect, OfAListenerFreesItsAddressForAnotherBus) {

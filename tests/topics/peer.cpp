@@ -64,9 +64,11 @@ void work(const Arguments& arguments) {
   bus.close(patience).or_throw();
 }
 
-// produce COUNT: exits straight after `finish`.
+// produce COUNT [hastily]: exits straight after `finish`, which a roll call would put off.
 void produce(const Arguments& arguments) {
-  Bus bus{patient};
+  BusOptions options = patient;
+  options.roll_call = arguments.size() == 1;
+  Bus bus{options};
   say("at " + bus.listen("tcp://127.0.0.1:0"));
   const auto numbers = bus.publisher<int>("n");
   for (int n = 1; n <= std::stoi(arguments[0]); ++n) numbers.send(n).or_throw();
@@ -205,14 +207,6 @@ void execs(const Arguments& arguments) {
   require_success(child);
 }
 
-// terminates: says when its token has stopped, and then ignores that.
-void terminates(const Arguments& /*arguments*/) {
-  const Future<void> stopped = sleep_async(termination_token());
-  say("ready");
-  say("stopped: " + std::string{to_string(stopped.result().code())});
-  static_cast<void>(sleep_async(patience).wait());
-}
-
 }  // namespace
 
 // In a forked child, whatever the parent's other threads held is out of reach.
@@ -220,17 +214,12 @@ void terminates(const Arguments& /*arguments*/) {
 extern "C" int __lsan_is_turned_off() { return is_forked_child ? 1 : 0; }
 
 int main(int argc, char** argv) try {
-  const std::map<std::string, void (*)(const Arguments&)> roles{{"work", work},
-                                                                {"produce", produce},
-                                                                {"consume", consume},
-                                                                {"evolved", evolved},
-                                                                {"globals", globals},
-                                                                {"exits", exits},
-                                                                {"signals", signals},
-                                                                {"forks", forks},
-                                                                {"execs", execs},
-                                                                {"descriptors", descriptors},
-                                                                {"terminates", terminates}};
+  const std::map<std::string, void (*)(const Arguments&)> roles{
+      {"work", work},       {"produce", produce},
+      {"consume", consume}, {"evolved", evolved},
+      {"globals", globals}, {"exits", exits},
+      {"signals", signals}, {"forks", forks},
+      {"execs", execs},     {"descriptors", descriptors}};
   require(argc > 1, "a role is given");
   roles.at(argv[1])({argv + 2, argv + argc});
 } catch (const std::exception& thrown) {

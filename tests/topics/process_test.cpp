@@ -15,7 +15,9 @@ TEST(Process, ExitingOnTheLastMessageOrStraightAfterFinishLosesNothing) {
   for (const int round : numbers(0, bulk(500))) {
     rounds.push_back(pool.submit([round] {
       if (::testing::Test::HasFailure()) return;
-      Program producer{{PEER_PROGRAM, "produce", "20"}};
+      std::vector<std::string> command{PEER_PROGRAM, "produce", "20"};
+      if (round >= 8) command.emplace_back("hastily");
+      Program producer{command};
       const std::string address = producer.await_out("at ");
       const std::string group = round % 2 == 0 ? "" : "g";
       EXPECT_TRUE(exited_cleanly(run_program({PEER_PROGRAM, "consume", address, "20", group})));
@@ -49,15 +51,6 @@ TEST(Process, MayExitFromASignalHandlerWhileItWaitsOnAGlobalBus) {
 
 TEST(Process, UnderAThousandSignalsASecondSeesNoErrorAndKeepsItsTimeLimits) {
   EXPECT_TRUE(exited_cleanly(run_program({PEER_PROGRAM, "signals"})));
-}
-
-TEST(Process, IsAskedToStopByOneSignalAndEndedByTheNext) {
-  Program peer{{PEER_PROGRAM, "terminates"}};
-  peer.await_out("ready");
-  peer.signal(SIGTERM);
-  EXPECT_EQ(peer.await_out("stopped: "), "cancelled");
-  peer.signal(SIGTERM);
-  EXPECT_EQ(peer.wait().code, -SIGTERM);
 }
 
 TEST(Process, ThatForksIsUnharmedAndItsChildGetsErrors) {

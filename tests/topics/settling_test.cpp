@@ -115,7 +115,7 @@ TEST_F(Settling, RetriesInPlaceAndReportsWhatRunsOutOfAttempts) {
     if (n == 3) throw std::runtime_error{"never works"};
     return n == 5 ? Errc::rejected : Errc::ok;
   };
-  const auto drained = drain_numbers(pool, subscribe(), handler, {.concurrency = 1});
+  const auto drained = drain_numbers(pool, subscribe({.attempts = 3}), handler, {.concurrency = 1});
   send_numbers(publisher, 0, 7);
   EXPECT_EQ(undelivered_count(publisher.finish(patience)), 2);
   EXPECT_TRUE(succeeded(drained.result(patience)));
@@ -124,9 +124,8 @@ TEST_F(Settling, RetriesInPlaceAndReportsWhatRunsOutOfAttempts) {
   EXPECT_EQ(reports.next().reason.code(), Errc::rejected);
 }
 
-TEST_F(Settling, MayBeTriedWithoutLimit) {
-  const auto subscription =
-      buses.consumer.subscribe<int>("n", {.attempts = unlimited_attempts, .retry_delay = 0s});
+TEST_F(Settling, IsTriedWithoutLimit) {
+  const auto subscription = buses.consumer.subscribe<int>("n", {.retry_delay = 0s});
   drain_numbers(pool, subscription, [](int, const MessageInfo& info) -> Status {
     return info.attempt() < 100 ? Errc::failed : Errc::ok;
   });
@@ -162,8 +161,10 @@ TEST_F(Settling, ATrackedMessageWaitsForEveryDestination) {
   EXPECT_TRUE(succeeded(sent.result(patience)));
 }
 
-TEST_F(Settling, WhatASubscriberLeavesBehindIsReported) {
+TEST_F(Settling, WhatASubscriberLeavesBehindIsReportedUnlessItWasTheLast) {
   const auto subscription = subscribe();
+  const auto drained = drain_into(pool, subscribe(), seen);
+  publisher.wait_for_subscribers(2, patience).or_throw();
   send_numbers(publisher, 0, 10);
   EXPECT_EQ(publisher.stats().sent, 10U);
   Delivery<int> running = subscription.receive(patience).value();

@@ -28,6 +28,13 @@ std::vector<int> take_rest(const Subscription<int>& subscription) {
   }
 }
 
+std::vector<int> read_all(const std::vector<Delivery<int>>& batch) {
+  std::vector<int> values;
+  values.reserve(batch.size());
+  for (const Delivery<int>& delivery : batch) values.push_back(*delivery);
+  return values;
+}
+
 std::vector<int> sorted(std::vector<int> values) {
   std::sort(values.begin(), values.end());
   return values;

@@ -31,6 +31,7 @@ void send_numbers(const Publisher<int>& publisher, int first, int end);
 std::vector<int> take(const Subscription<int>& subscription, std::size_t count);
 /// The same until the stream ends.
 std::vector<int> take_rest(const Subscription<int>& subscription);
+std::vector<int> read_all(const std::vector<Delivery<int>>& batch);
 std::vector<int> sorted(std::vector<int> values);
 
 /// Waits for what raises no event, such as a statistic.

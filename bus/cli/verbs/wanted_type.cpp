@@ -42,7 +42,7 @@ Readers readers_of(std::string_view topic, const std::vector<Stats>& peers) {
   Readers readers;
   for (const Stats& peer : peers) {
     for (const SubscriptionStats& each : peer.subscriptions) {
-      if (!pattern_takes(each.pattern, topic)) continue;
+      if (each.is_tap || !pattern_takes(each.pattern, topic)) continue;
       ++readers.count;
       if (each.wire_type && !each.wire_type->shape.empty())
         readers.types.push_back(*each.wire_type);

@@ -64,7 +64,10 @@ void BatchBuilder::append(ByteView payload, const Headers& headers, std::size_t 
   write_record_header(at, payload.size(), tag_data, header_bytes);
   write_headers(write_padded(at + detail::record_header_bytes, payload), headers, header_bytes);
   largest_ = std::max(largest_, payload.size());
-  has_keys_ = has_keys_ || !headers.key.empty();
+  has_lifetimes_ = has_lifetimes_ || headers.expire_after;
+  if (headers.key.empty()) return;
+  if (keys_.size() + 1 < offsets_.size()) keys_.resize(offsets_.size() - 1);
+  keys_.push_back(hash_of_key(headers.key));
 }
 
 Sealed BatchBuilder::seal() {
@@ -74,7 +77,10 @@ Sealed BatchBuilder::seal() {
   batch->offsets = offsets_;
   offsets_.clear();
   batch->largest_payload = std::exchange(largest_, 0);
-  batch->has_keys = std::exchange(has_keys_, false);
+  batch->has_own_lifetimes = std::exchange(has_lifetimes_, false);
+  if (!keys_.empty()) keys_.resize(batch->count());
+  batch->keys = keys_;
+  keys_.clear();
 
   // A block that is mostly empty would waste the budget, so its records are copied out.
   const ByteView records{memory_.get(), std::exchange(size_, 0)};
@@ -84,8 +90,7 @@ Sealed BatchBuilder::seal() {
     memory_.reset();
     capacity_ = 0;
   }
-  const std::size_t cost = (keeps_block ? block_bytes : records.size()) +
-                           batch->offsets.size() * sizeof(std::uint32_t) + batch_overhead;
+  const std::size_t cost = (keeps_block ? block_bytes : records.size()) + index_bytes(*batch);
   return {std::move(batch), cost};
 }
 
@@ -97,7 +102,9 @@ Sealed BatchBuilder::detach(SharedBytes payload, const Headers& headers, std::si
   auto batch = std::make_shared<Batch>();
   batch->offsets = {0, static_cast<std::uint32_t>(record.size())};
   batch->is_detached = true;
-  batch->has_keys = !headers.key.empty();
+  batch->detached_bytes = payload.size();
+  batch->has_own_lifetimes = headers.expire_after.has_value();
+  if (!headers.key.empty()) batch->keys = {hash_of_key(headers.key)};
   batch->largest_payload = payload.size();
   const std::size_t cost = record.size() + payload.size() + batch_overhead;
   batch->records = SharedBytes{std::move(record)};

@@ -70,7 +70,8 @@ class BatchBuilder {
   std::size_t size_ = 0;
   std::vector<std::uint32_t> offsets_;
   std::size_t largest_ = 0;
-  bool has_keys_ = false;
+  std::vector<std::uint64_t> keys_;  // up to the last record that has one
+  bool has_lifetimes_ = false;
 };
 
 /// Compresses a publisher's batches, trying less often while it does not pay.

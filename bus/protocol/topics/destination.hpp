@@ -6,80 +6,81 @@
 #include <towpath/bus/stats.hpp>
 #include <vector>
 
+#include "protocol/topics/log.hpp"
 #include "protocol/topics/outflow.hpp"
+#include "protocol/topics/timing.hpp"
 
 namespace towpath::protocol {
 
 class Outlet;
 
 /// A group, or a subscription without one, as one publisher serves it: who gets which message, and
-/// what became of each.
+/// what became of each. The kinds are `LossyDestination`, `PlainDestination` and `Group`.
 ///
-/// Invariant: each accepted message is in the backlog, with one member, or counted in the ledger.
+/// Invariant: each accepted message is unsent, with one member, or counted in the ledger.
 class Destination {
  public:
-  Destination(Outlet& outlet, std::string name, bool is_group, wire::Mode mode);
+  /// What a new flow is told of where it starts.
+  struct Opening {
+    /// Names a place that a subscription can resume; 0 for none.
+    std::uint64_t place = 0;
+    std::uint64_t start = 0;
+    std::uint64_t missed = 0;
+  };
+
+  Destination(Outlet& outlet, std::string name);
+  virtual ~Destination() = default;
+  Destination(const Destination&) = delete;
+  Destination& operator=(const Destination&) = delete;
 
   [[nodiscard]] Outlet& outlet() const noexcept { return outlet_; }
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
-  [[nodiscard]] bool is_group() const noexcept { return is_group_; }
-  [[nodiscard]] bool is_reliable() const noexcept { return mode_ == wire::Mode::reliable; }
-  [[nodiscard]] bool is_tap() const noexcept { return mode_ == wire::Mode::tap; }
   [[nodiscard]] const std::vector<Outflow*>& members() const noexcept { return members_; }
-  [[nodiscard]] DestinationStats stats() const;
+  [[nodiscard]] bool is_group() const noexcept { return counts_.is_group; }
+  [[nodiscard]] virtual bool is_tap() const noexcept { return false; }
+  [[nodiscard]] virtual DestinationStats stats() const;
+  [[nodiscard]] virtual Opening opening() const = 0;
 
-  void accept(const Slice& slice);
+  /// This many messages were just released.
+  virtual void accept(std::uint64_t count) = 0;
   /// Sends what can be sent, at the end of the step.
   void wake() { dispatch_.soon(); }
 
-  void add(Outflow& member);
-  void on_leave(Outflow& member);
-  Status on_settle(Outflow& member, const wire::Settle& settle);
+  virtual void add(Outflow& member);
+  virtual void on_leave(Outflow& /*member*/) {}
+  virtual Status on_settle(Outflow& member, const wire::Settle& settle) = 0;
   /// `lost` is null if the member unsubscribed, having started nothing that it did not settle.
   /// This may destroy the destination.
-  void remove(Outflow& member, const Error* lost);
+  virtual void remove(Outflow& member, const Error* lost) = 0;
 
-  /// Sends Stop to every member that has not had it.
-  void send_stop(std::uint64_t sequence);
-  [[nodiscard]] bool awaits_stop() const noexcept;
-  /// Reports all that is unsettled. What may be dropped gets its chance to leave first.
-  void give_up(const Error& why);
+  /// Sends Stop to every member that has not had it, if nothing has to come before.
+  virtual void send_stop() = 0;
+  [[nodiscard]] virtual bool awaits_stop() const noexcept { return false; }
+  /// Gives up all that is unsettled, and returns how many of those no member was sent.
+  virtual std::uint64_t give_up(const Error& why) = 0;
 
-  /// Where its outlet keeps it.
-  std::list<Destination>::iterator place;
+  /// Where its outlet keeps it, and whether it counts towards `min_destinations`.
+  std::list<std::unique_ptr<Destination>>::iterator place;
+  bool is_counted = false;
 
- private:
-  void dispatch();
-  bool serve(Outflow& member, std::size_t most);
-  void share_out();
-  void take_work_back();
-  void drop_oldest();
-  void send_whole_backlog();
+ protected:
+  virtual void dispatch() = 0;
+  /// How many messages `member` may be sent now. If its lane is what is full, `dispatch` follows.
+  [[nodiscard]] std::size_t room_of(Outflow& member, bool is_paced);
   [[nodiscard]] bool has_lane_room(Outflow& member);
-  [[nodiscard]] std::size_t room_of(Outflow& member);
-
-  /// Takes a range off the member's books, and gives `outcome` each part of it that was kept.
-  template <typename Outcome>
-  Status strike(Outflow& member, std::uint64_t first, std::uint64_t count, Outcome outcome);
-  void hand_back(Parcel parcel);
-  void redeliver(Parcel parcel, const Error& lost);
-  void report(const Slice& slice, const Error& why);
+  /// The part of `parcel` before the first payload that is too large for `member`.
+  [[nodiscard]] static Parcel fitting_part(const Outflow& member, const Log::Entry& entry,
+                                           Parcel parcel);
+  void send(Outflow& member, const Log::Entry& entry, Parcel parcel, const DataHead& head);
+  /// What every settlement begins with: its terms, and its news of Stop and of a gap.
+  Status accept_terms(Outflow& member, const wire::Settle& settle);
+  void count_missed(std::uint64_t count, std::string_view because);
 
   Outlet& outlet_;
   std::string name_;
-  bool is_group_;
-  wire::Mode mode_;
   std::vector<Outflow*> members_;
-  Backlog backlog_;
-  Ledger ledger_;
-  std::uint64_t untold_drops_ = 0;
-  /// A member was lost before the group had Stop, and may be restarted.
-  bool expects_restart_ = false;
-  bool had_stop_ = false;
+  DestinationStats counts_;
   Timer dispatch_;
-  Timer expiry_;
-  std::vector<Parcel> struck_;  // scratch
-  std::vector<Outflow*> takers_;
 };
 
 }  // namespace towpath::protocol

@@ -1,20 +1,19 @@
-// The inbox as its consumer uses it. What its publishers do to it is in inbox_flows.cpp.
+// How a consumer takes from the inbox, and how that ends. What becomes of a taken message is in
+// inbox_outcomes.cpp, and what publishers do to the inbox in inbox_flows.cpp.
 #include "protocol/topics/inbox.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <limits>
 
 #include "protocol/topics/subscribers.hpp"
 
 namespace towpath::protocol {
 namespace {
 
-/// Outcomes that no publisher waits for are told no more often than this. Telling each at once
-/// would double the frames on the link.
-constexpr Duration report_interval = std::chrono::milliseconds{1};
 constexpr std::size_t most_workers = std::size_t{1} << 20;
+/// Setting one message aside costs about as much as handling one of this pace.
+constexpr Duration quick_pace = std::chrono::microseconds{1};
+/// A subscription that fails everything tries one message at least this often.
+constexpr Duration longest_between_probes = std::chrono::milliseconds{100};
 
 }  // namespace
 
@@ -30,42 +29,110 @@ Inbox::Inbox(Subscribers& subscribers, Observer& observer, std::string pattern, 
             : options_.drop_oldest ? wire::Mode::drop_oldest
                                    : wire::Mode::reliable},
       id_{subscribers.next_id()},
-      report_{timers_, [this] { send_reports(); }},
-      review_{timers_, [this] { on_review(); }},
-      retry_{timers_, [this] {
-               if (timers_.now() < retry_at_) retry_.at(retry_at_);
-               on_review();
-             }} {
+      schedule_{options_.budget_bytes,
+                [this](Inflow& flow) {
+                  if (is_group()) list_later(flow);
+                }},
+      failures_{subscribers.node()} {
   subscribers_.add(id_, *this);
 }
 
 // Taking
 
+bool Inbox::is_quick() const noexcept { return pace_ > Duration{} && pace_ < quick_pace; }
+
 std::optional<Run> Inbox::take(std::size_t most) {
-  if (queue_.is_empty() || timers_.now() < retry_at_ || has_closed_flows_queued_) {
-    on_hunger();
-    return std::nullopt;
-  }
-  Run run = queue_.take(most);
-  if (!options_.group.empty() && Inflow::of(run).session()->is_in_doubt()) {
-    queue_.put(std::move(run));
-    return std::nullopt;
-  }
-  taken_ += run.count();
-  taken_bytes_ += share_of_batch(run);
-  // Even if other publishers keep the queue from ever running dry.
-  if (!paused_.empty()) unpause();
+  ++last_taker_;
+  std::optional<Run> run = take_next(most, true);
+  after_taking(run.has_value());
   return run;
 }
 
-bool Inbox::has_batch(std::size_t most, bool takes_any) {
+void Inbox::take_batch(std::size_t most, std::vector<Run>& runs) {
+  ++last_taker_;
+  most = std::min(most, batch_limit_);
+  std::size_t count = 0;
+  while (count < most && (runs.empty() || !runs.back().is_isolated)) {
+    std::optional<Run> run = take_next(most - count, runs.empty());
+    if (!run) break;
+    count += runs.emplace_back(std::move(*run)).count();
+  }
+  for (Run& run : runs) run.batch_size = static_cast<std::uint32_t>(count);
+  after_taking(count > 0);
+}
+
+std::optional<Run> Inbox::take_next(std::size_t most, bool is_first) {
+  const Time now = timers_.now();
+  const bool is_probing = health_.is_failing() && schedule_.is_parallel();
+  while (!schedule_.is_empty() && now >= retry_at_ && !has_closed_flows_queued_) {
+    std::optional<Run> run = schedule_.take({.most = is_probing ? 1 : most,
+                                             .taker = last_taker_,
+                                             .is_first = is_first,
+                                             .is_quick = is_quick(),
+                                             .needs_labels = labellers_ > 0,
+                                             .now = now});
+    if (!run) break;
+    run->batch_size = 0;
+    if (must_withhold(*run)) {
+      withhold(std::move(*run));
+      continue;
+    }
+    if (run->batch->expires()) drop_expired_front(*run);
+    if (run->count() == 0) continue;
+
+    taken_ += run->count();
+    taken_bytes_ += share_of_batch(*run);
+    if (is_probing) retry_at_ = now + std::min(options_.retry_delay, longest_between_probes);
+    return run;
+  }
+  return std::nullopt;
+}
+
+void Inbox::after_taking(bool has_found) {
+  if (!has_found) {
+    on_hunger();
+  } else if (!paused_.empty()) {
+    unpause();  // even if other publishers keep the queue from ever running dry
+  }
+  if (schedule_.is_empty() || (has_found && has_more())) return;
+  // Other workers may go to sleep on messages that they cannot start yet.
+  if (has_found && !schedule_.is_parallel()) return;
+  is_hungry_ = true;
+  nudge_.at(std::max(retry_at_, std::min(schedule_.next_change(),
+                                         retry_at_ > timers_.now() ? retry_at_ : Time::max())));
+}
+
+void Inbox::on_nudge() {
+  if (!is_hungry_) return;
+  if (has_more()) {
+    is_hungry_ = false;
+    observer_.on_change();
+  } else if (timers_.now() < retry_at_) {
+    nudge_.at(retry_at_);
+  } else if (const Time next = schedule_.next_change(); next > timers_.now()) {
+    nudge_.at(next);
+  }
+}
+
+bool Inbox::has_more() const noexcept {
+  const Time now = timers_.now();
+  return now >= retry_at_ && !is_labelling_ && schedule_.may_offer(is_quick(), now);
+}
+
+bool Inbox::has_batch(std::size_t most, Duration patience) {
   if (!std::exchange(is_batching_, true)) list_all();
-  const bool is_full = !is_reliable() && 2 * queue_.bytes() >= options_.budget_bytes;
-  const bool is_ready = takes_any || queue_.count() >= most || waiting_flows_ > 0 || has_tail_ ||
-                        is_full || is_complete();
-  is_gathering_ = !takes_any && (!is_ready || queue_.is_empty());
-  if (!is_ready) on_hunger();
-  return is_ready;
+  const RunQueue& queue = schedule_.queue();
+  const Time due =
+      queue.is_empty() ? Time::max() : detail::later(queue.front().received_at, patience);
+  const bool is_full = !is_reliable() && 2 * schedule_.bytes() >= options_.budget_bytes;
+  const bool is_ready = patience == Duration{} || queue.count() >= std::min(most, batch_limit_) ||
+                        waiting_flows_ > 0 || has_tail_ || is_full || is_complete() ||
+                        due <= timers_.now() || schedule_.set_aside() > 0;
+  is_gathering_ = patience > Duration{} && (!is_ready || schedule_.is_empty());
+  if (is_ready) return true;
+  on_hunger();
+  if (due != Time::max()) later_review_.at(due);
+  return false;
 }
 
 void Inbox::on_hunger() {
@@ -82,137 +149,96 @@ void Inbox::unpause() {
   }
 }
 
+bool Inbox::must_withhold(const Run& run) const noexcept {
+  const Inflow& flow = Inflow::of(run);
+  return is_group() && (flow.session()->is_in_doubt() || (trial_ != nullptr && trial_ != &flow));
+}
+
+void Inbox::withhold(Run run) {
+  schedule_.release(run);
+  withheld_.push_back(std::move(run));
+  for (Run& other : schedule_.take_if([this](const Run& any) { return must_withhold(any); })) {
+    withheld_.push_back(std::move(other));
+  }
+}
+
+void Inbox::restore_withheld() {
+  std::ranges::sort(withheld_, {}, arrival_order);
+  for (Run& run : std::exchange(withheld_, {})) {
+    watch_expiry(run);
+    schedule_.put_back(std::move(run));
+  }
+}
+
+// Key functions
+
+std::optional<Run> Inbox::begin_labelling() {
+  const RunQueue& queue = schedule_.queue();
+  if (labellers_ == 0 || is_labelling_ || queue.is_empty() || queue.front().batch->is_labelled) {
+    return std::nullopt;
+  }
+  is_labelling_ = true;
+  return queue.front();
+}
+
+void Inbox::label(const Run& run, std::vector<std::uint64_t> keys) {
+  auto labelled = std::make_shared<Batch>(*run.batch);
+  labelled->keys = std::move(keys);
+  labelled->is_labelled = true;
+  schedule_.queue().replace_batch(run.batch.get(), labelled);
+  is_labelling_ = false;
+  if (is_hungry_) nudge_.soon();
+}
+
+// Workers
+
 void Inbox::want(std::size_t count) {
   const std::uint64_t wanted = std::min(taken_ + std::min(count, most_workers), most_workers);
-  if (options_.group.empty() || wanted <= workers()) return;
+  if (!is_group() || wanted <= workers()) return;
   demand_ = wanted;
   list_all();
 }
 
-void Inbox::add_workers(std::ptrdiff_t count) {
-  lanes_ += static_cast<std::size_t>(count);
-  if (!options_.group.empty()) list_all();
+void Inbox::add_lanes(std::ptrdiff_t lanes, std::size_t each) {
+  lanes_ += static_cast<std::size_t>(lanes);
+  lane_room_ += static_cast<std::size_t>(lanes) * std::min(each, most_workers);
+  if (has_left()) return;
+  schedule_.set_parallel(lanes_ > 1);
+  if (is_group()) list_all();
+  review_.soon();
 }
 
 std::uint32_t Inbox::workers() const noexcept {
-  const std::uint64_t wanted = std::max<std::uint64_t>(lanes_, demand_);
+  const std::uint64_t wanted = std::max<std::uint64_t>(lane_room_, demand_);
   return static_cast<std::uint32_t>(std::clamp<std::uint64_t>(wanted, 1, most_workers));
 }
 
 bool Inbox::may_start(const Run& run) const noexcept {
-  return is_active() && (Inflow::of(run).session() != nullptr || !is_reliable());
-}
-
-// Outcomes
-
-void Inbox::untake(const Run& run) noexcept {
-  taken_ -= run.count();
-  taken_bytes_ -= share_of_batch(run);
-}
-
-void Inbox::account(const Run& run) {
-  if (has_left()) return;
-  Inflow& flow = Inflow::of(run);
-  if (is_reliable()) {
-    const auto held = bytes_held_.find(flow.key().first);
-    held->second -= share_of_batch(run);
-    if (held->second == 0) bytes_held_.erase(held);
-  }
-  if (flow.session() != nullptr) {
-    set_waiting(flow, false);
-    list(flow);
-    report_.at(flow.is_report_urgent() ? timers_.now() : reported_at_ + report_interval);
-    is_report_awaited_ = is_report_awaited_ || flow.is_pressed;
-  }
-  if (taken_ == 0 && (!is_active() || is_complete())) review_.soon();
-}
-
-void Inbox::settle(const Run& run) {
-  untake(run);
-  counts_.handled += run.count();
-  Inflow::of(run).note_handled(run);
-  account(run);
-}
-
-void Inbox::fail(const Run& run, const Error& why) {
-  untake(run);
-  counts_.failed += run.count();
-  Inflow& flow = Inflow::of(run);
-  flow.note_failed(run, why);
-  account(run);
-  if (is_reliable() || has_left()) return;
-  // Its publisher has not kept it and only counts it, so this end is the one to speak.
-  subscribers_.node().raise(
-      {.kind = Event::Kind::undelivered,
-       .peer = flow.sender,
-       .topic = flow.topic,
-       .cause = why.code(),
-       .message = fmt::format("a message on {} was not handled: {}", flow.topic, why.message())});
-}
-
-std::optional<Duration> Inbox::count_failure(Run& run, const Error& why) {
-  run.failures += run.failures < unlimited_attempts - 1 ? 1 : 0;
-  if (run.failures >= options_.attempts || why.code() == Errc::rejected) {
-    fail(run, why);
-    return std::nullopt;
-  }
-  return std::min(options_.retry_delay, Duration::max() / 64) *
-         (1 << std::min(run.failures - 1, 6U));
-}
-
-void Inbox::retry(Run run, const Error& why) {
-  const std::optional<Duration> pause = count_failure(run, why);
-  if (!pause) return;
-  if (may_start(run)) {
-    retry_at_ = std::max(retry_at_, detail::later(timers_.now(), *pause));
-    retry_.at(retry_at_);
-  }
-  put_back(std::move(run));
-}
-
-void Inbox::put_back(Run run) {
-  untake(run);
-  if (may_start(run)) {
-    queue_.put(std::move(run));
-    review_.soon();
-  } else {
-    hand_back(run);
-  }
-}
-
-void Inbox::hand_back(const Run& run) {
-  counts_.returned += run.count();
-  Inflow::of(run).note_returned(run);
-  account(run);
-}
-
-void Inbox::note_time(std::size_t count, Duration elapsed) {
-  const Duration each = elapsed / static_cast<Duration::rep>(count);
-  const auto bound = std::ranges::lower_bound(Histogram::bounds, each);
-  counts_.handler_time.counts[static_cast<std::size_t>(bound - Histogram::bounds.begin())] += count;
-  counts_.handler_time.sum += elapsed;
-  const Duration sample = std::max(each, Duration{1});
-  pace_ = pace_ == Duration{} ? sample : (pace_ + sample) / 2;
+  const Inflow& flow = Inflow::of(run);
+  return is_active() && (flow.session() != nullptr || flow.is_suspended() || !is_reliable());
 }
 
 // Ending
 
 bool Inbox::is_complete() const noexcept {
-  return options_.producers > 0 && finished_.size() >= options_.producers && open_flows_ == 0;
+  return options_.producers > 0 && finished_.size() >= options_.producers && open_flows_ == 0 &&
+         timers_.now() >= lost_.awaited_until();
 }
 
 bool Inbox::has_ended() const noexcept {
-  return !is_active() || (is_complete() && queue_.is_empty());
+  // A running message may yet fail, and then needs a worker again.
+  const bool may_be_retried = taken_ > 0 && lanes_ > 0;
+  return !is_active() ||
+         (is_complete() && schedule_.is_empty() && withheld_.empty() && !may_be_retried);
 }
-
-Status Inbox::outcome() const { return lost_.empty() ? Status{} : Status{lost_.begin()->second}; }
 
 void Inbox::leave() {
   if (!is_active()) return;
   state_ = State::leaving;
   subscribers_.say_leave(id_);
   observer_.reclaim(nullptr);
-  while (!queue_.is_empty()) hand_back(queue_.take(queue_.count()));
+  restore_withheld();
+  for (const Run& run : schedule_.take_if([](const Run&) { return true; })) hand_back(run);
   report_.soon();
   review_.soon();
 }
@@ -227,10 +253,13 @@ void Inbox::abandon() {
 void Inbox::on_review() {
   if (std::exchange(has_closed_flows_queued_, false)) {
     observer_.reclaim(nullptr);
-    for (const Run& run : queue_.take_if([&](const Run& any) { return !may_start(any); })) {
+    restore_withheld();
+    for (const Run& run : schedule_.take_if([&](const Run& any) { return !may_start(any); })) {
+      if (run.strikes_here > 0) retry_at_ = {};
       hand_back(run);
     }
   }
+  if (timers_.now() < lost_.awaited_until()) later_review_.at(lost_.awaited_until());
   if (taken_ == 0 && has_ended()) withdraw(true);
   observer_.on_change();
 }
@@ -239,15 +268,17 @@ void Inbox::withdraw(bool tells_publishers) {
   send_reports();
   for (const auto& [key, flow] : std::exchange(flows_, {})) {
     subscribers_.forget(*flow);
-    flow->close();
+    flow->close(false);
   }
   paused_.clear();
   open_flows_ = waiting_flows_ = 0;
   state_ = State::left;
   subscribers_.remove(id_, tells_publishers);
-  report_.cancel();
-  review_.cancel();
-  retry_.cancel();
+  failures_.stop();
+  for (Timer* timer :
+       {&report_, &review_, &later_review_, &nudge_, &grant_, &recovery_, &expiry_}) {
+    timer->cancel();
+  }
 }
 
 SubscriptionStats Inbox::stats() const {
@@ -256,10 +287,17 @@ SubscriptionStats Inbox::stats() const {
   stats.group = options_.group;
   stats.type = type_->name;
   stats.wire_type = type_;
+  stats.is_tap = mode_ == wire::Mode::tap;
   stats.id = id_;
   stats.publishers = flows_.size();
-  stats.pending = queue_.count() + taken_;
-  stats.pending_bytes = queue_.bytes() + taken_bytes_;
+  stats.pending = schedule_.count() + taken_;
+  stats.pending_bytes = schedule_.bytes() + taken_bytes_;
+  for (const Run& run : withheld_) {
+    stats.pending += run.count();
+    stats.pending_bytes += share_of_batch(run);
+  }
+  stats.set_aside = schedule_.set_aside();
+  stats.last_error = failures_.last();
   return stats;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <memory>
 #include <optional>
 #include <set>
@@ -8,16 +9,30 @@
 #include <unordered_map>
 #include <vector>
 
-#include "protocol/topics/run_queue.hpp"
+#include "protocol/topics/failure_log.hpp"
+#include "protocol/topics/health.hpp"
+#include "protocol/topics/lost_publishers.hpp"
+#include "protocol/topics/schedule.hpp"
 
 namespace towpath::protocol {
 
 class Subscribers;
 
-/// One subscription: the queue that its flows fill, the outcome of each message, and its end.
+/// A failed attempt, as the consumer saw it.
+struct Attempt {
+  Error why;
+  /// The pause that the consumer chose, in place of the back-off.
+  std::optional<Duration> pause = {};
+  /// The consumer named this very message, and not just the batch that it was in.
+  bool is_singled_out = false;
+  bool is_unreadable = false;
+};
+
+/// One subscription: the schedule that its flows fill, the outcome of each message, and its end.
 ///
-/// Invariant: a received message is queued, taken, or has an outcome. Whoever takes a run gives
-/// every part of it to exactly one of `settle`, `fail`, `retry` and `put_back`.
+/// Invariant: a received message is scheduled, withheld, taken, or has an outcome. Whoever takes a
+/// run gives every part of it to exactly one of `settle`, `reject`, `retry`, `put_back`,
+/// `put_back_unread` and `revoke`.
 class Inbox {
  public:
   /// Called during a step; it may call back into the inbox.
@@ -28,30 +43,56 @@ class Inbox {
     virtual void on_change() = 0;
     /// Put back what was taken but has not started: of `flow`, or with null of every flow.
     virtual void reclaim(const Inflow* flow) = 0;
+    /// `revoke` what is overdue of this flow.
+    virtual void revoke_overdue(const Inflow& /*flow*/) {}
   };
 
   Inbox(Subscribers& subscribers, Observer& observer, std::string pattern, TypeRef type,
         SubscriptionOptions options, bool is_tap);
 
-  // For the consumer.
+  // For the consumer; in inbox.cpp.
 
   /// Up to `most` messages of one batch. Finding none tells the publishers that a worker is free.
   [[nodiscard]] std::optional<Run> take(std::size_t most);
-  /// Whether a consumer that wants `most` at once should take what there is. Until it does, work is
-  /// not taken back from it.
-  [[nodiscard]] bool has_batch(std::size_t most, bool takes_any);
+  /// Up to `most` for one call of a handler: fewer while batches keep failing.
+  void take_batch(std::size_t most, std::vector<Run>& runs);
+  /// Whether a consumer that wants `most` at once should take what there is, as it should once the
+  /// oldest has waited for `patience`. Until it does, work is not taken back from it.
+  [[nodiscard]] bool has_batch(std::size_t most, Duration patience);
+  /// Whether another worker might find something.
+  [[nodiscard]] bool has_more() const noexcept;
   /// A consumer has a use for `count` messages beside those that are taken.
   void want(std::size_t count);
-  void add_workers(std::ptrdiff_t count);
+  /// A drain comes or, with negative numbers, goes. Each of its lanes takes `each` at once.
+  void add_lanes(std::ptrdiff_t lanes, std::size_t each);
+
+  /// While drains have key functions, no batch is taken before its keys have been replaced.
+  void add_labellers(std::ptrdiff_t count) noexcept {
+    labellers_ += static_cast<std::size_t>(count);
+  }
+  /// The batch that is next, if it needs that and nobody else is at it. `label` must follow.
+  [[nodiscard]] std::optional<Run> begin_labelling();
+  void label(const Run& run, std::vector<std::uint64_t> keys);
+
+  // Outcomes; in inbox_outcomes.cpp.
 
   void settle(const Run& run);
-  void fail(const Run& run, const Error& why);
-  /// Counts a failed attempt. Returns the pause before the next, or nothing if none is left: then
-  /// the run was reported with `why`.
-  [[nodiscard]] std::optional<Duration> count_failure(Run& run, const Error& why);
-  /// The same, and the run is queued again; nothing is taken until the pause is over.
-  void retry(Run run, const Error& why);
+  /// Gives it up, and tells its publisher why.
+  void reject(const Run& run, const Error& why);
+  /// Of one message. It is tried again after a pause, unless that was its last attempt.
+  /// Returns whether it may come again.
+  bool retry(Run run, const Attempt& attempt);
   void put_back(Run run);
+  /// Of one message that was lent with others and never looked at.
+  void put_back_unread(Run run, bool is_first_of_batch);
+  /// A message has been running for `elapsed`, with `others` beside it. It stays taken.
+  void note_slow(const Run& run, Duration elapsed, std::size_t others);
+  /// Offers a message that is still running to its group's other members.
+  void note_overdue(const Run& run);
+  /// Hands an overdue message back, though its handler runs on.
+  void revoke(const Run& run);
+  /// This many workers are stuck in overdue handlers.
+  void set_hung(std::size_t count);
   /// One worker took `elapsed` over `count` messages, which are among the taken.
   void note_time(std::size_t count, Duration elapsed);
 
@@ -72,49 +113,80 @@ class Inbox {
   /// It may now be destroyed on any thread.
   [[nodiscard]] bool has_left() const noexcept { return state_ == State::left; }
   [[nodiscard]] std::uint64_t taken() const noexcept { return taken_; }
-  [[nodiscard]] std::uint64_t queued() const noexcept { return queue_.count(); }
   /// The time that one worker takes over one message; zero until known.
   [[nodiscard]] Duration pace() const noexcept { return pace_; }
-  Status outcome() const;
+  Status outcome() const { return lost_.outcome(); }
   [[nodiscard]] SubscriptionStats stats() const;
   [[nodiscard]] const SubscriptionOptions& options() const noexcept { return options_; }
 
-  // For `Subscribers`.
+  // For `Subscribers`; in inbox_flows.cpp.
 
   void announce(Session& session) const;
   [[nodiscard]] const std::string& pattern() const noexcept { return pattern_; }
   [[nodiscard]] bool is_active() const noexcept { return state_ == State::active; }
-  void on_open(std::shared_ptr<Inflow> flow);
+  /// Returns the flow, which is an earlier one if that can resume.
+  std::shared_ptr<Inflow> on_open(detail::Origin origin, Session& session, const wire::Open& open);
   Status on_data(const std::shared_ptr<Inflow>& flow, Data data);
-  void on_trust() { review_.soon(); }
-  void on_recall(Inflow& flow);
+  void on_recall(Inflow& flow, bool stuck);
+  /// Until `end_trial` only this flow's messages start. Its publisher is told once others have
+  /// ended.
+  void begin_trial(Inflow& flow);
+  void end_trial();
   void on_waiting(Inflow& flow, const wire::Waiting& waiting);
-  void on_dropped(std::uint64_t count) noexcept { counts_.dropped += count; }
-  /// `lost` is null if the publisher said so itself.
-  void on_close(Inflow& flow, const Error* lost);
+  void on_dropped(const wire::Dropped& dropped) noexcept;
+  void on_mismatch() noexcept { ++counts_.mismatches; }
+  void on_trust();
+  /// Its publisher has closed, with `missed` messages that it never sent.
+  void on_close(Inflow& flow, std::uint64_t missed);
+  void on_loss(const std::shared_ptr<Inflow>& flow, const Error& why);
 
  private:
   enum class State { active, leaving, left };
 
   [[nodiscard]] bool is_reliable() const noexcept { return mode_ == wire::Mode::reliable; }
+  [[nodiscard]] bool is_group() const noexcept { return !options_.group.empty(); }
+  [[nodiscard]] bool is_quick() const noexcept;
+  [[nodiscard]] bool is_sick() const noexcept;
   [[nodiscard]] bool is_complete() const noexcept;
   [[nodiscard]] std::uint32_t workers() const noexcept;
   [[nodiscard]] Terms terms() const noexcept;
-  void on_stop(Inflow& flow);
+  [[nodiscard]] std::optional<Run> take_next(std::size_t most, bool is_first);
+  void after_taking(bool has_found);
+  [[nodiscard]] bool must_withhold(const Run& run) const noexcept;
+  void withhold(Run run);
+  void restore_withheld();
   void on_review();
+  void on_nudge();
   void on_hunger();
   void unpause();
+  void withdraw(bool tells_publishers);
+
+  void untake(const Run& run);
+  void account(const Run& run);
+  void hand_back(const Run& run);
+  void give_up(const Run& run, const Error& why);
+  [[nodiscard]] Time retry_batch(Run& run, const Attempt& attempt);
+  [[nodiscard]] Time retry_alone(Run& run, const Attempt& attempt);
+  void review_health();
+  /// Drops what has expired at the start of an unscheduled run.
+  void drop_expired_front(Run& run);
+  void drop_expired();
+  void watch_expiry(const Run& run);
+
+  void on_stop(Inflow& flow);
+  void end_flow(Inflow& flow, bool may_resume);
+  void find_gap(const Inflow& before, Inflow& flow);
+  void count_missed(const Inflow& flow, std::uint64_t count, std::string_view because);
   void answer_recalls();
+  void grant_when_quiet();
   Status hold(const Run& run);
   void drop_oldest();
-  void hand_back(const Run& run);
-  void untake(const Run& run) noexcept;
-  void account(const Run& run);
   void set_waiting(Inflow& flow, bool is_waiting) noexcept;
   void list(Inflow& flow);
+  /// Lists it for a report that may wait for company.
+  void list_later(Inflow& flow);
   void list_all();
   void send_reports();
-  void withdraw(bool tells_publishers);
 
   Subscribers& subscribers_;
   Timers& timers_;
@@ -126,17 +198,35 @@ class Inbox {
   std::uint32_t id_ = 0;
   State state_ = State::active;
 
-  RunQueue queue_;
+  Schedule schedule_;
+  /// A group's messages that may not start for now: their session is in doubt, so that they may
+  /// have gone to another member, or another flow has a trial.
+  std::vector<Run> withheld_;
+  Inflow* trial_ = nullptr;
+  /// When the trial is granted, whatever is still running; `Time::max()` once it is.
+  Time trial_due_ = Time::max();
   std::uint64_t arrivals_ = 0;
+  std::uint64_t last_taker_ = 0;
   std::uint64_t taken_ = 0;
   std::size_t taken_bytes_ = 0;
+  /// Nothing is taken before then.
   Time retry_at_;
+  std::size_t batch_limit_ = std::numeric_limits<std::size_t>::max();
+  /// A worker has found nothing that it could start, though there were messages.
+  bool is_hungry_ = false;
+  std::size_t labellers_ = 0;
+  bool is_labelling_ = false;
+
+  Health health_;
+  std::size_t hung_ = 0;
+  bool was_sick_ = false;
+  FailureLog failures_;
 
   std::map<Inflow::Key, std::shared_ptr<Inflow>> flows_;
   std::vector<Inflow*> listed_;  // null where a flow has closed
   std::set<Inflow::Key> paused_;
-  /// Reliable messages that have no outcome yet, by the epoch of the session they came on.
-  std::unordered_map<std::uint32_t, std::size_t> bytes_held_;
+  /// Reliable messages that have no outcome yet, by the bus that they came from.
+  std::unordered_map<std::uint64_t, std::size_t> bytes_held_;
   bool has_recalls_ = false;
   bool is_report_awaited_ = false;
   Time reported_at_;
@@ -144,9 +234,10 @@ class Inbox {
   std::size_t waiting_flows_ = 0;
   bool has_closed_flows_queued_ = false;
   std::set<std::uint64_t> finished_;
-  std::map<std::uint64_t, Error> lost_;
+  LostPublishers lost_;
 
   std::size_t lanes_ = 0;
+  std::size_t lane_room_ = 0;
   std::uint64_t demand_ = 0;
   Duration pace_ = {};
   bool is_batching_ = false;
@@ -155,9 +246,13 @@ class Inbox {
   bool has_tail_ = false;
 
   SubscriptionStats counts_;
-  Timer report_;
-  Timer review_;
-  Timer retry_;
+  Timer report_{timers_, [this] { send_reports(); }};
+  Timer review_{timers_, [this] { on_review(); }};
+  Timer later_review_{timers_, [this] { on_review(); }};
+  Timer nudge_{timers_, [this] { on_nudge(); }};
+  Timer grant_{timers_, [this] { grant_when_quiet(); }};
+  Timer recovery_{timers_, [this] { review_health(); }};
+  Timer expiry_{timers_, [this] { drop_expired(); }};
 };
 
 }  // namespace towpath::protocol

@@ -6,11 +6,16 @@
 
 #include "protocol/topics/inbox.hpp"
 #include "protocol/topics/subscribers.hpp"
+#include "protocol/topics/timing.hpp"
+#include "protocol/topics/wording.hpp"
 
 namespace towpath::protocol {
 namespace {
 
-constexpr std::size_t most_losses_remembered = 256;
+/// Outcomes that no publisher waits for are told no more often than this. Telling each at once
+/// would double the frames on the link.
+constexpr Duration report_interval = std::chrono::milliseconds{1};
+constexpr Duration longest_wait_for_quiet = std::chrono::seconds{1};
 /// Keeps sums of budgets far from overflow.
 constexpr std::size_t largest_budget = std::size_t{1} << 40;
 
@@ -24,14 +29,52 @@ void Inbox::announce(Session& session) const {
   control.add(wire::CreateSubscribe(control.builder(), id_, pattern, group, mode_, type));
 }
 
-void Inbox::on_open(std::shared_ptr<Inflow> flow) {
-  ++open_flows_;
+std::shared_ptr<Inflow> Inbox::on_open(detail::Origin origin, Session& session,
+                                       const wire::Open& open) {
+  const std::shared_ptr<Inflow> before = lost_.take(origin.publisher);
+  std::shared_ptr<Inflow> flow =
+      before && before->resume(session, open)
+          ? before
+          : std::make_shared<Inflow>(std::move(origin), session, open, *this, timers_.now());
+  if (open.missed() > 0) {
+    count_missed(*flow, open.missed(), "its group came after they were let go");
+  }
   // What a group missed of a publisher that has come back went to another member, or comes again.
-  if (!options_.group.empty()) lost_.erase(flow->publisher);
+  if (before && flow != before && !is_group()) find_gap(*before, *flow);
+
+  ++open_flows_;
   list(*flow);
   report_.soon();
-  const Inflow::Key key = flow->key();
-  flows_.emplace(key, std::move(flow));
+  flows_.emplace(flow->key(), flow);
+  return flow;
+}
+
+void Inbox::find_gap(const Inflow& before, Inflow& flow) {
+  if (!flow.is_recent()) {
+    return lost_.add_for_good(
+        {Errc::peer_lost, fmt::format("messages on {} may be missing: {} was lost for a while",
+                                      flow.topic, flow.sender)});
+  }
+  flow.repeats_below = std::max(before.next_sequence(), before.repeats_below);
+  if (flow.next_sequence() <= flow.repeats_below) return;
+  const std::uint64_t gap = flow.next_sequence() - flow.repeats_below;
+  flow.note_missed(gap);
+  count_missed(flow, gap, "it lost its place while it was out of touch");
+  lost_.add_for_good({Errc::peer_lost,
+                      fmt::format("{} on {} went missing while {} was out of touch", messages(gap),
+                                  flow.topic, flow.sender),
+                      {{"count", std::to_string(gap)}}});
+}
+
+void Inbox::count_missed(const Inflow& flow, std::uint64_t count, std::string_view because) {
+  counts_.missed += count;
+  subscribers_.node().raise(
+      {.kind = Event::Kind::missed,
+       .peer = flow.sender,
+       .topic = flow.topic,
+       .cause = Errc::undelivered,
+       .message = fmt::format("the subscription to {} has missed {} on {}: {}", pattern_,
+                              messages(count), flow.topic, because)});
 }
 
 Status Inbox::on_data(const std::shared_ptr<Inflow>& flow, Data data) {
@@ -43,9 +86,12 @@ Status Inbox::on_data(const std::shared_ptr<Inflow>& flow, Data data) {
   if (is_reliable() && !flow->has_credit()) return violation("it sent more than its credit");
 
   const std::uint32_t count = data.batch->count();
-  Run run{{std::move(data.batch), 0, count, data.redelivered}, flow, ++arrivals_, timers_.now()};
+  flow->on_data(data.head, *data.batch, timers_.now());
+  Run run{{std::move(data.batch), 0, count}, flow, ++arrivals_, timers_.now()};
+  run.redelivered = data.head.is_redelivered || run.first() < flow->repeats_below;
+  run.failures = run.strikes = data.head.strikes;
+  run.is_last_resort = data.head.is_last_resort;
   if (Status held = hold(run); !held) return held;
-  flow->note_received(run);
   counts_.received += count;
   flow->is_pressed = false;
   set_waiting(*flow, false);
@@ -53,8 +99,9 @@ Status Inbox::on_data(const std::shared_ptr<Inflow>& flow, Data data) {
     hand_back(run);
     return {};
   }
-  has_tail_ = has_tail_ && !queue_.is_empty();
-  queue_.put(std::move(run));
+  has_tail_ = has_tail_ && !schedule_.is_empty();
+  watch_expiry(run);
+  schedule_.add(std::move(run));
   if (!is_reliable()) drop_oldest();
   review_.soon();
   return {};
@@ -67,7 +114,7 @@ Status Inbox::hold(const Run& run) {
   const std::size_t limit = 16 * std::min(options_.budget_bytes, largest_budget) +
                             std::max(config.max_overdraft_bytes, 32 * config.max_message_bytes);
   const Inflow& flow = Inflow::of(run);
-  std::size_t& held = bytes_held_[flow.key().first];
+  std::size_t& held = bytes_held_[flow.peer_id()];
   if (held > limit && !flow.session()->is_self()) {
     return violation(fmt::format(
         "its publishers together have over {} bytes waiting in the subscription to {}; raise that "
@@ -79,12 +126,25 @@ Status Inbox::hold(const Run& run) {
 }
 
 void Inbox::drop_oldest() {
-  while (queue_.bytes() > options_.budget_bytes && queue_.count() > 1) {
-    const std::size_t excess = queue_.oldest_worth(queue_.bytes() - options_.budget_bytes);
-    const Run run = queue_.take(std::min<std::size_t>(excess, queue_.count() - 1));
+  const auto drop = [this](const Run& run) {
     counts_.dropped += run.count();
     Inflow::of(run).note_dropped(run);
+    if (run.strikes_here > 0) retry_at_ = {};
     account(run);
+  };
+  const std::size_t budget = options_.budget_bytes;
+  if (schedule_.bytes() + schedule_.overhead() <= budget) return;
+  // What is set aside is the oldest, but is given up only once it takes half the room.
+  RunQueue& queue = schedule_.queue();
+  if (schedule_.bytes() - queue.bytes() + schedule_.overhead() > budget / 2) {
+    const auto newest_aside =
+        queue.is_empty() ? std::pair{arrivals_ + 1, std::uint64_t{}} : arrival_order(queue.front());
+    const auto is_aside = [&](const Run& run) { return arrival_order(run) < newest_aside; };
+    for (const Run& run : schedule_.take_if(is_aside)) drop(run);
+  }
+  while (schedule_.bytes() > budget && queue.count() > 1) {
+    const std::size_t excess = queue.oldest_worth(schedule_.bytes() - budget);
+    drop(queue.take(std::min<std::size_t>(excess, queue.count() - 1)));
   }
 }
 
@@ -98,31 +158,83 @@ void Inbox::on_stop(Inflow& flow) {
   review_.soon();
 }
 
-void Inbox::on_recall(Inflow& flow) {
-  flow.note_recalled();
+void Inbox::on_recall(Inflow& flow, bool stuck) {
+  flow.recall = stuck ? Inflow::Recall::stuck : Inflow::Recall::unstarted;
   has_recalls_ = true;
   list(flow);
   report_.soon();
 }
 
-// One sweep of the queue, however many flows have asked.
+// One sweep of the schedule, however many flows have asked.
 void Inbox::answer_recalls() {
-  if (is_gathering_ || options_.group.empty()) return;
-  for (const Inflow* flow : std::vector{listed_}) {
-    if (flow != nullptr && flow->is_recalled()) observer_.reclaim(flow);
-  }
-  // A message between attempts stays, so that its attempts are counted in one place.
-  const auto goes_back = [](const Run& run) {
-    const Inflow& flow = Inflow::of(run);
-    return flow.is_recalled() && flow.session() != nullptr && run.failures == 0;
+  if (!is_group()) return;
+  const auto gives_back = [this](const Inflow& flow) {
+    return flow.session() != nullptr &&
+           (flow.recall == Inflow::Recall::stuck ||
+            (flow.recall == Inflow::Recall::unstarted && !is_gathering_));
   };
-  for (const Run& run : queue_.take_if(goes_back)) {
+  for (const Inflow* flow : std::vector{listed_}) {
+    if (flow == nullptr || !gives_back(*flow)) continue;
+    observer_.reclaim(flow);
+    if (flow->recall == Inflow::Recall::stuck) observer_.revoke_overdue(*flow);
+  }
+  restore_withheld();
+  // A message between attempts stays until it is another member's turn. With one worker it is in
+  // the queue, where those behind it go too.
+  const bool gives_up_failed = is_sick() || !schedule_.is_parallel();
+  const auto goes_back = [&](const Run& run) {
+    const Inflow& flow = Inflow::of(run);
+    if (!gives_back(flow)) return false;
+    if (flow.recall == Inflow::Recall::unstarted) {
+      return run.strikes_here == 0 && run.failures == run.strikes;
+    }
+    return run.strikes_here == 0 || run.is_stuck || gives_up_failed;
+  };
+  for (const Run& run : schedule_.take_if(goes_back)) {
+    Inflow& flow = Inflow::of(run);
+    if (run.strikes_here > 0 && !schedule_.is_parallel()) retry_at_ = {};
     hand_back(run);
     demand_ = 0;
-    Inflow::of(run).is_paused = true;
-    paused_.insert(Inflow::of(run).key());
+    flow.is_paused = true;
+    paused_.insert(flow.key());
   }
   review_.soon();  // a worker that was already waiting must look again, to end the pause
+}
+
+// Trials
+
+void Inbox::begin_trial(Inflow& flow) {
+  trial_ = &flow;
+  trial_due_ = timers_.now() + longest_wait_for_quiet;
+  observer_.reclaim(nullptr);
+  grant_.soon();
+}
+
+// The suspects should run with nothing else, so that nothing else can be what ends the process.
+void Inbox::grant_when_quiet() {
+  if ((taken_ > 0 || trial_->has_work()) && timers_.now() < trial_due_)
+    return grant_.at(trial_due_);
+  trial_due_ = Time::max();
+  trial_->note_trial_granted();
+  list(*trial_);
+  report_.soon();
+}
+
+void Inbox::end_trial() {
+  trial_ = nullptr;
+  trial_due_ = Time::max();
+  grant_.cancel();
+  on_trust();
+}
+
+void Inbox::on_dropped(const wire::Dropped& dropped) noexcept {
+  counts_.dropped += dropped.count();
+  if (dropped.expired()) counts_.expired += dropped.count();
+}
+
+void Inbox::on_trust() {
+  restore_withheld();
+  review_.soon();
 }
 
 void Inbox::on_waiting(Inflow& flow, const wire::Waiting& waiting) {
@@ -138,22 +250,33 @@ void Inbox::set_waiting(Inflow& flow, bool is_waiting) noexcept {
   waiting_flows_ = is_waiting ? waiting_flows_ + 1 : waiting_flows_ - 1;
 }
 
-void Inbox::on_close(Inflow& flow, const Error* lost) {
-  if (!flow.has_finished()) {
-    --open_flows_;
-    if (lost != nullptr && is_active() && lost_.size() < most_losses_remembered) {
-      lost_.try_emplace(
-          flow.publisher, Errc::peer_lost,
-          fmt::format("messages on {} may be missing: {}", flow.topic, lost->message()));
-    }
+void Inbox::on_close(Inflow& flow, std::uint64_t missed) {
+  if (missed > 0) count_missed(flow, missed, "its publisher closed before it could send them");
+  end_flow(flow, false);
+}
+
+void Inbox::on_loss(const std::shared_ptr<Inflow>& flow, const Error& why) {
+  const bool is_missed = !flow->has_finished() && is_active();
+  if (is_missed) {
+    const Time now = timers_.now();
+    const bool is_awaited = flow->session()->may_return() && flow->is_recent() && is_reliable();
+    lost_.add(flow,
+              {Errc::peer_lost,
+               fmt::format("messages on {} may be missing: {}", flow->topic, why.message())},
+              now, is_awaited ? now + longest_silence : Time::min());
   }
+  end_flow(*flow, is_missed && why.code() == Errc::peer_lost);
+}
+
+void Inbox::end_flow(Inflow& flow, bool may_resume) {
+  if (!flow.has_finished()) --open_flows_;
   set_waiting(flow, false);
-  if (flow.listed_at) listed_[*flow.listed_at] = nullptr;
+  if (flow.listed_at) listed_[*std::exchange(flow.listed_at, std::nullopt)] = nullptr;
   paused_.erase(flow.key());
   report_.soon();
 
-  // Its publisher has reported its unstarted messages, or given them to another member. They go
-  // in one sweep for all the flows that close in this step.
+  // Unless it may resume, its publisher has reported its unstarted messages or given them to
+  // another member. They go in one sweep for all the flows that close in this step.
   if (is_reliable()) {
     has_closed_flows_queued_ = true;
   } else {
@@ -161,7 +284,7 @@ void Inbox::on_close(Inflow& flow, const Error* lost) {
   }
   review_.soon();
   const Inflow::Key key = flow.key();
-  flow.close();
+  flow.close(may_resume);
   flows_.erase(key);
 }
 
@@ -171,6 +294,13 @@ void Inbox::list(Inflow& flow) {
   if (flow.listed_at) return;
   flow.listed_at = listed_.size();
   listed_.push_back(&flow);
+}
+
+void Inbox::list_later(Inflow& flow) {
+  if (trial_due_ != Time::max()) grant_.soon();
+  if (flow.session() == nullptr) return;
+  list(flow);
+  report_.at(flow.is_report_urgent() ? timers_.now() : reported_at_ + report_interval);
 }
 
 void Inbox::list_all() {
@@ -185,14 +315,17 @@ void Inbox::list_all() {
 Terms Inbox::terms() const noexcept {
   // Never zero: a publisher with nothing here may always send, so that none can starve another.
   const std::size_t budget = std::min(options_.budget_bytes, largest_budget);
-  const bool is_over_budget = queue_.bytes() + taken_bytes_ > 2 * budget;
-  const std::size_t share = is_over_budget ? 0 : budget / std::max<std::size_t>(open_flows_, 1);
+  const bool is_over_budget = schedule_.bytes() + taken_bytes_ > 2 * budget;
+  const std::size_t room = is_over_budget ? 0 : budget - std::min(schedule_.overhead(), budget / 2);
+  const std::size_t share = room / std::max<std::size_t>(open_flows_, 1);
   return {.window = std::max<std::size_t>(share, 1),
           .workers = workers(),
           .prefetch = static_cast<std::uint32_t>(
               std::min<std::size_t>(options_.prefetch, std::numeric_limits<std::uint32_t>::max())),
-          .pace = pace_,
-          .is_batching = is_batching_};
+          .pace = health_.is_failing() ? Duration{} : pace_,
+          .is_batching = is_batching_,
+          .is_sick = was_sick_,
+          .attempts = options_.attempts == unlimited_attempts ? 0 : options_.attempts};
 }
 
 void Inbox::send_reports() {

@@ -1,5 +1,7 @@
 #include "protocol/topics/outflow.hpp"
 
+#include <fmt/core.h>
+
 #include <limits>
 
 namespace towpath::protocol {
@@ -23,8 +25,12 @@ Outflow::Outflow(Session& session, std::uint32_t id, std::uint32_t subscription,
       mode_{mode},
       lane_{session.new_lane()} {}
 
+std::string Outflow::name() const {
+  return fmt::format("{}/{}", session_.peer().name, subscription_);
+}
+
 std::size_t Outflow::room(bool is_paced) const noexcept {
-  if (is_leaving_ || is_recalling_ || holds_suspect_) return 0;
+  if (is_leaving_ || is_recalling_) return 0;
   if (mode_ != wire::Mode::reliable) return unpaced;  // it makes room by dropping
   if (charged_ >= credit_) return 0;
   if (!is_paced) return unpaced;
@@ -35,28 +41,39 @@ std::size_t Outflow::room(bool is_paced) const noexcept {
     const auto ahead = pace_ > Duration{} ? (work_ahead + session_.round_trip()) / pace_ : 0;
     allowed = workers_ * (1 + static_cast<std::uint64_t>(ahead));
   }
-  return allowed > in_flight_ ? std::min<std::size_t>(allowed - in_flight_, unpaced) : 0;
+  return allowed > busy() ? std::min<std::size_t>(allowed - busy(), unpaced) : 0;
 }
 
 std::pair<double, Time> Outflow::load() const noexcept {
-  return {static_cast<double>(in_flight_) / static_cast<double>(workers_), sent_at_};
+  return {static_cast<double>(busy()) / static_cast<double>(workers_), sent_at_};
 }
 
 std::size_t Outflow::worth_a_trip() const noexcept {
   return pace_ > Duration{} ? static_cast<std::size_t>(microseconds{500} / pace_) : 0;
 }
 
-void Outflow::send(Parcel parcel, Time now) {
-  session_.send(lane_, data_message(id_, parcel));
+void Outflow::send(Parcel parcel, const Slice& slice, DataHead head, Compression compression,
+                   Time now) {
+  head.flow = id_;
+  head.reports = reports_;
+  if (is_recent()) head.written = now;
+  if (parcel.has_gaps()) {
+    head.gap_number = std::exchange(next_gap_number_, next_gap_number_ + parcel.count());
+  }
+  session_.send(lane_, data_message(head, slice, compression));
   in_flight_ += parcel.count();
-  charged_ += parcel.bytes() + batch_overhead;
-  holds_suspect_ = parcel.is_suspect();
+  charged_ += slice.bytes() + batch_overhead;
   sent_at_ = now;
   has_sent_since_recall_ = true;
   was_told_waiting_ = false;
   if (mode_ != wire::Mode::reliable) return;
-  const std::uint64_t end = parcel.first() + parcel.count();
+  const std::uint64_t end = parcel.has_gaps() ? next_gap_number_ : parcel.back() + 1;
   sent_.emplace_hint(sent_.end(), end, Sent{std::move(parcel), now});
+}
+
+void Outflow::adopt(const Parcel& parcel, Time now) {
+  in_flight_ += parcel.count();
+  sent_.emplace_hint(sent_.end(), parcel.back() + 1, Sent{parcel, now});
 }
 
 void Outflow::accept_terms(const wire::Settle& settle) {
@@ -64,6 +81,9 @@ void Outflow::accept_terms(const wire::Settle& settle) {
   workers_ = settle.workers();
   prefetch_ = settle.prefetch();
   pace_ = std::chrono::nanoseconds{std::min<std::uint64_t>(settle.pace_ns(), 1ULL << 60)};
+  set_aside_ = settle.set_aside();
+  is_sick_ = settle.sick();
+  limits_attempts_ = settle.attempts() != 0;
   ++reports_;
   // One that gathers batches must hear it anew, as this report may not have been enough.
   if (settle.batching()) was_told_waiting_ = false;
@@ -71,52 +91,71 @@ void Outflow::accept_terms(const wire::Settle& settle) {
   has_stopped_ = has_stopped_ || (was_sent_stop_ && settle.stopped());
 }
 
-Status Outflow::settle(std::uint64_t first, std::uint64_t count, std::vector<Parcel>& settled) {
-  const auto unknown = [] { return violation("it settled a message that it does not hold"); };
-  const auto strike = [&](std::uint64_t struck) {
-    in_flight_ -= struck;
-    settled_ += struck;
-    holds_suspect_ = holds_suspect_ && in_flight_ > 0;
-  };
-  if (count > in_flight_) return unknown();
-  if (mode_ != wire::Mode::reliable) {
-    strike(count);
-    return {};
-  }
-  while (count > 0) {
-    const auto entry = sent_.upper_bound(first);
-    if (entry == sent_.end() || entry->second.first() > first) return unknown();
+std::uint64_t Outflow::settle(std::uint64_t first, std::uint64_t count,
+                              std::vector<Parcel>& settled) {
+  const std::uint64_t end = first + std::min(count, ~first);
+  std::uint64_t found = 0;
+  for (auto entry = sent_.upper_bound(first); entry != sent_.end();) {
     Sent& sent = entry->second;
-    if (sent.first() < first) {
-      sent_.emplace_hint(entry, first, split_front(sent, first - sent.first()));
+    std::uint64_t from = entry->first - sent.parcel.count();
+    if (from >= end) break;
+    if (from < first) {
+      Parcel before = sent.parcel.split_front(first - std::exchange(from, first));
+      before.shrink();
+      sent_.emplace_hint(entry, first, Sent{std::move(before), sent.at});
     }
-    const std::uint32_t struck = settled.emplace_back(split_front(sent, count)).count();
-    if (sent.count() == 0) sent_.erase(entry);
-    strike(struck);
-    first += struck;
-    count -= struck;
+    found += settled.emplace_back(sent.parcel.split_front(end - from)).count();
+    if (sent.parcel.count() > 0) {
+      sent.parcel.shrink();
+      break;
+    }
+    entry = sent_.erase(entry);
   }
+  in_flight_ -= found;
+  settled_ += found;
+  return found;
+}
+
+Status Outflow::settle_count(std::uint64_t count) {
+  if (count > in_flight_) return violation("it settled a message that it does not hold");
+  in_flight_ -= count;
+  settled_ += count;
   return {};
 }
 
 std::vector<Parcel> Outflow::settle_all() {
   std::vector<Parcel> parcels;
   parcels.reserve(sent_.size());
-  for (auto& [end, sent] : sent_) parcels.push_back(std::move(sent));
+  for (auto& [end, sent] : sent_) parcels.push_back(std::move(sent.parcel));
   sent_.clear();
   in_flight_ = 0;
   return parcels;
 }
 
+std::uint64_t Outflow::sequence_of(std::uint64_t number) const noexcept {
+  const auto entry = sent_.upper_bound(number);
+  if (entry == sent_.end()) return 0;
+  const Parcel& parcel = entry->second.parcel;
+  const std::uint64_t from = entry->first - parcel.count();
+  return number >= from ? parcel[number - from] : 0;
+}
+
+bool Outflow::holds(std::uint64_t sequence) const noexcept {
+  return std::ranges::any_of(
+      sent_, [&](const auto& entry) { return entry.second.parcel.contains(sequence); });
+}
+
 Time Outflow::recall_due() const noexcept {
-  if (sent_.empty() || !has_sent_since_recall_ || is_recalling_ || is_leaving_) return Time::max();
-  return std::max(sent_.begin()->second.at, recalled_at_) + patience + session_.round_trip();
+  if (busy() == 0 || !has_sent_since_recall_ || is_recalling_ || is_leaving_) return Time::max();
+  // What it has set aside is old without being slow, and then only the newest tells.
+  const Time since = set_aside_ > 0 ? sent_at_ : sent_.begin()->second.at;
+  return std::max(since, recalled_at_) + patience + session_.round_trip();
 }
 
 // In the lane, and with nothing sent until the answer: so what comes back has no later message of
 // its key left behind.
-void Outflow::recall(Time now) {
-  session_.send_op(lane_, [&](auto& builder) { return wire::CreateRecall(builder, id_); });
+void Outflow::recall(Time now, bool stuck) {
+  session_.send_op(lane_, [&](auto& builder) { return wire::CreateRecall(builder, id_, stuck); });
   is_recalling_ = true;
   has_sent_since_recall_ = false;
   recalled_at_ = now;
@@ -128,8 +167,13 @@ void Outflow::say_waiting() {
       lane_, [&](auto& builder) { return wire::CreateWaiting(builder, id_, settled_, reports_); });
 }
 
-void Outflow::say_dropped(std::uint64_t count) {
-  session_.send_op(lane_, [&](auto& builder) { return wire::CreateDropped(builder, id_, count); });
+void Outflow::say_dropped(std::uint64_t count, bool has_expired) {
+  session_.send_op(
+      lane_, [&](auto& builder) { return wire::CreateDropped(builder, id_, count, has_expired); });
+}
+
+void Outflow::say_trial(bool is_over) {
+  session_.send_op(lane_, [&](auto& builder) { return wire::CreateTrial(builder, id_, is_over); });
 }
 
 void Outflow::send_stop(std::uint64_t sequence) {
@@ -140,8 +184,8 @@ bool Outflow::awaits_stop() const noexcept {
   return mode_ == wire::Mode::reliable && !is_leaving_ && !has_stopped_;
 }
 
-void Outflow::say_close() {
-  session_.send_op(lane_, [&](auto& builder) { return wire::CreateClose(builder, id_); });
+void Outflow::say_close(std::uint64_t missed) {
+  session_.send_op(lane_, [&](auto& builder) { return wire::CreateClose(builder, id_, missed); });
 }
 
 }  // namespace towpath::protocol

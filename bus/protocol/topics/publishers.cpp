@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "protocol/header_block.hpp"
 #include "protocol/names.hpp"
 
 namespace towpath::protocol {
@@ -11,6 +12,18 @@ std::vector<PublisherStats> Publishers::stats() const {
   all.reserve(outlets_.size());
   for (const auto& [key, outlet] : outlets_) all.push_back(outlet->stats());
   return all;
+}
+
+std::vector<Forgotten> Publishers::forget_group(std::string_view pattern,
+                                                const std::string& group) {
+  std::vector<Forgotten> answers;
+  for (const auto& [key, outlet] : outlets_) {
+    if (!matches(pattern, outlet->topic())) continue;
+    Result<std::uint64_t> pending = outlet->forget_group(group);
+    if (pending.code() == Errc::not_found) continue;
+    answers.push_back({node_.config().name, outlet->topic(), std::move(pending)});
+  }
+  return answers;
 }
 
 void Publishers::add(Outlet& outlet) {
@@ -25,8 +38,8 @@ void Publishers::add(Outlet& outlet) {
 
 void Publishers::remove(Outlet& outlet) { outlets_.erase({outlet.topic(), outlet.id()}); }
 
-void Publishers::close(Outflow& flow) {
-  flow.say_close();
+void Publishers::close(Outflow& flow, std::uint64_t missed) {
+  flow.say_close(missed);
   Subscriber& subscriber = subscribers_.at(&flow.session());
   const std::uint32_t id = flow.id();
   subscriber.interests.at(flow.subscription()).flows.erase(id);
@@ -36,6 +49,45 @@ void Publishers::close(Outflow& flow) {
 
 void Publishers::wake_on_room(Outflow& flow) {
   subscribers_.at(&flow.session()).awaiting_room.insert(flow.id());
+}
+
+std::vector<const Publishers::Interest*> Publishers::find_near_misses(const Outlet& outlet) const {
+  constexpr std::size_t most_found = 3;
+  // Thousands of topics may stall at once, so each looks only at its neighbours by name.
+  constexpr std::size_t most_compared = 256;
+  auto next = interests_.lower_bound(outlet.topic());
+  for (std::size_t i = 0; i < most_compared / 2 && next != interests_.begin(); ++i) --next;
+  std::vector<const Interest*> found;
+  for (std::size_t i = 0; i < most_compared && next != interests_.end(); ++i, ++next) {
+    const Interest& interest = *next->second;
+    if (interest.mode == wire::Mode::tap || !is_near_miss(interest.pattern, outlet.topic())) continue;
+    found.push_back(&interest);
+    if (found.size() == most_found) break;
+  }
+  return found;
+}
+
+std::string Publishers::near_misses(const Outlet& outlet) const {
+  std::string text;
+  for (const Interest* interest : find_near_misses(outlet)) {
+    text += fmt::format("{}{} subscribes to {}", text.empty() ? "" : ", ",
+                        interest->session->peer().name, interest->pattern);
+  }
+  return text;
+}
+
+void Publishers::hint_near_misses(const Outlet& outlet) {
+  for (const Interest* interest : find_near_misses(outlet)) {
+    Session& session = *interest->session;
+    if (session.is_self() || !session.has(feature_delivery)) continue;
+    ControlWriter& control = session.control();
+    const auto topic = control.text(outlet.topic());
+    control.add(wire::CreateMismatch(control.builder(), interest->id, topic, 0, true));
+  }
+}
+
+void Publishers::on_roll_call() {
+  for (const auto& [key, outlet] : outlets_) outlet->on_roll_call();
 }
 
 void Publishers::on_start(Session& session) { subscribers_[&session]; }
@@ -172,19 +224,29 @@ void Publishers::match(Outlet& outlet, Interest& interest) {
   } while (subscriber.flows.contains(subscriber.last_flow));
   const std::uint32_t id = subscriber.last_flow;
 
+  interest.flows.insert(id);
+  Outflow& flow =
+      subscriber.flows.try_emplace(id, session, id, interest.id, interest.mode).first->second;
+  outlet.attach(flow, interest.group);
+
   const std::uint32_t type = session.announce(outlet.type());
   ControlWriter& control = session.control();
   const auto topic = control.text(outlet.topic());
-  control.add(wire::CreateOpen(control.builder(), id, interest.id, outlet.id(), topic, type));
-  interest.flows.insert(id);
-  outlet.attach(
-      subscriber.flows.try_emplace(id, session, id, interest.id, interest.mode).first->second,
-      interest.group);
+  const Destination::Opening opening = flow.destination->opening();
+  const Duration lifetime = outlet.options().expire_after;
+  control.add(wire::CreateOpen(
+      control.builder(), id, interest.id, outlet.id(), topic, type, opening.place, opening.start,
+      opening.missed,
+      lifetime == Duration::max() ? 0 : std::max<std::uint64_t>(to_microseconds(lifetime), 1),
+      to_wire_time(node_.now())));
 }
 
-void Publishers::refuse(const Outlet& outlet, const Interest& interest, const Error& why) {
+void Publishers::refuse(Outlet& outlet, const Interest& interest, const Error& why) {
   Session& session = *interest.session;
   if (++effort_of(subscribers_.at(&session)).refusals > max_refusals_told) return;
+  // A group that names this very topic wants it, and has only its type to mend.
+  outlet.on_refusal(interest.pattern == outlet.topic() ? interest.group : "",
+                    fmt::format("{}: {}", session.peer().name, why.message()));
   node_.raise({.kind = Event::Kind::type_mismatch,
                .peer = session.peer().name,
                .topic = outlet.topic(),

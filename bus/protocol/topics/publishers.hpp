@@ -20,18 +20,25 @@ class Publishers final : public Service {
   [[nodiscard]] Node& node() const noexcept { return node_; }
   [[nodiscard]] std::size_t count() const noexcept { return outlets_.size(); }
   [[nodiscard]] std::vector<PublisherStats> stats() const;
+  /// Has every outlet whose topic matches, and that knows the group, forget it.
+  std::vector<Forgotten> forget_group(std::string_view pattern, const std::string& group);
 
   // For outlets.
 
   void add(Outlet& outlet);
   void remove(Outlet& outlet);
   /// Tells the subscriber, and destroys the flow.
-  void close(Outflow& flow);
+  void close(Outflow& flow, std::uint64_t missed);
   void wake_on_room(Outflow& flow);
+  /// Names a few subscriptions whose patterns nearly match the outlet's topic; empty if none does.
+  [[nodiscard]] std::string near_misses(const Outlet& outlet) const;
+  /// Tells those subscriptions of the topic.
+  void hint_near_misses(const Outlet& outlet);
 
   void on_start(Session& session) override;
   Status on_op(Session& session, const wire::Op& op) override;
   void on_room(Session& session) override;
+  void on_roll_call() override;
   void on_end(Session& session, const Error& why) override;
 
  private:
@@ -72,7 +79,8 @@ class Publishers final : public Service {
   [[nodiscard]] Effort& effort_of(Subscriber& subscriber) const noexcept;
   static Status check_types(Subscriber& subscriber, const WireType& writer, const WireType& reader);
   void match(Outlet& outlet, Interest& interest);
-  void refuse(const Outlet& outlet, const Interest& interest, const Error& why);
+  [[nodiscard]] std::vector<const Interest*> find_near_misses(const Outlet& outlet) const;
+  void refuse(Outlet& outlet, const Interest& interest, const Error& why);
 
   Node& node_;
   std::map<std::pair<std::string, std::uint64_t>, Outlet*> outlets_;  // by topic and id

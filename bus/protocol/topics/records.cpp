@@ -2,61 +2,87 @@
 
 #include <fmt/core.h>
 
-#include <limits>
+#include <towpath/codecs/detail/checksum.hpp>
 
 #include "protocol/header_block.hpp"
-#include "protocol/lanes.hpp"
 
-namespace towpath {
+namespace towpath::detail {
 
-ByteView detail::Batch::header_block(std::uint32_t index) const noexcept {
+ByteView Batch::header_block(std::uint32_t index) const noexcept {
   const std::size_t size = protocol::load<std::uint16_t>(records.data() + offsets[index] + 6);
   return {records.data() + offsets[index + 1] - protocol::padded(size), size};
 }
 
-}  // namespace towpath
+Time Batch::deadline(std::uint32_t index) const noexcept {
+  const Duration span = has_own_lifetimes
+                            ? protocol::find_lifetime(header_block(index)).value_or(lifetime)
+                            : lifetime;
+  return span == Duration::max() ? Time::max() : later(born, span);
+}
+
+Status Batch::inflate() const {
+  Bytes plain;
+  if (Status inflated = decompress(compression, compressed, detached_bytes, plain); !inflated) {
+    return inflated;
+  }
+  if (plain.size() != detached_bytes) {
+    return Error{Errc::corrupt, "a compressed payload is shorter than its record says"};
+  }
+  detached = SharedBytes{std::move(plain)};
+  compressed = {};
+  return {};
+}
+
+}  // namespace towpath::detail
 
 namespace towpath::protocol {
 namespace {
 
-constexpr std::uint8_t data_head_bytes = 16;
-constexpr std::uint8_t flag_redelivered = 1;
-constexpr std::uint8_t flag_detached = 2;
-
-Message data_head(std::uint32_t flow, std::uint64_t first, std::uint8_t flags) {
-  Message message{.kind = MessageKind::data, .fixed_size = data_head_bytes};
-  store<std::uint32_t>(message.fixed.data(), flow);
-  store<std::uint8_t>(&message.fixed[4], flags);
-  store<std::uint64_t>(&message.fixed[8], first);
-  return message;
+void index_headers(Batch& batch) {
+  for (std::uint32_t index = 0; index < batch.count(); ++index) {
+    const ByteView block = batch.header_block(index);
+    const std::optional<std::string_view> key = find_header(block, HeaderKind::key);
+    if (key) {
+      if (batch.keys.empty()) batch.keys.resize(batch.count());
+      batch.keys[index] = hash_of_key(*key);
+    }
+    const bool has_more = block.size() > (key ? key->size() + 4 : 0);
+    if (has_more && find_lifetime(block)) batch.has_own_lifetimes = true;
+  }
 }
 
-/// The whole batch was compressed before. Where that paid, a part is worth a try too.
-void use_compression(const Slice& slice, Message& message) {
-  const Batch& batch = *slice.batch;
-  if (batch.compression == Compression::none) return;
-  if (slice.count() == batch.count()) {
-    message.body = batch.compressed;
-  } else {
-    Bytes packed;
-    if (message.body.size() < 1024) return;
-    detail::compress(batch.compression, message.body, packed);
-    if (packed.size() >= message.body.size()) return;
-    message.body = SharedBytes{std::move(packed)};
-  }
-  store<std::uint8_t>(&message.fixed[5], static_cast<std::uint8_t>(batch.compression));
+}  // namespace
+
+std::uint64_t hash_of_key(std::string_view key) noexcept {
+  return detail::xxh3(as_bytes(key)) | std::uint64_t{1} << 63;
 }
 
-Result<SharedBytes> plain_body(const Incoming& message, std::size_t limit) {
-  const auto compression = static_cast<Compression>(message.head[5]);
-  if (compression == Compression::none) return message.body_to_keep();
-  if (compression > Compression::zstd) return violation("it uses an unknown compression");
-  Bytes plain;
-  if (Status inflated = detail::decompress(compression, message.body, limit, plain); !inflated) {
-    return inflated.error();
+std::shared_ptr<Batch> copy_records(const Batch& from, std::span<const std::uint32_t> indexes) {
+  auto batch = std::make_shared<Batch>();
+  batch->offsets.resize(indexes.size() + 1);
+  batch->sequences.resize(indexes.size());
+  batch->keys.resize(from.keys.empty() ? 0 : indexes.size());
+  std::uint32_t size = 0;
+  for (std::size_t i = 0; i < indexes.size(); ++i) {
+    const std::uint32_t index = indexes[i];
+    batch->offsets[i + 1] = size += from.offsets[index + 1] - from.offsets[index];
+    batch->sequences[i] = from.sequence(index);
+    if (!from.keys.empty()) batch->keys[i] = from.keys[index];
   }
-  plain.shrink_to_fit();
-  return SharedBytes{std::move(plain)};
+  const std::shared_ptr<std::byte[]> memory = std::make_unique_for_overwrite<std::byte[]>(size);
+  for (std::size_t i = 0; i < indexes.size(); ++i) {
+    std::memcpy(memory.get() + batch->offsets[i], from.records.data() + from.offsets[indexes[i]],
+                batch->offsets[i + 1] - batch->offsets[i]);
+  }
+  batch->records = SharedBytes{memory, {memory.get(), size}};
+  batch->first = batch->sequences.front();
+  batch->is_labelled = from.is_labelled;
+  batch->largest_payload = from.largest_payload;
+  batch->born = from.born;
+  batch->sent_at = from.sent_at;
+  batch->lifetime = from.lifetime;
+  batch->has_own_lifetimes = from.has_own_lifetimes;
+  return batch;
 }
 
 Status index_records(Batch& batch) {
@@ -64,6 +90,7 @@ Status index_records(Batch& batch) {
   const std::size_t size = batch.records.size();
   std::size_t at = 0;
   std::size_t largest = 0;
+  std::uint64_t all_headers = 0;
   while (size - at >= detail::record_header_bytes) {
     const auto header = load<std::uint64_t>(start + at);
     const std::size_t payload = header & 0xFFFF'FFFF;
@@ -73,76 +100,16 @@ Status index_records(Batch& batch) {
     if (at == 0) batch.offsets.reserve(std::min<std::size_t>(size / length, 4096) + 1);
     batch.offsets.push_back(static_cast<std::uint32_t>(at));
     largest = std::max(largest, payload);
+    all_headers |= header;
     at += length;
   }
   batch.offsets.push_back(static_cast<std::uint32_t>(at));
   batch.largest_payload = largest;
-  if (at != size || size == 0)
+  if (at != size || size == 0) {
     return violation(fmt::format("bad record at byte {} of a batch", at));
-  if (batch.is_detached && (batch.count() != 1 || largest != batch.detached.size())) {
-    return violation("a detached payload does not match its record");
   }
+  if (all_headers >> 48 != 0) index_headers(batch);
   return {};
-}
-
-}  // namespace
-
-Message data_message(std::uint32_t flow, const Slice& slice) {
-  const Batch& batch = *slice.batch;
-  Message message = data_head(flow, slice.first(),
-                              (slice.redelivered ? flag_redelivered : std::uint8_t{0}) |
-                                  (batch.is_detached ? flag_detached : std::uint8_t{0}));
-  if (batch.is_detached) {
-    message.extra = batch.records;
-    message.body = batch.detached;
-  } else {
-    message.body = batch.records.slice(batch.offsets[slice.begin], slice.bytes());
-  }
-  use_compression(slice, message);
-  return message;
-}
-
-Message stop_message(std::uint32_t flow, std::uint64_t sequence) {
-  Message message = data_head(flow, sequence, 0);
-  Bytes record(detail::record_header_bytes);
-  write_record_header(record.data(), 0, tag_stop, 0);
-  message.body = SharedBytes{std::move(record)};
-  return message;
-}
-
-Result<std::uint32_t> flow_of(const Incoming& message) {
-  if (message.head.size() < data_head_bytes) return violation("a data message's head is short");
-  return load<std::uint32_t>(message.head.data());
-}
-
-Result<Data> parse_data(const Incoming& message, std::size_t max_message_bytes) {
-  const auto flags = load<std::uint8_t>(&message.head[4]);
-  auto batch = std::make_shared<Batch>();
-  batch->first = load<std::uint64_t>(&message.head[8]);
-  batch->is_detached = (flags & flag_detached) != 0;
-  if (batch->first > std::numeric_limits<std::int64_t>::max()) {
-    return violation("a sequence number is out of range");
-  }
-
-  const std::size_t limit = batch->is_detached ? max_message_bytes : largest_whole_body;
-  Result<SharedBytes> body = plain_body(message, limit);
-  if (!body) return body.error();
-  if (body->size() > limit) return violation("a batch is over the size limit");
-  if (batch->is_detached) {
-    batch->records = SharedBytes::copy_of(message.head.subspan(data_head_bytes));
-    batch->detached = std::move(*body);
-  } else if (body->size() == detail::record_header_bytes && (*body)[4] == std::byte{tag_stop}) {
-    return Data{};
-  } else {
-    batch->records = std::move(*body);
-  }
-
-  if (Status indexed = index_records(*batch); !indexed) return indexed.error();
-  if (batch->largest_payload > max_message_bytes) {
-    return violation(fmt::format("a message has {} bytes, over the limit of {}",
-                                 batch->largest_payload, max_message_bytes));
-  }
-  return Data{std::move(batch), (flags & flag_redelivered) != 0};
 }
 
 }  // namespace towpath::protocol

@@ -3,22 +3,22 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
+#include <span>
+#include <string_view>
 #include <towpath/bus/detail/run.hpp>
 
 #include "protocol/endian.hpp"
 #include "protocol/frame.hpp"
 
-// Records, and the data messages that carry them. A record is its payload's size (u32), a control
+// Records, and batches of them. A record is its payload's size (u32), a control
 // tag (u8), flags (u8) and its header block's size (u16), then the payload and the block, each
 // padded to 8.
 
 namespace towpath::protocol {
 
 using detail::Batch;
+using detail::batch_overhead;
 using detail::Slice;
-
-/// What a batch takes beside its bytes, in budgets and in credit.
-inline constexpr std::size_t batch_overhead = 256;
 
 inline constexpr std::uint8_t tag_data = 0;
 inline constexpr std::uint8_t tag_stop = 1;
@@ -52,20 +52,24 @@ template <std::derived_from<Slice> S>
 
 /// What `slice` adds to the cost of its batch.
 [[nodiscard]] inline std::size_t share_of_batch(const Slice& slice) noexcept {
-  return slice.bytes() + (slice.begin == 0 ? batch_overhead : 0);
+  return slice.bytes() + (slice.begin == 0 ? slice.batch->overhead : 0);
 }
 
-[[nodiscard]] Message data_message(std::uint32_t flow, const Slice& slice);
-[[nodiscard]] Message stop_message(std::uint32_t flow, std::uint64_t sequence);
+/// The memory that a batch takes beside its records.
+[[nodiscard]] inline std::size_t index_bytes(const Batch& batch) noexcept {
+  return batch_overhead + batch.offsets.size() * sizeof(std::uint32_t) +
+         (batch.keys.size() + batch.sequences.size()) * sizeof(std::uint64_t);
+}
 
-struct Data {
-  /// Null for Stop.
-  std::shared_ptr<const Batch> batch;
-  bool redelivered = false;
-};
+/// Never 0. A collision only makes two keys wait for each other.
+[[nodiscard]] std::uint64_t hash_of_key(std::string_view key) noexcept;
 
-Result<std::uint32_t> flow_of(const Incoming& message);
-/// Checks every record, so that nothing later has to.
-Result<Data> parse_data(const Incoming& message, std::size_t max_message_bytes);
+/// A batch of the records at these ascending indexes, in memory of its own. It has their sequence
+/// numbers, but not their numbers.
+[[nodiscard]] std::shared_ptr<Batch> copy_records(const Batch& from,
+                                                  std::span<const std::uint32_t> indexes);
+
+/// Fills in what follows from `batch.records`, checking each so that nothing later has to.
+Status index_records(Batch& batch);
 
 }  // namespace towpath::protocol

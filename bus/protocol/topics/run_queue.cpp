@@ -7,17 +7,15 @@ namespace towpath::protocol {
 void RunQueue::put(Run run) {
   count_ += run.count();
   bytes_ += share_of_batch(run);
-  const auto order = [](const Run& any) { return std::pair{any.arrival, any.begin}; };
   if (runs_.empty() || runs_.back().arrival < run.arrival) {
     runs_.push_back(std::move(run));
     return;
   }
   // Joining neighbours keeps this cheap when thousands come back one by one.
   const auto continues = [](const Run& left, const Run& right) {
-    return left.arrival == right.arrival && left.end == right.begin &&
-           left.failures == right.failures;
+    return left.batch == right.batch && left.end == right.begin && has_same_past(left, right);
   };
-  const auto next = std::ranges::upper_bound(runs_, order(run), {}, order);
+  const auto next = std::ranges::upper_bound(runs_, arrival_order(run), {}, arrival_order);
   if (next != runs_.begin() && continues(next[-1], run)) {
     next[-1].end = run.end;
   } else if (next != runs_.end() && continues(run, *next)) {
@@ -37,6 +35,12 @@ Run RunQueue::take(std::size_t most) {
   }
   subtract(run);
   return run;
+}
+
+void RunQueue::replace_batch(const Batch* from, const std::shared_ptr<const Batch>& to) {
+  for (auto run = runs_.begin(); run != runs_.end() && run->batch.get() == from; ++run) {
+    run->batch = to;
+  }
 }
 
 std::size_t RunQueue::oldest_worth(std::size_t bytes) const {

@@ -1,13 +1,28 @@
 #pragma once
 
 #include <deque>
+#include <tuple>
 #include <vector>
 
 #include "protocol/topics/inflow.hpp"
 
 namespace towpath::protocol {
 
-/// A subscription's unstarted messages, in the order they came.
+/// Orders runs as they came.
+[[nodiscard]] inline std::pair<std::uint64_t, std::uint64_t> arrival_order(const Run& run) noexcept {
+  return {run.arrival, run.first()};
+}
+
+/// Whether two parts of one arrival have fared alike, so that they can be one run.
+[[nodiscard]] inline bool has_same_past(const Run& left, const Run& right) noexcept {
+  const auto past = [](const Run& run) {
+    return std::tie(run.failures, run.strikes, run.strikes_here, run.is_stuck, run.is_isolated,
+                    run.was_unread);
+  };
+  return past(left) == past(right);
+}
+
+/// Unstarted messages, in the order they came.
 class RunQueue {
  public:
   /// Adds a new run, or puts one back in its place.
@@ -25,6 +40,9 @@ class RunQueue {
     });
     return taken;
   }
+  [[nodiscard]] const Run& front() const noexcept { return runs_.front(); }
+  /// Has the runs at the front that lie in batch `from` lie in `to`, which has the same records.
+  void replace_batch(const Batch* from, const std::shared_ptr<const Batch>& to);
   /// The fewest of the oldest run's messages whose removal frees `bytes`, or all of them.
   [[nodiscard]] std::size_t oldest_worth(std::size_t bytes) const;
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "protocol/names.hpp"
+#include "protocol/topics/timing.hpp"
 
 namespace towpath::protocol {
 
@@ -42,7 +43,31 @@ void Subscribers::remove(std::uint32_t id, bool tells_publishers) {
 }
 
 void Subscribers::forget(const Inflow& flow) {
+  end_trial(flow);
   publishers_.at(flow.session()->epoch()).flows.erase(flow.id());
+}
+
+void Subscribers::on_trial(Inflow& flow, bool is_over) {
+  end_trial(flow);
+  if (is_over) return;
+  trial_line_.push_back(&flow);
+  if (trial_ == nullptr) next_trial_.soon();
+}
+
+void Subscribers::end_trial(const Inflow& flow) {
+  std::erase(trial_line_, &flow);
+  if (trial_ != &flow) return;
+  std::exchange(trial_, nullptr)->inbox().end_trial();
+  next_trial_.soon();
+}
+
+void Subscribers::begin_next_trial() {
+  if (trial_ != nullptr) std::exchange(trial_, nullptr)->inbox().end_trial();
+  if (trial_line_.empty()) return;
+  trial_ = trial_line_.front();
+  trial_line_.pop_front();
+  trial_->inbox().begin_trial(*trial_);
+  next_trial_.after(longest_trial);
 }
 
 void Subscribers::on_start(Session& session) {
@@ -58,7 +83,10 @@ void Subscribers::on_trust(Session& session) {
 
 void Subscribers::on_end(Session& session, const Error& why) {
   const auto ended = publishers_.extract(session.epoch());
-  for (const auto& [id, flow] : ended.mapped().flows) flow->inbox().on_close(*flow, &why);
+  for (const auto& [id, flow] : ended.mapped().flows) {
+    end_trial(*flow);
+    flow->inbox().on_loss(flow, why);
+  }
 }
 
 std::shared_ptr<Inflow> Subscribers::find(const Session& session, std::uint32_t id) const {
@@ -80,29 +108,49 @@ Status Subscribers::on_op(Session& session, const wire::Op& op) {
   if (const wire::Open* open = op.body_as_Open()) return on_open(session, *open);
 
   if (const wire::Recall* recall = op.body_as_Recall()) {
-    if (const auto flow = find(session, recall->flow())) flow->inbox().on_recall(*flow);
+    if (const auto flow = find(session, recall->flow()))
+      flow->inbox().on_recall(*flow, recall->stuck());
+  } else if (const wire::Trial* trial = op.body_as_Trial()) {
+    if (const auto flow = find(session, trial->flow())) on_trial(*flow, trial->over());
   } else if (const wire::Waiting* waiting = op.body_as_Waiting()) {
     if (const auto flow = find(session, waiting->flow())) {
       flow->inbox().on_waiting(*flow, *waiting);
     }
   } else if (const wire::Dropped* dropped = op.body_as_Dropped()) {
-    if (const auto flow = find(session, dropped->flow()))
-      flow->inbox().on_dropped(dropped->count());
+    if (const auto flow = find(session, dropped->flow())) flow->inbox().on_dropped(*dropped);
   } else if (const wire::Close* close = op.body_as_Close()) {
     if (const auto flow = find(session, close->flow())) {
       forget(*flow);
-      flow->inbox().on_close(*flow, nullptr);
+      flow->inbox().on_close(*flow, close->missed());
     }
   } else if (const wire::Mismatch* mismatch = op.body_as_Mismatch()) {
-    const std::string_view topic = text_of(mismatch->topic()).substr(0, max_name_bytes);
-    node_.raise({.kind = Event::Kind::type_mismatch,
-                 .peer = session.peer().name,
-                 .topic = std::string{topic},
-                 .cause = Errc::type_mismatch,
-                 .message = fmt::format("{} does not send us {}: {}", session.peer().name, topic,
-                                        text_of(mismatch->reason()).substr(0, max_reason_bytes))});
+    on_mismatch(session, *mismatch);
   }
   return {};
+}
+
+void Subscribers::on_mismatch(const Session& session, const wire::Mismatch& mismatch) {
+  const auto inbox = inboxes_.find(mismatch.subscription());
+  const std::string& peer = session.peer().name;
+  const std::string topic{text_of(mismatch.topic()).substr(0, max_name_bytes)};
+  if (mismatch.near_miss()) {
+    if (inbox == inboxes_.end() || inbox->second->stats().publishers > 0) return;
+    return node_.raise(
+        {.kind = Event::Kind::stalled,
+         .peer = peer,
+         .topic = topic,
+         .cause = Errc::not_found,
+         .message = fmt::format("nobody publishes {}, but {} holds messages on {} for want of a "
+                                "subscriber; check the names",
+                                inbox->second->pattern(), peer, topic)});
+  }
+  if (inbox != inboxes_.end()) inbox->second->on_mismatch();
+  node_.raise({.kind = Event::Kind::type_mismatch,
+               .peer = peer,
+               .topic = topic,
+               .cause = Errc::type_mismatch,
+               .message = fmt::format("{} does not send us {}: {}", peer, topic,
+                                      text_of(mismatch.reason()).substr(0, max_reason_bytes))});
 }
 
 Status Subscribers::on_open(Session& session, const wire::Open& open) {
@@ -121,11 +169,8 @@ Status Subscribers::on_open(Session& session, const wire::Open& open) {
     return violation("it opened a topic that the subscription does not match");
   }
   const Peer& peer = session.peer();
-  auto flow = std::make_shared<Inflow>(
-      detail::Origin{open.publisher(), std::string{topic}, *type, peer.name, peer.key}, session,
-      open.flow(), *inbox->second);
-  flows.emplace(open.flow(), flow);
-  inbox->second->on_open(std::move(flow));
+  detail::Origin origin{open.publisher(), std::string{topic}, *type, peer.name, peer.key};
+  flows.emplace(open.flow(), inbox->second->on_open(std::move(origin), session, open));
   return {};
 }
 

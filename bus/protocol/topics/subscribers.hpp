@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 #include <memory>
 
@@ -39,6 +40,10 @@ class Subscribers final : public Service {
     std::map<std::uint32_t, std::shared_ptr<Inflow>> flows = {};
   };
 
+  void on_trial(Inflow& flow, bool is_over);
+  void end_trial(const Inflow& flow);
+  void begin_next_trial();
+  void on_mismatch(const Session& session, const wire::Mismatch& mismatch);
   Status on_open(Session& session, const wire::Open& open);
   /// Null for a flow whose subscription has gone, which its publisher has yet to hear.
   [[nodiscard]] std::shared_ptr<Inflow> find(const Session& session, std::uint32_t id) const;
@@ -47,6 +52,11 @@ class Subscribers final : public Service {
   std::map<std::uint32_t, Inbox*> inboxes_;
   std::uint32_t last_id_ = 0;
   std::map<std::uint32_t, Publisher> publishers_;  // by the session's epoch
+
+  /// Flows that wait to try their suspects. One does at a time, so that a crash has one cause.
+  std::deque<Inflow*> trial_line_;
+  Inflow* trial_ = nullptr;
+  Timer next_trial_{node_.timers(), [this] { begin_next_trial(); }};
 };
 
 }  // namespace towpath::protocol

@@ -173,6 +173,10 @@ class Bus {
   [[nodiscard]] Stats stats() const;
   /// Asks every peer for its `stats`, first waiting for a peer if there is none.
   Result<std::vector<Stats>> peer_stats(const Wait& wait = {}) const;
+  /// Has every peer's publishers whose topics match `pattern` `forget_group`, waiting as
+  /// `peer_stats` does. There is an answer from each that knew the group.
+  Result<std::vector<Forgotten>> forget_group(std::string_view pattern, std::string_view group,
+                                              const Wait& wait = {}) const;
 
   /// Leaves subscriptions, lets running handlers return, flushes publishers, says goodbye and waits
   /// for the peers to confirm it. The bus is closed when this returns, whatever the result:
@@ -180,8 +184,8 @@ class Bus {
   /// `cancelled` if `wait` cut it short. A later call does nothing, and does not wait for the
   /// first.
   ///
-  /// A handler or a hook may call it. Settle the deliveries that the calling thread holds first:
-  /// they are waited for at most `linger`, and then count as lost.
+  /// A handler or a hook may call it. Deliveries that are still in hand, other than those of a loop
+  /// on another thread, are waited for at most `linger`, and then count as lost.
   Status close(const Wait& wait = {});
 
  private:

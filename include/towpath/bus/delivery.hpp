@@ -18,7 +18,8 @@ class TopicDecoder;
 /// time may use it, and deliveries may be settled in any order.
 ///
 /// The first of `settle`, `retry` and `reject` decides, and the value stays readable afterwards.
-/// Destruction settles, except during unwinding or with `manual_settle`, where it is `retry`.
+/// Destruction settles, except during unwinding or with `manual_settle`, where it is a failed
+/// attempt. A delivery of a batch that was never looked at comes again.
 template <typename T>
 class Delivery {
  public:
@@ -37,11 +38,12 @@ class Delivery {
 
   /// It was handled.
   void settle() { lease_.settle(); }
-  /// This attempt failed. After the retry delay the message comes again, ahead of those still
-  /// queued, which wait for it; out of attempts, it is reported to its publisher.
-  void retry() { lease_.retry(); }
+  /// This attempt failed. The message comes again after the back-off, or after `pause`. In a loop
+  /// those behind it wait; in a drain with several lanes, only those of its key.
+  void retry() { lease_.retry(std::nullopt); }
+  void retry(Duration pause) { lease_.retry(pause); }
   /// It cannot be handled: the publisher is told `reason`, and nobody tries again.
-  void reject(std::string reason) { lease_.reject({Errc::rejected, std::move(reason)}); }
+  void reject(std::string reason) { lease_.fail({Errc::rejected, std::move(reason)}); }
 
  private:
   template <typename, typename>
@@ -54,6 +56,8 @@ class Delivery {
 
   detail::Lease lease_;
   Held<T> value_;
+  /// What a drain's handler was given, which a coroutine refers to until it ends.
+  std::optional<MessageInfo> lent_info_;
 };
 
 }  // namespace towpath

@@ -1,7 +1,8 @@
 #pragma once
 
-#include <compare>
+#include <chrono>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,29 +19,35 @@ template <typename T, typename C>
 class TopicSource;
 }
 
-/// Names a message for good: a redelivery has the same id.
-struct MessageId {
-  /// Random, and new for each publisher.
-  std::uint64_t publisher = 0;
-  /// Counts a publisher's messages from 1.
-  std::uint64_t sequence = 0;
-
-  auto operator<=>(const MessageId&) const = default;
+/// What `MessageInfo` is to say, for testing a handler without a bus.
+struct MessageFacts {
+  std::string topic = {};
+  MessageId id = {};
+  Headers headers = {};
+  std::uint32_t attempt = 1;
+  bool redelivered = false;
+  std::chrono::system_clock::time_point sent_at = std::chrono::system_clock::now();
+  std::string peer = {};
+  std::string peer_key = {};
 };
 
 /// All that is known of a received message beside its value. It and the views it returns are valid
-/// during the handler's call, or while the `Delivery` it came from stays where it is.
+/// until the handler's work ends, or while the `Delivery` it came from stays where it is.
 class MessageInfo {
  public:
+  /// One with an empty payload, which is valid for as long as it lives.
+  explicit MessageInfo(const MessageFacts& facts);
+
   /// The one that it was sent on, whatever the pattern.
   [[nodiscard]] const std::string& topic() const noexcept { return run_->origin->topic; }
-  [[nodiscard]] MessageId id() const noexcept {
-    return {run_->origin->publisher, run_->batch->first + index_};
-  }
-  /// A member of the group was lost while it held this message, and may have handled it.
+  /// `Headers::id` if the sender gave one, and otherwise the publisher's own.
+  [[nodiscard]] MessageId id() const noexcept;
+  /// It may have been handled before: whoever held it was lost, or took too long.
   [[nodiscard]] bool redelivered() const noexcept { return run_->redelivered; }
-  /// Which try this is in this subscription, from 1.
+  /// Which try this is, from 1. Those of other members count too.
   [[nodiscard]] std::uint32_t attempt() const noexcept { return run_->failures + 1; }
+  /// When `send` took it, by the sender's clock, to about a millisecond.
+  [[nodiscard]] std::chrono::system_clock::time_point sent_at() const noexcept;
   /// When it reached this subscription's queue.
   [[nodiscard]] Time received_at() const noexcept { return run_->received_at; }
 
@@ -72,20 +79,27 @@ class MessageInfo {
 
   const detail::Run* run_;
   std::uint32_t index_;
+  std::shared_ptr<const detail::Run> owned_;
 };
 
-/// A message that a destination did not handle.
+/// For a drain's handler to return, or to throw in an `Exception`: a failed attempt, like any other
+/// error, after which the message comes again in `pause` and not after the usual back-off.
+[[nodiscard]] Error retry_after(Duration pause, std::string reason);
+
+/// A message that was given up for one destination.
 struct Undelivered {
   std::string topic;
   MessageId id;
   /// The group or subscriber; empty if the message never had one.
   std::string destination;
-  /// `peer_lost`, `closed` (the subscriber left, or the publisher closed first), `rejected`,
-  /// `timed_out` (its group stayed empty), or what the handler or the decoder failed with.
+  /// `peer_lost`, `closed` (the subscriber left, the group was forgotten, or the publisher closed
+  /// first), `rejected`, `timed_out` (`group_timeout`), or what the handler or decoder failed with.
   Error reason;
   /// The encoded value.
   SharedBytes payload;
   Headers headers;
+  /// It had been sent, and its outcome never came back. Otherwise it was certainly not handled.
+  bool may_have_been_handled = false;
 };
 
 }  // namespace towpath

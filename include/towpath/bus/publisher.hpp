@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <memory>
+#include <string_view>
 #include <towpath/bus/detail/publishing.hpp>
+#include <towpath/codecs/handle_codec.hpp>
 #include <utility>
 
 namespace towpath {
@@ -13,9 +15,14 @@ namespace towpath {
 ///
 /// Copies share one publisher, and any thread may use it; each thread's messages keep their order.
 /// Destroying the last copy is `close`, waiting at most the bus's `linger`.
-template <typename T, typename C = decltype(codec_for<T>())>
+template <typename T, typename C = HandleCodec<T>>
 class Publisher {
  public:
+  /// The same publisher, from one with another codec, for a class to hold: see `HandleCodec`.
+  template <detail::ErasesTo<C> Other>
+  Publisher(Publisher<T, Other> other)
+      : publishing_{std::move(other.publishing_)}, codec_{std::move(other.codec_)} {}
+
   /// Encodes `value` and queues it, waiting while the byte budget is used up. For a FlatBuffers
   /// table `value` is a callback that builds it, an object-API value or a finished buffer.
   ///
@@ -34,7 +41,8 @@ class Publisher {
   }
 
   /// `send` without blocking. `value` is encoded at once; waiting sends are queued in the order
-  /// made, and count as sent, for `flush` and `finish`, only once their futures resolve.
+  /// made, and count as sent, for `flush` and `finish`, only once their futures resolve. They may
+  /// take as much memory as the budget, or 16 MiB if that is more; past that it is `overloaded`.
   template <typename V = Held<T>>
   [[nodiscard]] Future<void> send_async(V&& value, const Wait& wait = {}) const {
     return pass(&detail::Publishing::send_async, std::forward<V>(value), nullptr, wait);
@@ -69,14 +77,14 @@ class Publisher {
 
   /// Waits until every earlier send was handled or reported. If any was reported since the last
   /// flush returned, the error is `undelivered`, with the detail "count". After `timed_out` or
-  /// `cancelled` the messages are still on their way.
+  /// `cancelled` the messages are still on their way; `timed_out` says what they wait for.
   Status flush(const Wait& wait = {}) const { return publishing_->flush(wait); }
   [[nodiscard]] Future<void> flush_async(const Wait& wait = {}) const {
     return publishing_->flush_async(wait);
   }
 
-  /// Ends the stream: refuses further sends and, once all is settled, sends Stop to every
-  /// subscription and waits until they have it. Later matches get Stop too, while the publisher
+  /// Ends the stream: refuses further sends, sends Stop to each destination once it has settled
+  /// everything, and waits until all have it. Later matches get Stop too, while the publisher
   /// exists. The error counts every message that was ever reported. It may be called again.
   Status finish(const Wait& wait = {}) const { return publishing_->finish(wait); }
   [[nodiscard]] Future<void> finish_async(const Wait& wait = {}) const {
@@ -87,11 +95,18 @@ class Publisher {
   /// `wait` ends is reported, and counted in an `undelivered` error.
   Status close(const Wait& wait = {}) const { return publishing_->close(wait); }
 
+  /// Stops waiting for a group that is gone for good, even a required one, and reports its backlog.
+  /// `not_found` if it is not waited for, and `refused` while it has a live member. If it does come
+  /// back, it is told how many messages it has missed.
+  Status forget_group(std::string_view group) const { return publishing_->forget_group(group); }
+
   /// Its counts and destinations, as they are now.
   [[nodiscard]] PublisherStats stats() const { return publishing_->stats(); }
 
  private:
   friend struct detail::Access;
+  template <typename, typename>
+  friend class Publisher;
   Publisher(std::shared_ptr<detail::Publishing> publishing, C codec)
       : publishing_{std::move(publishing)}, codec_{std::move(codec)} {}
 

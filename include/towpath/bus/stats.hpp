@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <towpath/codecs/wire_type.hpp>
+#include <towpath/core/result.hpp>
 #include <towpath/core/wait.hpp>
 #include <vector>
 
@@ -122,6 +123,7 @@ struct SubscriptionStats {
   std::uint64_t mismatches = 0;
   /// The last failed attempt, for people: which message, and why.
   std::string last_error = {};
+  bool is_tap = false;
 };
 
 /// A bus that has a session with this one.
@@ -149,6 +151,15 @@ struct MethodStats {
   std::uint64_t failed = 0;
   /// Queued or running.
   std::uint64_t pending = 0;
+};
+
+/// What one publisher answered to `Bus::forget_group`.
+struct Forgotten {
+  /// The name of its bus.
+  std::string peer = {};
+  std::string topic = {};
+  /// How many messages the group had pending, or why it was not forgotten.
+  Result<std::uint64_t> pending = std::uint64_t{0};
 };
 
 /// One consistent view of a bus.

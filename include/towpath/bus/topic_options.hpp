@@ -21,8 +21,9 @@ struct PublisherOptions {
   std::size_t min_destinations = 1;
   /// Messages are held until each of these groups has appeared. They never time out.
   std::vector<std::string> required_groups = {};
-  /// How long a group without members keeps its backlog before that is reported.
-  Duration group_timeout = std::chrono::seconds{60};
+  /// How long a group without members is waited for, before its backlog is reported. By default for
+  /// ever, or until `Publisher::forget_group`.
+  Duration group_timeout = Duration::max();
   /// `send` waits while unsettled messages take this much memory, so one message may go past it.
   std::size_t budget_bytes = std::size_t{16} << 20;
   /// Applied to whole batches, and skipped where it saves less than a tenth.
@@ -30,6 +31,9 @@ struct PublisherOptions {
   /// Gets each message that a destination did not handle, on the bus's callback thread, before
   /// `flush` returns. Without it the bus raises an `undelivered` event.
   std::function<void(const Undelivered&)> on_undelivered = {};
+  /// A message that no handler has started this long after its `send`, or that is still failing
+  /// then, is dropped and counted. Its tracked send fails with `timed_out`; `flush` does not.
+  Duration expire_after = Duration::max();
 };
 
 /// For `SubscriptionOptions::attempts`: a message is tried until it is handled or rejected.
@@ -55,12 +59,16 @@ struct SubscriptionOptions {
   std::size_t prefetch = 0;
   /// Destroying an unsettled `Delivery` is a failed attempt, rather than settling it.
   bool manual_settle = false;
-  /// How often a message is tried before it is reported to its publisher; or `unlimited_attempts`.
-  std::uint32_t attempts = 3;
+  /// How often a message is tried before it is given up, and reported to its publisher. A limit
+  /// also gives up one that keeps crashing members of the group.
+  std::uint32_t attempts = unlimited_attempts;
   /// The pause before the first retry. It doubles each time, up to 64 times this.
   Duration retry_delay = std::chrono::milliseconds{50};
   /// What decoding one message may cost. One that is over them is reported to its publisher.
   DecodeLimits limits = {};
+  /// In a group, a message that is in hand for longer than this goes to another member, marked, if
+  /// there is one. Its handler is not stopped, but what it comes to no longer counts.
+  Duration settle_within = Duration::max();
 };
 
 }  // namespace towpath

@@ -64,18 +64,25 @@ class KeyFunction {
     static_assert(gives_key || !takes_item,
                   "a key function returns something that has a std::hash");
     if constexpr (gives_key) {
-      make_ = [key = std::move(key)](std::size_t limit) mutable -> std::unique_ptr<Feed<S>> {
-        return std::make_unique<KeyedFeed<S, F>>(std::move(key), limit);
+      make_ = [key = std::move(key)](S& source,
+                                     std::size_t limit) mutable -> std::unique_ptr<Feed<S>> {
+        if constexpr (requires { source.order_by(std::move(key)); }) {
+          source.order_by(std::move(key));
+          return nullptr;
+        } else {
+          return std::make_unique<KeyedFeed<S, F>>(std::move(key), limit);
+        }
       };
     }
   }
 
-  [[nodiscard]] std::unique_ptr<Feed<S>> make_feed(std::size_t limit) {
-    return make_ ? make_(limit) : nullptr;
+  /// Null without a key function, and for a source that takes it over.
+  [[nodiscard]] std::unique_ptr<Feed<S>> make_feed(S& source, std::size_t limit) {
+    return make_ ? make_(source, limit) : nullptr;
   }
 
  private:
-  Function<std::unique_ptr<Feed<S>>(std::size_t)> make_;
+  Function<std::unique_ptr<Feed<S>>(S&, std::size_t)> make_;
 };
 
 }  // namespace detail
@@ -87,10 +94,11 @@ struct DrainOptions {
   /// are handled strictly in order.
   std::size_t concurrency = 0;
   /// A function of the handler's arguments that returns anything hashable. Items with equal keys
-  /// are handled one at a time, in order. If it throws, that item has failed.
+  /// are handled one at a time, in order. If it throws, that item has failed. A subscription's
+  /// messages need none: without one they are ordered by `Headers::key`.
   detail::KeyFunction<detail::SourceOf<Handle>> key = {};
   /// With a key: how many items may be set aside while their keys are busy. At that many, the
-  /// drain takes no more until half are done.
+  /// drain takes no more until half are done. For a subscription the limit is its budget instead.
   std::size_t look_ahead = 1024;
 };
 
@@ -122,11 +130,12 @@ Future<void> start_drain(AnyExecutor executor, Handle& handle, Handler handler, 
   if constexpr (gives_outcome) {
     const std::size_t lanes =
         options.concurrency != 0 ? options.concurrency : executor.concurrency();
-    auto feed = lanes > 1 ? options.key.make_feed(std::max(options.look_ahead, most)) : nullptr;
-    const std::size_t in_hand = lanes * std::min<std::size_t>(most, 1U << 20);
+    S source = Access::drain_source(handle, lanes * std::min<std::size_t>(most, 1U << 20));
+    auto feed =
+        lanes > 1 ? options.key.make_feed(source, std::max(options.look_ahead, most)) : nullptr;
     return std::make_shared<Drain<S, Handler, batched>>(std::move(executor), lanes,
-                                                        Access::drain_source(handle, in_hand),
-                                                        std::move(handler), std::move(feed), most)
+                                                        std::move(source), std::move(handler),
+                                                        std::move(feed), most)
         ->start();
   } else {
     return {};
@@ -142,7 +151,7 @@ Future<void> start_drain(AnyExecutor executor, Handle& handle, Handler handler, 
 /// The handler takes a channel's `T`, or what `Subscription` describes. It returns nothing, a
 /// `Status` or `Result`, or a `Future` or `Task`, which counts against `concurrency` until it is
 /// ready but holds no thread; the item stays alive until then. A throw or an error is a failed
-/// attempt: a subscription retries or reports the item, and a channel's drain ends with that error.
+/// attempt: a subscription tries the item again, and a channel's drain ends with that error.
 ///
 /// The future resolves when the source has ended, or after a failure, a cancel (`cancelled`) or the
 /// pool's shutdown (`closed`); the last two also cancel handlers' futures. By then every handler
@@ -156,7 +165,9 @@ Future<void> drain(AnyExecutor executor, Handle&& source, Handler handler,
 }
 
 /// The same, but `handler` is given a `std::span` of what is there already, from 1 to `most` items:
-/// the values of a channel, or the deliveries of a subscription. They succeed or fail together.
+/// the values of a channel, or the deliveries of a subscription. They succeed or fail together,
+/// but a delivery that was never looked at comes again, and a subscription's batches that keep
+/// failing get smaller until the bad message stands alone.
 template <typename Handle, typename Handler>
 Future<void> drain_batches(AnyExecutor executor, Handle&& source, std::size_t most, Handler handler,
                            DrainOptions<std::remove_cvref_t<Handle>> options = {}) {

@@ -33,6 +33,7 @@ class Publishing {
   Status finish(const Wait& wait);
   Future<void> finish_async(const Wait& wait);
   Status close(const Wait& wait);
+  Status forget_group(std::string_view group);
   [[nodiscard]] PublisherStats stats() const;
 
  private:

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <exception>
 #include <memory>
+#include <optional>
 #include <thread>
 #include <towpath/bus/detail/run.hpp>
 #include <towpath/bus/stats.hpp>
@@ -21,6 +22,28 @@ namespace towpath::detail {
 class Engine;
 class SubscriptionCore;
 
+/// Who has a message, which tells closing whether to wait for it.
+enum class Borrower : std::uint8_t {
+  receiver,  ///< `receive` or `receive_batch`: any thread may have it by now.
+  future,    ///< `receive_async`: perhaps nobody will ever look.
+  loop,
+  handler,        ///< A drain's, until it returns.
+  later_handler,  ///< A drain's, until its future is ready.
+};
+
+/// Gives a key to each message of a batch, or 0 where it cannot.
+using Labeller = Function<std::vector<std::uint64_t>(const Run&)>;
+
+/// How a drain takes messages.
+struct Draining {
+  std::size_t lanes = 0;
+  /// For a batch handler, the most that it takes; otherwise 0.
+  std::size_t batch = 0;
+  Borrower borrower = Borrower::handler;
+  /// Null without a key function.
+  std::shared_ptr<Labeller> labeller = {};
+};
+
 /// One message taken from a subscription, and the duty to say what became of it. After the first
 /// outcome the rest do nothing.
 class Lease {
@@ -31,18 +54,18 @@ class Lease {
   ~Lease() { release(); }
 
   void settle();
-  void retry();
-  void reject(const Error& reason);
-
-  /// Until `mark_read`, destroying it gives the message back: it may never have reached anyone.
-  void mark_unread() noexcept { is_unread_ = true; }
+  void retry(std::optional<Duration> pause);
+  /// It does not decode. Returns whether it may come again, so that none may overtake it.
+  bool refuse(const Error& why);
+  /// Until then, destroying one that may never have reached anyone gives the message back.
   void mark_read() const noexcept {
     if (is_unread_) is_unread_ = false;
   }
 
-  // For drains: see `Source`.
-  [[nodiscard]] bool start(bool ends_with_call);
-  [[nodiscard]] Verdict fail(const Error& error);
+  /// Its handler has succeeded, which settles it if it was read.
+  void succeed();
+  /// A failed attempt or, with the code `rejected`, the last.
+  void fail(const Error& error);
   void give_back();
 
   [[nodiscard]] const Run& run() const noexcept { return run_; }
@@ -53,24 +76,34 @@ class Lease {
 
   std::shared_ptr<SubscriptionCore> core_;  // null once the outcome is given
   Run run_;
-  Time started_at_;
-  std::uint64_t reservation_ = 0;  // while not 0 the subscription may take the message back
-  std::thread::id drained_by_;     // set while a drain's handler has it
-  bool ends_with_call_ = false;    // that handler returns no future
+  std::size_t loan_ = 0;  // its place in the subscription's books
+  bool is_first_of_batch_ = false;
   mutable bool is_unread_ = false;
   int exceptions_ = std::uncaught_exceptions();
+};
+
+/// How long a message has been in hand.
+enum class Lateness : std::uint8_t {
+  none,
+  slow,     ///< An event has said so.
+  overdue,  ///< It is past `settle_within`.
+  revoked,  ///< It has gone to another member, and its outcome here does not count.
 };
 
 /// A drain lane's claim on a slice. The lane starts messages one by one without a lock; whoever
 /// holds the bus's lock may take back the ones that it has not started.
 class Claim {
  public:
-  explicit Claim(std::shared_ptr<SubscriptionCore> core) noexcept : core_{std::move(core)} {}
+  Claim(std::shared_ptr<SubscriptionCore> core, std::shared_ptr<Labeller> labeller) noexcept
+      : core_{std::move(core)}, labeller_{std::move(labeller)} {}
   ~Claim() { rest(); }
   Claim(const Claim&) = delete;
   Claim& operator=(const Claim&) = delete;
 
   Poll next() {
+    if (stale_at_ != Time::max() && is_stale()) [[unlikely]] {
+      return refill();
+    }
     // Relaxed: the slice was published under the lock, and only who gets each index is at stake.
     current_ = next_.fetch_add(1, std::memory_order_relaxed);
     return current_ < run_.end ? Poll::ready : refill();
@@ -85,9 +118,13 @@ class Claim {
  private:
   friend class SubscriptionCore;
   Poll refill();
+  [[nodiscard]] bool is_stale() const noexcept;
 
   std::shared_ptr<SubscriptionCore> core_;
+  std::shared_ptr<Labeller> labeller_;
   Run run_;  // written by the lane, under the lock
+  /// In a group. A process that has stood still must ask again: its work may have moved on.
+  Time stale_at_ = Time::max();
   std::uint32_t current_ = 0;
   std::atomic<std::uint32_t> next_{0};
   std::atomic<std::uint32_t> done_{0};
@@ -97,6 +134,7 @@ class Claim {
   std::uint32_t claimed_end_ = 0;
   Time accounted_at_;
   std::thread::id thread_;
+  Lateness lateness_ = Lateness::none;
 };
 
 /// The copies of a `Subscription` and its drains share one; destroying it leaves.
@@ -109,15 +147,19 @@ class Subscribing {
   Subscribing& operator=(const Subscribing&) = delete;
 
   /// None of these waits.
-  Poll take(Lease& lease);
-  /// `most` messages; or fewer, if no more can come until some are settled, or `partial` is set.
-  Poll take_batch(std::vector<Lease>& leases, std::size_t most, bool partial);
-  Poll reserve(std::vector<Lease>& leases, std::size_t most);
+  Poll take(Lease& lease, Borrower borrower);
+  /// `most` messages; or fewer, if no more can come until some are settled, or the oldest has
+  /// waited for `patience`.
+  Poll take_batch(std::vector<Lease>& leases, std::size_t most, Duration patience);
+  Poll take_for(const Draining& drain, std::vector<Lease>& leases);
 
-  void add_workers(std::ptrdiff_t count);
-  [[nodiscard]] std::unique_ptr<Claim> claim() const { return std::make_unique<Claim>(core_); }
+  void add_drain(const Draining& drain);
+  void remove_drain(const Draining& drain);
+  [[nodiscard]] std::unique_ptr<Claim> claim(const Draining& drain) const {
+    return std::make_unique<Claim>(core_, drain.labeller);
+  }
   [[nodiscard]] const std::shared_ptr<Signal>& readable() const noexcept;
-  /// Whether messages were left queued when some were last taken.
+  /// Whether another lane might have found something, when one last looked.
   [[nodiscard]] bool has_more() const noexcept;
   [[nodiscard]] const DecodeLimits& limits() const noexcept;
   Future<void> leave();

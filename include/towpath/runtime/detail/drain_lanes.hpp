@@ -22,7 +22,12 @@ class Drain final : public DrainCore {
         source_{std::move(source)},
         handler_{std::move(handler)},
         feed_{std::move(feed)},
-        most_{most} {}
+        most_{most} {
+    if constexpr (requires { source_->arrange(1, 1, true); }) {
+      using Returned = decltype(call(*source_, std::declval<std::vector<Ticket>&>(), *handler_));
+      source_->arrange(concurrency, batched ? most : 0, Unwrap<Returned>::is_later);
+    }
+  }
 
   Future<void> start() { return DrainCore::start(source_->readable()); }
 
@@ -100,21 +105,15 @@ class Drain final : public DrainCore {
     }
   }
 
-  bool start(Ticket& ticket) {
-    using Returned = decltype(call(*source_, std::declval<std::vector<Ticket>&>(), *handler_));
-    if constexpr (Unwrap<Returned>::is_later && requires { source_->start_async(ticket); }) {
-      return source_->start_async(ticket);
-    } else {
-      return source_->start(ticket);
-    }
-  }
-
   void attempt(DrainLane& base) override {
     LoadedLane& lane = loaded(base);
-    keep_if(lane.tickets, [&](Ticket& ticket) { return start(ticket); });
+    keep_if(lane.tickets, [&](Ticket& ticket) { return source_->start(ticket); });
     lane.status = lane.key_status;
     if (lane.tickets.empty() || !lane.status) return;
     lane.status = status_of([&] {
+      if constexpr (requires { source_->check_key(lane.tickets.front()); }) {
+        for (Ticket& ticket : lane.tickets) source_->check_key(ticket);
+      }
       if constexpr (Unwrap<decltype(call(*source_, lane.tickets, *handler_))>::is_later) {
         const auto future = as_future(call(*source_, lane.tickets, *handler_), executor_);
         lane.awaited = FutureRef{Access::core(future)};

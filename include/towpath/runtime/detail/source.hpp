@@ -55,7 +55,10 @@ concept Cursor = requires(C& cursor) {
 ///                                  finds an item always wakes another to look.
 ///   source.is_sealed()             whether what it holds now is all there will be, so that a pool
 ///                                  that is finishing its work may finish this too. Takes no lock.
-///   source.start_async(ticket)     in place of `start`, where the handler returns a future
+///   source.arrange(lanes, batch, returns_future)
+///                                  told once, before any lane runs; `batch` is 0 without batches
+///   source.order_by(key)           takes over the key function, and sees to the order itself
+///   source.check_key(ticket)       with that, throws what the key function throws for the item
 /// A batch handler is given a `std::span<Ticket>`.
 template <typename S>
 concept Source = std::movable<typename S::Ticket> &&

@@ -1,0 +1,203 @@
+#include "protocol/topics/data_message.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "protocol/header_block.hpp"
+#include "protocol/lanes.hpp"
+
+namespace towpath::protocol {
+namespace {
+
+constexpr std::uint8_t short_head_bytes = 16;
+constexpr std::uint8_t long_head_bytes = 48;
+constexpr std::uint8_t flag_redelivered = 1;
+constexpr std::uint8_t flag_detached = 2;
+constexpr std::uint8_t flag_long_head = 4;
+constexpr std::uint8_t flag_gaps = 8;
+constexpr std::uint8_t flag_last_resort = 16;
+
+Message with_head(std::uint32_t flow, std::uint64_t first, unsigned flags) {
+  Message message{.kind = MessageKind::data, .fixed_size = short_head_bytes};
+  store<std::uint32_t>(message.fixed.data(), flow);
+  store<std::uint8_t>(&message.fixed[4], static_cast<std::uint8_t>(flags));
+  store<std::uint64_t>(&message.fixed[8], first);
+  return message;
+}
+
+/// The records, then their sequence numbers, then their count.
+SharedBytes body_with_gaps(const Slice& slice) {
+  const Batch& batch = *slice.batch;
+  const std::size_t size = slice.bytes() + 8 * (std::size_t{slice.count()} + 1);
+  const std::shared_ptr<std::byte[]> memory = std::make_unique_for_overwrite<std::byte[]>(size);
+  std::byte* at =
+      put(batch.records.view().subspan(batch.offsets[slice.begin], slice.bytes()), memory.get());
+  for (std::uint32_t index = slice.begin; index < slice.end; ++index, at += 8) {
+    store<std::uint64_t>(at, batch.sequence(index));
+  }
+  store<std::uint64_t>(at, slice.count());
+  return {memory, {memory.get(), size}};
+}
+
+Status split_off_sequences(Batch& batch) {
+  const std::size_t words = batch.records.size() / 8;
+  const std::byte* start = batch.records.data();
+  const std::uint64_t count = words > 0 ? load<std::uint64_t>(start + 8 * (words - 1)) : 0;
+  if (count == 0 || count > words / 2) return violation("a batch's list of numbers does not fit");
+  const std::size_t records = 8 * (words - 1 - count);
+  batch.sequences.resize(count);
+  for (std::size_t i = 0; i < count; ++i) {
+    batch.sequences[i] = load<std::uint64_t>(start + records + 8 * i);
+  }
+  batch.records = batch.records.slice(0, records);
+  return {};
+}
+
+void use_compression(const Slice& slice, Compression compression, Message& message) {
+  const Batch& batch = *slice.batch;
+  if (compression == Compression::none) return;
+  if (batch.compression != Compression::none && slice.count() == batch.count()) {
+    message.body = batch.compressed;
+  } else {
+    Bytes packed;
+    if (message.body.size() < 1024) return;
+    detail::compress(compression, message.body, packed);
+    if (packed.size() >= message.body.size()) return;
+    message.body = SharedBytes{std::move(packed)};
+  }
+  store<std::uint8_t>(&message.fixed[5], static_cast<std::uint8_t>(compression));
+}
+
+Status read_packed(const Incoming& message, Compression compression, Batch& batch) {
+  if (compression == Compression::none) {
+    batch.records = message.body_to_keep();
+  } else {
+    Bytes plain;
+    Status inflated = detail::decompress(compression, message.body, largest_whole_body, plain);
+    if (!inflated) return inflated;
+    plain.shrink_to_fit();
+    batch.records = SharedBytes{std::move(plain)};
+  }
+  if (batch.records.size() > largest_whole_body) return violation("a batch is over the size limit");
+  return {};
+}
+
+Status read_detached(const Incoming& message, Compression compression, Batch& batch) {
+  batch.detached_bytes = batch.largest_payload;
+  batch.compression = compression;
+  (compression == Compression::none ? batch.detached : batch.compressed) = message.body_to_keep();
+  if (batch.count() != 1 || (compression == Compression::none && batch.is_deflated())) {
+    return violation("a detached payload does not match its record");
+  }
+  return {};
+}
+
+}  // namespace
+
+std::uint64_t to_wire_time(Time time) noexcept { return to_microseconds(time.time_since_epoch()); }
+
+Time from_wire_time(std::uint64_t microseconds) noexcept {
+  return Time{std::min(from_microseconds(microseconds), Duration::max() / 8)};
+}
+
+Message data_message(const DataHead& head, const Slice& slice, Compression compression) {
+  const Batch& batch = *slice.batch;
+  const bool has_gaps = head.gap_number != 0;
+  Message message = with_head(
+      head.flow, has_gaps ? head.gap_number : slice.first(),
+      (head.is_redelivered ? flag_redelivered : 0U) | (batch.is_detached ? flag_detached : 0U) |
+          (head.written ? flag_long_head : 0U) | (has_gaps ? flag_gaps : 0U) |
+          (head.written && head.is_last_resort ? flag_last_resort : 0U));
+  if (head.written) {
+    message.fixed_size = long_head_bytes;
+    store<std::uint16_t>(&message.fixed[6],
+                         static_cast<std::uint16_t>(std::min(head.strikes, 0xFFFFU)));
+    store<std::uint64_t>(&message.fixed[16], to_microseconds(batch.sent_at.time_since_epoch()));
+    store<std::uint64_t>(&message.fixed[24], to_wire_time(batch.born));
+    store<std::uint64_t>(&message.fixed[32], to_wire_time(*head.written));
+    store<std::uint64_t>(&message.fixed[40], head.reports);
+  }
+  if (batch.is_detached) {
+    message.extra = batch.records;
+    message.body = batch.detached;
+  } else if (has_gaps) {
+    message.body = body_with_gaps(slice);
+  } else {
+    message.body = batch.records.slice(batch.offsets[slice.begin], slice.bytes());
+  }
+  use_compression(slice, compression, message);
+  return message;
+}
+
+Message stop_message(std::uint32_t flow, std::uint64_t sequence) {
+  Message message = with_head(flow, sequence, 0);
+  Bytes record(detail::record_header_bytes);
+  write_record_header(record.data(), 0, tag_stop, 0);
+  message.body = SharedBytes{std::move(record)};
+  return message;
+}
+
+Result<std::uint32_t> flow_of(const Incoming& message) {
+  const bool is_long =
+      message.head.size() > 4 && (load<std::uint8_t>(&message.head[4]) & flag_long_head) != 0;
+  if (message.head.size() < (is_long ? long_head_bytes : short_head_bytes)) {
+    return violation("a data message's head is short");
+  }
+  return load<std::uint32_t>(message.head.data());
+}
+
+Result<Data> parse_data(const Incoming& message, std::size_t max_message_bytes) {
+  const auto word = [&](std::size_t at) { return load<std::uint64_t>(&message.head[at]); };
+  const auto flags = load<std::uint8_t>(&message.head[4]);
+  const auto compression = static_cast<Compression>(message.head[5]);
+  if (compression > Compression::zstd) return violation("it uses an unknown compression");
+  Data data{{.flow = load<std::uint32_t>(message.head.data()),
+             .is_redelivered = (flags & flag_redelivered) != 0,
+             .is_last_resort = (flags & flag_last_resort) != 0},
+            std::make_shared<Batch>()};
+  Batch& batch = *data.batch;
+  batch.first = word(8);
+  batch.is_detached = (flags & flag_detached) != 0;
+  if (batch.first > std::numeric_limits<std::int64_t>::max()) {
+    return violation("a sequence number is out of range");
+  }
+  if ((flags & flag_long_head) != 0) {
+    data.head.strikes = load<std::uint16_t>(&message.head[6]);
+    batch.sent_at += from_microseconds(word(16));
+    batch.born = from_wire_time(word(24));
+    data.head.written = from_wire_time(word(32));
+    data.head.reports = word(40);
+  }
+
+  const bool has_gaps = (flags & flag_gaps) != 0 && !batch.is_detached;
+  if (batch.is_detached) {
+    batch.records = SharedBytes::copy_of(
+        message.head.subspan(data.head.written ? long_head_bytes : short_head_bytes));
+  } else if (Status read = read_packed(message, compression, batch); !read) {
+    return read.error();
+  } else if (batch.records.size() == detail::record_header_bytes &&
+             batch.records[4] == std::byte{tag_stop}) {
+    return Data{};
+  } else if (Status split = has_gaps ? split_off_sequences(batch) : Status{}; !split) {
+    return split.error();
+  }
+
+  if (Status indexed = index_records(batch); !indexed) return indexed.error();
+  if (has_gaps && batch.sequences.size() != batch.count()) {
+    return violation("a batch's list of numbers does not fit");
+  }
+  if (batch.largest_payload > max_message_bytes) {
+    return violation(fmt::format("a message {} {} bytes, over the limit of {}",
+                                 compression == Compression::none ? "has" : "inflates to",
+                                 batch.largest_payload, max_message_bytes));
+  }
+  if (Status read = batch.is_detached ? read_detached(message, compression, batch) : Status{};
+      !read) {
+    return read.error();
+  }
+  return data;
+}
+
+}  // namespace towpath::protocol

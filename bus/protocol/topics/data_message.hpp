@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+
+#include "protocol/topics/records.hpp"
+
+// The messages that carry a flow's records. docs/protocol-topics.md has their layout.
+
+namespace towpath::protocol {
+
+/// Records that are sent with gaps are numbered from here on, apart from all sequence numbers.
+inline constexpr std::uint64_t first_gap_number = std::uint64_t{1} << 62;
+
+/// What a data message says about its records. All but the first two need `feature_delivery`.
+struct DataHead {
+  std::uint32_t flow = 0;
+  bool is_redelivered = false;
+  bool is_last_resort = false;
+  std::uint32_t strikes = 0;
+  /// The number of the first record, if their sequence numbers have gaps; otherwise 0.
+  std::uint64_t gap_number = 0;
+  /// The publisher's steady clock, without which the head has its short form.
+  std::optional<Time> written = {};
+  /// How many of the flow's reports the publisher has applied.
+  std::uint64_t reports = 0;
+};
+
+/// `compression` is tried on a part of a batch, or on a copy.
+[[nodiscard]] Message data_message(const DataHead& head, const Slice& slice,
+                                   Compression compression = Compression::none);
+[[nodiscard]] Message stop_message(std::uint32_t flow, std::uint64_t sequence);
+
+struct Data {
+  DataHead head;
+  /// Null for Stop. Its `born` is by the publisher's clock.
+  std::shared_ptr<Batch> batch;
+};
+
+Result<std::uint32_t> flow_of(const Incoming& message);
+Result<Data> parse_data(const Incoming& message, std::size_t max_message_bytes);
+
+/// A steady time as it crosses the wire, and back. No value from a peer makes sums overflow.
+[[nodiscard]] std::uint64_t to_wire_time(Time time) noexcept;
+[[nodiscard]] Time from_wire_time(std::uint64_t microseconds) noexcept;
+
+}  // namespace towpath::protocol

@@ -1,0 +1,200 @@
+#include "protocol/topics/log.hpp"
+
+#include <algorithm>
+
+namespace towpath::protocol {
+namespace {
+
+/// What destinations spend on a message whose neighbours are settled: an entry in their books.
+constexpr std::size_t straggler_bytes = 128;
+
+/// About what the entry would cost with only the messages that are due.
+std::size_t compacted_cost(const Log::Entry& entry) {
+  const std::size_t each = entry.batch->records.size() / entry.batch->count();
+  return batch_overhead + entry.due * (each + straggler_bytes);
+}
+
+}  // namespace
+
+std::uint32_t Log::Entry::index_of(std::uint64_t sequence) const noexcept {
+  const std::vector<std::uint64_t>& kept = batch->sequences;
+  if (kept.empty()) return static_cast<std::uint32_t>(sequence - first);
+  return static_cast<std::uint32_t>(std::ranges::lower_bound(kept, sequence) - kept.begin());
+}
+
+Slice Log::Entry::slice(const Parcel& parcel) const {
+  if (!parcel.has_gaps()) {
+    const std::uint32_t begin = index_of(parcel.front());
+    return {batch, begin, begin + parcel.count()};
+  }
+  std::vector<std::uint32_t> indexes;
+  indexes.reserve(parcel.count());
+  parcel.for_each([&](std::uint64_t sequence) { indexes.push_back(index_of(sequence)); });
+  return {copy_records(*batch, indexes), 0, parcel.count()};
+}
+
+void Log::append(Sealed sealed) {
+  const std::uint64_t first = sealed.batch->first;
+  end_ = first + sealed.batch->count();
+  held_ += sealed.batch->count();
+  owed_bytes_ += sealed.cost;
+  ++unsettled_;
+  Entry& entry =
+      owed_.emplace_hint(owed_.end(), end_, Entry{std::move(sealed.batch), first, end_, sealed.cost})
+          ->second;
+  entry.has_unkeyed = entry.batch->keys.empty() || std::ranges::count(entry.batch->keys, 0) > 0;
+  check_expiry(entry, Time::min());
+}
+
+Log::Entry* Log::first_held() noexcept {
+  return held_ > 0 ? &owed_.upper_bound(released_)->second : nullptr;
+}
+
+void Log::release(Entry& entry, std::size_t destinations) {
+  released_ = entry.end;
+  held_ -= entry.batch->count();
+  entry.due = destinations * entry.batch->count();
+  check_expiry(entry, Time::min());
+  settle(entry, 0);
+}
+
+void Log::discard(Entry& entry) {
+  held_ -= entry.batch->count();
+  owed_bytes_ -= entry.cost;
+  --unsettled_;
+  forget_expiry(entry);
+  owed_.erase(std::uint64_t{entry.end});
+}
+
+void Log::owe(Entry& entry, std::uint64_t count) {
+  if (count == 0) return;
+  if (auto node = spare_.extract(entry.end)) {
+    spare_bytes_ -= entry.cost;
+    owed_bytes_ += entry.cost;
+    owed_.insert(std::move(node));
+  }
+  if (entry.due == 0) ++unsettled_;
+  entry.due += count;
+  check_expiry(entry, Time::min());
+}
+
+void Log::settle(Entry& entry, std::uint64_t count) {
+  entry.due -= count;
+  if (entry.due > 0) return;
+  --unsettled_;
+  if (!pin_ || entry.first < *pin_) make_spare(entry);
+}
+
+void Log::make_spare(Entry& entry) {
+  forget_expiry(entry);
+  owed_bytes_ -= entry.cost;
+  auto node = owed_.extract(entry.end);
+  if (!entry.batch->sequences.empty()) return;  // it is not whole, and so of no use to anyone
+  spare_bytes_ += entry.cost;
+  spare_.insert(spare_.end(), std::move(node));
+}
+
+void Log::pin() noexcept {
+  if (!pin_) pin_ = released_;
+}
+
+void Log::unpin() {
+  if (!pin_) return;
+  auto next = owed_.upper_bound(*std::exchange(pin_, std::nullopt));
+  while (next != owed_.end() && next->first <= released_) {
+    if (Entry& entry = (next++)->second; entry.due == 0) make_spare(entry);
+  }
+}
+
+void Log::trim(std::size_t budget, bool keeps_history, std::uint64_t wanted_from) {
+  while (!spare_.empty()) {
+    const Entry& entry = spare_.begin()->second;
+    const bool is_wanted = entry.end > wanted_from && (spare_bytes_ <= budget || entry.end == end_);
+    const bool is_history =
+        keeps_history && entry.first >= whole_from_ && spare_bytes_ + owed_bytes_ <= budget;
+    if (is_wanted || is_history) return;
+    whole_from_ = std::max(whole_from_, entry.end);
+    spare_bytes_ -= entry.cost;
+    spare_.erase(spare_.begin());
+  }
+}
+
+void Log::compact(std::size_t worthwhile,
+                  Function<void(const Entry&, std::vector<std::uint64_t>&)> list_owed) {
+  std::vector<Entry*> sparse;
+  std::size_t gain = 0;
+  for (auto& [end, entry] : owed_) {
+    if (end > pinned_from()) break;
+    if (entry.due >= entry.batch->count() || compacted_cost(entry) > entry.cost / 2) continue;
+    sparse.push_back(&entry);
+    gain += entry.cost - compacted_cost(entry);
+  }
+  if (gain < worthwhile) return;
+
+  std::vector<std::uint64_t> owed;
+  std::vector<std::uint32_t> indexes;
+  for (Entry* entry : sparse) {
+    owed.clear();
+    list_owed(*entry, owed);
+    std::ranges::sort(owed);
+    owed.erase(std::ranges::unique(owed).begin(), owed.end());
+    indexes.clear();
+    for (const std::uint64_t sequence : owed) indexes.push_back(entry->index_of(sequence));
+    entry->batch = copy_records(*entry->batch, indexes);
+
+    // A cursor keeps two bytes for each number from the first that it needs to the last.
+    const std::size_t cost = entry->batch->records.size() + index_bytes(*entry->batch) +
+                             entry->due * straggler_bytes + 2 * (owed.back() - owed.front());
+    owed_bytes_ -= entry->cost - std::min(cost, entry->cost);
+    entry->cost = std::min(cost, entry->cost);
+    whole_from_ = std::max(whole_from_, entry->end);
+  }
+}
+
+void Log::clear() noexcept {
+  owed_.clear();
+  spare_.clear();
+  expiries_.clear();
+  pin_.reset();
+  released_ = whole_from_ = end_;
+  held_ = unsettled_ = owed_bytes_ = spare_bytes_ = 0;
+}
+
+void Log::check_expiry(Entry& entry, Time time) {
+  if (!entry.batch->expires() || time >= entry.check_at) return;
+  forget_expiry(entry);
+  entry.check_at = time;
+  expiries_.emplace(time, entry.end);
+}
+
+void Log::forget_expiry(Entry& entry) {
+  if (entry.check_at == Time::max()) return;
+  expiries_.erase({std::exchange(entry.check_at, Time::max()), entry.end});
+}
+
+Time Log::next_expiry() const noexcept {
+  return expiries_.empty() ? Time::max() : expiries_.begin()->first;
+}
+
+Log::Entry* Log::take_expiring(Time now) {
+  if (next_expiry() > now) return nullptr;
+  Entry& entry = owed_.at(expiries_.begin()->second);
+  forget_expiry(entry);
+  return &entry;
+}
+
+Log::Entry* Log::find(std::uint64_t sequence) noexcept {
+  Entry* found = nullptr;
+  for (Entries* entries : {&owed_, &spare_}) {
+    const auto next = entries->upper_bound(sequence);
+    if (next == entries->end() || next->first > released_) continue;
+    if (found == nullptr || next->first < found->end) found = &next->second;
+  }
+  return found;
+}
+
+const Log::Entry* Log::oldest() const noexcept {
+  return owed_.empty() ? nullptr : &owed_.begin()->second;
+}
+
+}  // namespace towpath::protocol

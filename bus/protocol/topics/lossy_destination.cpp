@@ -1,0 +1,115 @@
+#include "protocol/topics/lossy_destination.hpp"
+
+#include "protocol/topics/outlet.hpp"
+
+namespace towpath::protocol {
+namespace {
+
+template <typename Ranges>
+Status settle_counts(Outflow& member, const Ranges* ranges, std::uint64_t& total) {
+  for (std::uint32_t i = 0; ranges != nullptr && i < ranges->size(); ++i) {
+    const std::uint64_t count = ranges->Get(i)->count();
+    if (count == 0) return violation("it settled an empty range");
+    if (Status known = member.settle_count(count); !known) return known;
+    total += count;
+  }
+  return {};
+}
+
+}  // namespace
+
+LossyDestination::LossyDestination(Outlet& outlet, const Outflow& flow, std::uint64_t start)
+    : Destination{outlet, flow.name()}, is_tap_{flow.mode() == wire::Mode::tap}, start_{start}, next_{start} {
+  counts_.ledger.accepted = outlet.log().released() - start;
+}
+
+DestinationStats LossyDestination::stats() const {
+  DestinationStats stats = Destination::stats();
+  stats.ledger.pending += outlet_.log().released() - next_;
+  return stats;
+}
+
+// A batch that expired while it was held is among its numbers too, and is found missing.
+void LossyDestination::accept(std::uint64_t /*count*/) {
+  counts_.ledger.accepted = outlet_.log().released() - start_;
+  wake();
+}
+
+void LossyDestination::dispatch() {
+  if (members_.empty()) return;
+  while (room_of(*members_[0], false) > 0 && send_next()) {
+  }
+  const Log::Entry* oldest = outlet_.log().find(next_);
+  skip_to(oldest != nullptr ? oldest->first : outlet_.log().released());
+}
+
+void LossyDestination::skip_to(std::uint64_t sequence) {
+  if (sequence <= next_) return;
+  counts_.ledger.dropped += sequence - next_;
+  untold_drops_ += sequence - next_;
+  next_ = sequence;
+}
+
+bool LossyDestination::send_next() {
+  Outflow& member = *members_[0];
+  const Log::Entry* entry = outlet_.log().find(next_);
+  if (entry == nullptr) return false;
+  skip_to(entry->first);
+  const bool is_whole = entry->batch->count() == entry->end - entry->first;
+  Parcel parcel = is_whole ? fitting_part(member, *entry, {next_, entry->end - next_}) : Parcel{};
+  if (parcel.count() == 0) {
+    skip_to(is_whole ? next_ + 1 : entry->end);
+    return true;
+  }
+  if (untold_drops_ > 0) member.say_dropped(std::exchange(untold_drops_, 0), false);
+  next_ += parcel.count();
+  send(member, *entry, std::move(parcel), {});
+  outlet_.trim_soon();
+  return true;
+}
+
+// Before Stop or Close, which must be last. What the log keeps is bounded, so the lane can take it.
+void LossyDestination::send_all() {
+  while (!members_.empty() && !members_[0]->is_leaving() && send_next()) {
+  }
+  skip_to(outlet_.log().released());
+  if (untold_drops_ > 0 && !members_.empty()) {
+    members_[0]->say_dropped(std::exchange(untold_drops_, 0), false);
+  }
+}
+
+void LossyDestination::send_stop() {
+  send_all();
+  for (Outflow* member : members_) member->send_stop(outlet_.log().end());
+}
+
+Status LossyDestination::on_settle(Outflow& member, const wire::Settle& settle) {
+  Ledger& ledger = counts_.ledger;
+  Status known = accept_terms(member, settle);
+  if (known) known = settle_counts(member, settle.handled(), ledger.handled);
+  if (known) known = settle_counts(member, settle.failed(), ledger.dropped);
+  if (known) known = settle_counts(member, settle.returned(), ledger.dropped);
+  const std::uint64_t expired_before = counts_.expired;
+  if (known) known = settle_counts(member, settle.expired(), counts_.expired);
+  ledger.dropped += counts_.expired - expired_before;
+  if (known) known = member.settle_count(settle.dropped());
+  if (known) ledger.dropped += settle.dropped();
+  return known;
+}
+
+void LossyDestination::remove(Outflow& member, const Error* /*lost*/) {
+  counts_.ledger.dropped += member.in_flight();
+  members_.clear();
+  outlet_.retire(*this, Errc::closed, true);
+}
+
+std::uint64_t LossyDestination::give_up(const Error& /*why*/) {
+  send_all();
+  for (Outflow* member : members_) {
+    counts_.ledger.dropped += member->in_flight();
+    static_cast<void>(member->settle_all());
+  }
+  return 0;
+}
+
+}  // namespace towpath::protocol

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "protocol/topics/destination.hpp"
+
+namespace towpath::protocol {
+
+/// A `drop_oldest` subscription or a tap. The log keeps nothing for it that there is no room for,
+/// and what it finds missing it counts as dropped.
+class LossyDestination final : public Destination {
+ public:
+  LossyDestination(Outlet& outlet, const Outflow& flow, std::uint64_t start);
+
+  /// The first message that it has not been sent.
+  [[nodiscard]] std::uint64_t next() const noexcept { return next_; }
+
+  [[nodiscard]] bool is_tap() const noexcept override { return is_tap_; }
+  [[nodiscard]] DestinationStats stats() const override;
+  [[nodiscard]] Opening opening() const override { return {.start = next_}; }
+  void accept(std::uint64_t count) override;
+  Status on_settle(Outflow& member, const wire::Settle& settle) override;
+  void remove(Outflow& member, const Error* lost) override;
+  void send_stop() override;
+  std::uint64_t give_up(const Error& why) override;
+
+ private:
+  void dispatch() override;
+  bool send_next();
+  void skip_to(std::uint64_t sequence);
+  void send_all();
+
+  bool is_tap_;
+  std::uint64_t start_;
+  std::uint64_t next_;
+  std::uint64_t untold_drops_ = 0;
+};
+
+}  // namespace towpath::protocol

@@ -1,0 +1,51 @@
+#include "protocol/topics/lost_publishers.hpp"
+
+#include "protocol/topics/timing.hpp"
+
+namespace towpath::protocol {
+namespace {
+
+/// Past the first number those that can no longer resume are forgotten, and past the second any.
+constexpr std::size_t most_kept = 1024;
+constexpr std::size_t most_kept_ever = max_handles;
+
+}  // namespace
+
+void LostPublishers::add(std::shared_ptr<Inflow> flow, Error why, Time now, Time awaited_until) {
+  const std::uint64_t publisher = flow->publisher;
+  static_cast<void>(take(publisher));
+  losses_.emplace(publisher, Loss{std::move(flow), std::move(why), now, awaited_until});
+  awaited_.insert(awaited_until);
+  order_.emplace_back(now, publisher);
+
+  for (; order_.size() > most_kept; order_.pop_front()) {
+    const auto [at, oldest] = order_.front();
+    const auto loss = losses_.find(oldest);
+    if (loss == losses_.end() || loss->second.at != at) continue;
+    if (now - at < 2 * longest_silence && order_.size() <= most_kept_ever) break;
+    add_for_good(loss->second.why);
+    static_cast<void>(take(oldest));
+  }
+}
+
+std::shared_ptr<Inflow> LostPublishers::take(std::uint64_t publisher) {
+  auto loss = losses_.extract(publisher);
+  if (!loss) return nullptr;
+  awaited_.erase(awaited_.find(loss.mapped().awaited_until));
+  return std::move(loss.mapped().flow);
+}
+
+void LostPublishers::add_for_good(Error why) {
+  if (!for_good_) for_good_ = std::move(why);
+}
+
+Time LostPublishers::awaited_until() const noexcept {
+  return awaited_.empty() ? Time::min() : *awaited_.rbegin();
+}
+
+Status LostPublishers::outcome() const {
+  if (for_good_) return *for_good_;
+  return losses_.empty() ? Status{} : Status{losses_.begin()->second.why};
+}
+
+}  // namespace towpath::protocol

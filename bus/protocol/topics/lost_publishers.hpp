@@ -1,0 +1,41 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+
+#include "protocol/topics/inflow.hpp"
+
+namespace towpath::protocol {
+
+/// The publishers that a subscription has lost before their Stop, and that have not come back.
+class LostPublishers {
+ public:
+  /// One that is `awaited_until` some time keeps the subscription from ending before then.
+  void add(std::shared_ptr<Inflow> flow, Error why, Time now, Time awaited_until);
+  /// Forgets a publisher that has come back, and returns its last flow; null if it was not lost.
+  [[nodiscard]] std::shared_ptr<Inflow> take(std::uint64_t publisher);
+  /// Messages are known to be missing, whoever comes back.
+  void add_for_good(Error why);
+
+  [[nodiscard]] Time awaited_until() const noexcept;
+  /// An error if messages may be missing.
+  [[nodiscard]] Status outcome() const;
+
+ private:
+  struct Loss {
+    std::shared_ptr<Inflow> flow;
+    Error why;
+    Time at;
+    Time awaited_until;
+  };
+
+  std::map<std::uint64_t, Loss> losses_;  // by publisher
+  std::deque<std::pair<Time, std::uint64_t>> order_;
+  std::multiset<Time> awaited_;
+  std::optional<Error> for_good_;
+};
+
+}  // namespace towpath::protocol
