@@ -77,6 +77,21 @@ TEST_F(SlowCaller, CostsNoMoreThanTheBudgetWhenCallsAreAnsweredLater) {
   EXPECT_GE(whole, 32U);
 }
 
+TEST_F(SlowCaller, CannotMakeItsStreamsQueueWithoutBound) {
+  const auto calls = ends.server.accept<int, Streamed<SharedBytes>>("watch");
+  const auto watcher = slow.client<int, Streamed<SharedBytes>>(
+      "watch", {.stream_window_bytes = std::size_t{1} << 30});
+  const auto in = watcher.call(0, patience);
+  const auto out = calls.receive(patience)->replies();
+  relay.stall();
+  int sent = 0;
+  while (sent < 400 && out.send(counted_reply(), 0s)) ++sent;
+  EXPECT_LE(sent, 128 + 12) << "64 MiB, and what the link has been given";
+  relay.heal();
+  EXPECT_TRUE(succeeded(out.send(counted_reply(), patience)));
+  out.close();
+}
+
 TEST_F(SlowCaller, IsNotSentRepliesThatItNoLongerWants) {
   const auto calls = ends.server.accept<int, SharedBytes>("fetch");
   const auto replies = call(100);
