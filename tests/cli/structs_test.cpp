@@ -54,6 +54,40 @@ TEST_F(Structs, PubWaitsToLearnTheTypeAndTakesAnArrayForAVector) {
   EXPECT_TRUE(ended(pub.wait(), 0));
 }
 
+TEST_F(Structs, PubDoesNotTakeATapForItsSubscriber) {
+  const auto tap = bus.tap<SharedBytes>("t", codecs::raw());
+  Program pub{linked({"pub", "t", scratch.write("in", line)})};
+  EXPECT_EQ(pub.await_err("waiting for a subscriber to "), "t");
+  const auto in = bus.subscribe<plain::Trip>("t");
+  EXPECT_EQ(*in.receive().value(), trip);
+  EXPECT_TRUE(ended(pub.wait(), 0));
+}
+
+TEST_F(Structs, TapShowsThemAsJson) {
+  const auto out = bus.publisher<plain::Stop>("t", {.min_destinations = 0});
+  Program tap{linked({"tap", "t", "--count", "1"})};
+  const std::jthread sender{[&](const std::stop_token& stop) {
+    while (!stop.stop_requested() && out.send({1.5, 2})) std::this_thread::yield();
+  }};
+  const Exit exit = tap.wait();
+  EXPECT_TRUE(exit.out.ends_with("Z t {\"lat\":1.5,\"lon\":2.0}\n")) << exit.out;
+}
+
+TEST_F(Structs, AMemberThatLacksAnEnumeratorLeavesAllToOneThatHasIt) {
+  enum class OldColour : std::uint8_t { red, green };
+  const auto old = bus.subscribe<OldColour>("t", {.group = "g"});
+  const auto out = bus.publisher<plain::Colour>("t");
+  for (int count = 0; count < 30; ++count) {
+    ASSERT_TRUE(out.send(static_cast<plain::Colour>(count % 3)));
+  }
+  const auto current = bus.subscribe<plain::Colour>("t", {.group = "g"});
+  for (int count = 0; count < 30; ++count) {
+    EXPECT_EQ(*current.receive().value(), static_cast<plain::Colour>(count % 3));
+  }
+  EXPECT_TRUE(out.flush());
+  EXPECT_EQ(old.stats().received, 0U);
+}
+
 TEST_F(Structs, CallTakesAndPrintsThem) {
   const Server server = bus.serve<plain::Stop, plain::Trip>(
       "plan", pool, [&](plain::Stop stop) { return plain::Trip{"ada", 1250, {stop}, "rain"}; });
