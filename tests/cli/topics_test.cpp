@@ -181,8 +181,8 @@ TEST_F(Topics, AFullOutputIsAFailureAndSettlesNothing) {
   const auto publisher = bus.publisher<std::string>("t");
   Program sub{linked({"sub", "t"}), ::open("/dev/full", O_WRONLY | O_CLOEXEC)};
   ASSERT_TRUE(publisher.send("lost?"));
-  EXPECT_EQ(publisher.flush().code(), Errc::undelivered);
   EXPECT_TRUE(ended(sub.wait(), 1, "No space left"));
+  EXPECT_EQ(*bus.subscribe<std::string>("t").receive().value(), "lost?");
 }
 
 TEST_F(Topics, APeersTextDoesNotSteerATerminal) {
