@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <map>
 #include <towpath/interop/metrics.hpp>
 
 #include "cli/process.hpp"
@@ -45,6 +46,88 @@ TEST(Metrics, TheHistogramIsCumulativeAndInSeconds) {
   expect_line(page, name + "_sum" + labels + "} 1.5");
 }
 
+TEST(Metrics, RestartsMakeNoNewSeries) {
+  const auto page_of_run = [](int run) {
+    const std::string client = "client:" + std::to_string(4000 + run);
+    const PublisherStats publisher{
+        .topic = "t", .destinations = {{client + "/" + std::to_string(run)}, {"shard:1", true}}};
+    return prometheus_text(Stats{.name = "server:" + std::to_string(run),
+                                 .publishers = {publisher},
+                                 .peers = {{.name = client, .connected = true}, {.name = "db-2"}}});
+  };
+  const std::string page = page_of_run(1);
+  EXPECT_EQ(page_of_run(2), page);
+  EXPECT_EQ(page_of_run(30), page);
+  expect_line(page, R"(towpath_peer_connected{bus="server",peer="client"} 1)");
+  expect_line(page, R"(towpath_peer_connected{bus="server",peer="db-2"} 0)");
+  expect_line(page,
+              R"(towpath_destination_members{bus="server",topic="t",destination="client"} 0)");
+  expect_line(page,
+              R"(towpath_destination_members{bus="server",topic="t",destination="shard:1"} 0)");
+}
+
+Stats troubled_bus(const std::string& sentence) {
+  using namespace std::chrono_literals;
+  const DestinationStats group{.name = "g",
+                               .is_group = true,
+                               .retries = 1,
+                               .expired = 2,
+                               .missed = 3,
+                               .parked = 4,
+                               .oldest_pending = 1500ms,
+                               .waiting_for = sentence};
+  const PublisherStats publisher{.topic = "t",
+                                 .destinations = {group},
+                                 .retries = 5,
+                                 .expired = 6,
+                                 .missed = 7,
+                                 .mismatches = 8,
+                                 .oldest_pending = 2500ms,
+                                 .waiting_for = sentence};
+  const SubscriptionStats subscription{.pattern = "t",
+                                       .retries = 9,
+                                       .set_aside = 10,
+                                       .expired = 11,
+                                       .missed = 12,
+                                       .mismatches = 13,
+                                       .last_error = sentence};
+  return {.name = "b",
+          .publishers = {publisher, {.topic = "t", .oldest_pending = 1s}},
+          .subscriptions = {subscription}};
+}
+
+TEST(Metrics, WaitsAndFailuresAreShown) {
+  const std::string page = prometheus_text(troubled_bus("why\nup 1"));
+  const auto expect = [&](const std::string& kind, const char* labels,
+                          const std::map<std::string, const char*>& values) {
+    for (const auto& [name, value] : values) {
+      std::string line = "towpath_" + kind;
+      expect_line(page, line.append(name).append(labels).append(value));
+    }
+  };
+  expect("destination_", R"({bus="b",topic="t",destination="g"} )",
+         {{"retries_total", "1"},
+          {"expired_messages_total", "2"},
+          {"missed_messages_total", "3"},
+          {"parked_messages", "4"},
+          {"oldest_pending_seconds", "1.5"}});
+  expect("publisher_", R"({bus="b",topic="t"} )",
+         {{"retries_total", "5"},
+          {"expired_messages_total", "6"},
+          {"missed_messages_total", "7"},
+          {"type_mismatches_total", "8"},
+          {"oldest_pending_seconds", "2.5"},
+          {"waiting", "1"}});
+  expect("subscription_", R"({bus="b",pattern="t",group=""} )",
+         {{"retries_total", "9"},
+          {"set_aside_messages", "10"},
+          {"expired_messages_total", "11"},
+          {"missed_messages_total", "12"},
+          {"type_mismatches_total", "13"}});
+  expect_line(page, "# waiting, bus b, topic t, destination g: why up 1");
+  expect_line(page, "# last error, bus b, pattern t: why up 1");
+}
+
 constexpr const char* hostile_name = "a\"} 1\nb\\é\xff\x1b";
 
 TEST(Metrics, ANameStaysInsideItsLabel) {
@@ -54,7 +137,8 @@ TEST(Metrics, ANameStaysInsideItsLabel) {
 
 TEST(Metrics, PromtoolAcceptsThem) {
 #ifdef PROMTOOL
-  const std::vector<Stats> buses{busy_bus("b"), busy_bus(hostile_name), {}};
+  const std::vector<Stats> buses{
+      busy_bus("b"), busy_bus(hostile_name), troubled_bus(hostile_name), {}};
   const testing::Exit exit =
       testing::run_program({PROMTOOL, "check", "metrics"}, prometheus_text(buses));
   EXPECT_EQ(exit.code, 0) << exit.err;

@@ -3,6 +3,7 @@
 #include <rapidjson/encodings.h>
 #include <rapidjson/memorystream.h>
 
+#include <algorithm>
 #include <limits>
 #include <map>
 #include <towpath/interop/metrics.hpp>
@@ -35,10 +36,25 @@ Labels with_label(Labels labels, std::string name, std::string_view value) {
   return labels;
 }
 
+/// `name` without a final `mark` and number.
+std::string_view without_number(std::string_view name, char mark) {
+  const std::size_t last = name.find_last_not_of("0123456789");
+  const bool has_number = last != std::string_view::npos && last > 0 && last + 1 < name.size();
+  return has_number && name[last] == mark ? name.substr(0, last) : name;
+}
+
+/// A bus's default name ends in its process id, which would start new series at each restart.
+std::string_view lasting_name(std::string_view bus) { return without_number(bus, ':'); }
+
+std::string_view lasting_name(const DestinationStats& destination) {
+  if (destination.is_group) return destination.name;
+  return lasting_name(without_number(destination.name, '/'));
+}
+
 class MetricsPage {
  public:
   void add(const Stats& bus) {
-    const Labels labels = with_label({}, "bus", bus.name);
+    const Labels labels = with_label({}, "bus", lasting_name(bus.name));
     gauge("peers", "Buses that have a session with this one.", labels, bus.peers.size());
     counter("events_dropped_total", "Events not passed to a hook that was far behind.", labels,
             bus.events_dropped);
@@ -58,7 +74,7 @@ class MetricsPage {
         families.back().metric.push_back(std::move(series));
       }
     }
-    return prometheus::TextSerializer{}.Serialize(families);
+    return prometheus::TextSerializer{}.Serialize(families) + comments_;
   }
 
  private:
@@ -76,22 +92,50 @@ class MetricsPage {
             labels, publisher.total.handled);
     counter("publisher_undelivered_messages_total", "Messages reported as not handled.", labels,
             publisher.total.reported);
-    counter("publisher_dropped_messages_total", "Messages dropped by a subscription's policy.",
-            labels, publisher.total.dropped);
+    counter("publisher_dropped_messages_total", "Messages dropped by policy or expiry.", labels,
+            publisher.total.dropped);
     counter("publisher_unrouted_messages_total", "Messages that had nowhere to go.", labels,
             publisher.unrouted);
     gauge("publisher_held_messages", "Messages waiting for a destination to appear.", labels,
           publisher.held);
     gauge("publisher_unsettled_bytes", "How much of the publisher's budget is in use.", labels,
           publisher.unsettled_bytes);
-    for (const DestinationStats& destination : publisher.destinations) {
-      const Labels to = with_label(labels, "destination", destination.name);
-      gauge("destination_members", "Subscriptions in the destination.", to, destination.members);
-      gauge("destination_pending_messages", "The destination's backlog.", to,
-            destination.ledger.pending);
-      counter("destination_handled_messages_total", "Messages that the destination handled.", to,
-              destination.ledger.handled);
-    }
+    counter("publisher_retries_total", "Failed attempts of its destinations' handlers.", labels,
+            publisher.retries);
+    counter("publisher_expired_messages_total", "Messages that expired.", labels,
+            publisher.expired);
+    counter("publisher_missed_messages_total", "Messages that a destination came too late for.",
+            labels, publisher.missed);
+    counter("publisher_type_mismatches_total", "Subscriptions refused for their type.", labels,
+            publisher.mismatches);
+    age("publisher_oldest_pending_seconds", "The age of the oldest held or pending message.",
+        labels, publisher.oldest_pending);
+    gauge("publisher_waiting", "Publishers that wait for a destination or the roll call.", labels,
+          publisher.waiting_for.empty() ? 0 : 1);
+    comment("waiting", labels, publisher.waiting_for);
+    for (const DestinationStats& destination : publisher.destinations) add(labels, destination);
+  }
+
+  void add(const Labels& publisher, const DestinationStats& destination) {
+    const Labels labels = with_label(publisher, "destination", lasting_name(destination));
+    gauge("destination_members", "Subscriptions in the destination.", labels, destination.members);
+    gauge("destination_pending_messages", "The destination's backlog.", labels,
+          destination.ledger.pending);
+    counter("destination_handled_messages_total", "Messages that the destination handled.", labels,
+            destination.ledger.handled);
+    counter("destination_undelivered_messages_total", "Messages given up and reported.", labels,
+            destination.ledger.reported);
+    counter("destination_retries_total", "Failed attempts of its handlers.", labels,
+            destination.retries);
+    counter("destination_expired_messages_total", "Messages that expired.", labels,
+            destination.expired);
+    counter("destination_missed_messages_total", "Messages that it came too late for.", labels,
+            destination.missed);
+    gauge("destination_parked_messages", "Messages that crash its members.", labels,
+          destination.parked);
+    age("destination_oldest_pending_seconds", "The age of its oldest pending message.", labels,
+        destination.oldest_pending);
+    comment("waiting", labels, destination.waiting_for);
   }
 
   void add(const Labels& bus, const SubscriptionStats& subscription) {
@@ -104,7 +148,7 @@ class MetricsPage {
             subscription.handled);
     counter("subscription_failed_messages_total",
             "Messages rejected, unreadable or out of attempts.", labels, subscription.failed);
-    counter("subscription_dropped_messages_total", "Messages dropped by policy.", labels,
+    counter("subscription_dropped_messages_total", "Messages dropped by policy or expiry.", labels,
             subscription.dropped);
     counter("subscription_returned_messages_total", "Messages handed back unstarted.", labels,
             subscription.returned);
@@ -112,6 +156,17 @@ class MetricsPage {
           subscription.pending);
     gauge("subscription_pending_bytes", "Bytes queued or running.", labels,
           subscription.pending_bytes);
+    counter("subscription_retries_total", "Failed attempts that were to be repeated.", labels,
+            subscription.retries);
+    gauge("subscription_set_aside_messages", "Messages that wait for a retry, or behind one.",
+          labels, subscription.set_aside);
+    counter("subscription_expired_messages_total", "Messages that expired.", labels,
+            subscription.expired);
+    counter("subscription_missed_messages_total", "Messages that it will never get.", labels,
+            subscription.missed);
+    counter("subscription_type_mismatches_total", "Publishers refused for their type.", labels,
+            subscription.mismatches);
+    comment("last error", labels, subscription.last_error);
     histogram("handler_duration_seconds", "How long handlers took.", labels,
               subscription.handler_time);
   }
@@ -125,8 +180,9 @@ class MetricsPage {
   }
 
   void add(const Labels& bus, const PeerStats& peer) {
-    const Labels labels = with_label(bus, "peer", peer.name);
-    gauge("peer_connected", "Whether the peer's connection is up.", labels, peer.connected ? 1 : 0);
+    const Labels labels = with_label(bus, "peer", lasting_name(peer.name));
+    gauge("peer_connected", "Peers of this name whose connection is up.", labels,
+          peer.connected ? 1 : 0);
     counter("peer_reconnects_total", "Connections resumed.", labels, peer.reconnects);
     counter("peer_sent_bytes_total", "Bytes sent to the peer.", labels, peer.bytes_sent);
     counter("peer_received_bytes_total", "Bytes from the peer.", labels, peer.bytes_received);
@@ -149,6 +205,24 @@ class MetricsPage {
         static_cast<double>(value);
   }
 
+  /// Of equal labels, the greatest.
+  void age(std::string_view name, std::string_view help, const Labels& labels, Duration value) {
+    double& oldest = series(name, help, prometheus::MetricType::Gauge, labels).gauge.value;
+    oldest = std::max(oldest, std::chrono::duration<double>{value}.count());
+  }
+
+  /// A sentence is for whoever reads the page. As a label, each new one would start a series.
+  void comment(std::string_view kind, const Labels& labels, std::string_view sentence) {
+    if (sentence.empty()) return;
+    std::string line = "# " + std::string{kind};
+    for (const auto& label : labels) {
+      if (!label.value.empty()) line += ", " + label.name + " " + label.value;
+    }
+    line += ": " + label_text(sentence);
+    std::ranges::replace(line, '\n', ' ');
+    comments_ += line + '\n';
+  }
+
   void histogram(std::string_view name, std::string_view help, const Labels& labels,
                  const Histogram& times) {
     using Seconds = std::chrono::duration<double>;
@@ -167,6 +241,7 @@ class MetricsPage {
   }
 
   std::map<std::string_view, Family> families_;
+  std::string comments_;
 };
 
 }  // namespace
