@@ -78,6 +78,57 @@ TEST_F(Recording, KeepsTypesPayloadsAndHeaders) {
   EXPECT_TRUE(outcome.get());
 }
 
+TEST_F(Recording, KeepsAPassedOnIdButNoExpiry) {
+  const MessageId id{UINT64_MAX, (std::uint64_t{1} << 40) + 5};
+  const std::vector<std::pair<Headers, Headers>> sent_and_replayed{
+      {{.id = id}, {.id = id}},
+      {{.key = "k", .user = {{"a", "b"}}, .id = id.derived(1), .expire_after = 1h},
+       {.key = "k", .user = {{"a", "b"}}, .id = id.derived(1)}},
+      {{.expire_after = 1h}, {}},
+      {{.key = "k"}, {.key = "k"}}};
+  {
+    Recorder recorder{bus, "t", file};
+    std::future<Status> outcome = start(recorder);
+    const auto publisher = bus.publisher<std::string>("t");
+    for (const auto& each : sent_and_replayed) ASSERT_TRUE(publisher.send("x", each.first));
+    ASSERT_TRUE(publisher.finish() && outcome.get());
+  }
+  std::ifstream input{file, std::ios::binary};
+  mcap::Reader reader{input, 1 << 20};
+  for (const std::uint32_t sequence : {5U, 5U, 3U, 4U}) {
+    EXPECT_EQ(reader.next().value_or(mcap::Message{}).sequence, sequence);
+  }
+
+  const auto subscription = bus.subscribe<std::string>("t");
+  Replayer replayer{bus, file};
+  std::future<Status> outcome = start(replayer);
+  for (const auto& [sent, expected] : sent_and_replayed) {
+    const Delivery<std::string> delivery = subscription.receive().value();
+    EXPECT_EQ(delivery.info().headers(), expected);
+    EXPECT_EQ(delivery.info().id() == sent.id, sent.id.has_value());
+  }
+  EXPECT_TRUE(outcome.get());
+}
+
+TEST_F(Recording, MessagesOfOneKeyShareAChunkAndKeepTheirOrder) {
+  Texts sent;
+  {
+    Recorder recorder{bus, "t", file, {.group = "g", .flush_interval = 1h}};
+    std::future<Status> outcome = start(recorder);
+    const auto publisher = bus.publisher<std::string>("t");
+    for (int i = 0; i < 1000; ++i) {
+      ASSERT_TRUE(publisher.send(sent.emplace_back(std::to_string(i)), Headers{.key = "hot"}));
+    }
+    ASSERT_TRUE(publisher.finish() && outcome.get());
+  }
+  std::ifstream input{file, std::ios::binary};
+  mcap::Reader reader{input, 1 << 20};
+  int chunks = 0;
+  while (reader.next_segment()) ++chunks;
+  EXPECT_LT(chunks, 100);
+  EXPECT_EQ(replayed({.rate = flat_out, .finish = true}), sent);
+}
+
 struct Transfer {
   std::string payer;
   std::int64_t cents = 0;
@@ -134,17 +185,24 @@ TEST_F(Recording, AFullDiskLeavesAWholeFileAndTheRestWithThePublisher) {
   {
     const testing::FileSizeLimit limit{100'000};
     Recorder recorder{bus, "t", file};
-    std::future<Status> outcome = start(recorder);
+    const std::stop_source ended;
+    std::future<Status> outcome = std::async(std::launch::async, [&] {
+      Status recorded = recorder.run();
+      ended.request_stop();
+      return recorded;
+    });
     const auto publisher = bus.publisher<std::string>("t");
     std::mt19937 random{1};
     for (bool fits = true; fits;) {
       std::string noise(7000, '\0');
       for (char& c : noise) c = static_cast<char>(random());
-      fits = publisher.send(noise) && publisher.flush();
-      if (fits) sent.push_back(noise);
+      fits = publisher.send(noise) && publisher.flush(ended.get_token());
+      sent.push_back(noise);
     }
     EXPECT_EQ(outcome.get().code(), Errc::io_error);
-    EXPECT_EQ(publisher.stats().total.reported, 1U);
+    EXPECT_TRUE(*bus.subscribe<std::string>("t").receive().value() == sent.back());
+    EXPECT_TRUE(publisher.flush());
+    sent.pop_back();
   }
   EXPECT_GT(sent.size(), 10U);
   EXPECT_TRUE(scratch.read("a.mcap").ends_with(mcap::magic));

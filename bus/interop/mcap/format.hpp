@@ -40,6 +40,9 @@ enum class Opcode : std::uint8_t {
   /// of a message in the chunk, then a block of headers.
   chunk_headers = 0x81,
 };
+/// A block of headers is the key, the traceparent, a 32-bit count, and that many names and values.
+/// With this bit in the count, the two 64-bit numbers of a passed-on id follow.
+inline constexpr std::uint32_t has_id_bit = std::uint32_t{1} << 31;
 /// Other programs may use these opcodes too.
 inline constexpr std::string_view message_headers_mark = "towpath.headers\n";
 inline constexpr std::string_view chunk_headers_mark = "towpath.chunk_headers\n";
@@ -66,7 +69,7 @@ struct Message {
   std::uint32_t sequence = 0;
   std::uint64_t time = 0;  ///< In nanoseconds since 1970.
   std::string_view data = {};
-  Headers headers = {};
+  Headers headers = {};                            ///< `expire_after` is not stored.
   std::optional<std::uint64_t> publish_time = {};  ///< If unknown, MCAP asks for `time`.
 };
 

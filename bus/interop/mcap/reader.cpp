@@ -48,11 +48,15 @@ Headers read_headers(RecordReader& block) {
   Headers headers;
   headers.key = block.text();
   headers.traceparent = block.text();
-  const auto count = block.number<std::uint32_t>();
+  const auto marked_count = block.number<std::uint32_t>();
+  const std::uint32_t count = marked_count & ~has_id_bit;
   require_sound(count <= max_header_bytes, "a message has too many headers");
   for (std::uint32_t i = 0; i < count; ++i) {
     const std::string_view name = block.text();
     headers.user.emplace_back(name, block.text());
+  }
+  if ((marked_count & has_id_bit) != 0) {
+    headers.id = MessageId{block.number<std::uint64_t>(), block.number<std::uint64_t>()};
   }
   return headers;
 }

@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <atomic>
 #include <towpath/bus/bus.hpp>
@@ -37,6 +39,7 @@ class Recorder::Impl {
     if (has_ended_) return Errc::closed;
     const Time deadline = wait.deadline();
     Status recorded;
+    bool has_reached_end = false;
     for (bool is_last = false; !is_last && recorded;) {
       // Once asked to stop, it still takes what has arrived.
       const Time now = Clock::now();
@@ -44,12 +47,21 @@ class Recorder::Impl {
       const Wait fill{std::min(deadline, detail::later(now, flush_interval_)), wait.stop_token()};
       auto batch =
           subscription_.receive_batch(most_chunk_messages, is_last ? Wait{Duration::zero()} : fill);
-      if (batch.code() == Errc::closed) break;
+      has_reached_end = batch.code() == Errc::closed;
+      if (has_reached_end) break;
       if (batch) recorded = store(*batch);
     }
-    const Status ended = end();
+    Status ended = end();
     if (!recorded) return recorded;
-    return ended ? subscription_.outcome() : ended;
+    if (!ended) return ended;
+    if (Status whole = subscription_.outcome(); !whole || !has_reached_end) return whole;
+    const std::uint64_t missed = subscription_.stats().missed;
+    if (missed == 0) return {};
+    return Error{Errc::undelivered,
+                 fmt::format("the stream has ended, but the recording lacks {} of its messages, "
+                             "which never came",
+                             missed),
+                 {{"count", std::to_string(missed)}}};
   }
 
   [[nodiscard]] std::uint64_t messages() const noexcept { return messages_; }

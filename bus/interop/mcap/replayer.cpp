@@ -120,10 +120,9 @@ class Replayer::Impl {
       if (!first_time || (*first_time == 0 && message->time > earliest_date)) {
         std::tie(first_time, start) = std::pair{message->time, Clock::now()};
       }
-      if (is_new && options_.subscribers > 0) {
+      if (is_new) {
         const Time before = Clock::now();
-        if (Status ready = outlet->wait_for_subscribers(options_.subscribers, wait); !ready)
-          return ready;
+        if (Status ready = await_consumers(*outlet, wait); !ready) return ready;
         start += Clock::now() - before;
       }
       if (options_.lockstep && previous != nullptr && previous != outlet) {
@@ -144,6 +143,12 @@ class Replayer::Impl {
       ++messages_;
     }
     return {};
+  }
+
+  [[nodiscard]] Status await_consumers(const Outlet& outlet, const Wait& wait) const {
+    Status ready = outlet.wait_for_subscribers(options_.subscribers, wait);
+    // Otherwise the first flush would wait for the roll call, and the messages after it be late.
+    return ready && options_.lockstep && messages_ == 0 ? outlet.flush(wait) : ready;
   }
 
   Route route_for(const mcap::Channel& channel) {

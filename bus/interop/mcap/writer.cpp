@@ -77,8 +77,10 @@ void Writer::add(const Message& message) {
   if (message.headers != Headers{}) {
     RecordWriter entry{headers_};
     entry.u32(chunk_messages_).text(message.headers.key).text(message.headers.traceparent);
-    entry.u32(message.headers.user.size());
+    const std::optional<MessageId>& id = message.headers.id;
+    entry.u32(message.headers.user.size() | (id ? has_id_bit : 0U));
     for (const auto& [name, value] : message.headers.user) entry.text(name).text(value);
+    if (id) entry.u64(id->publisher).u64(id->sequence);
   }
   ++chunk_messages_;
   times_and_offsets_[message.channel].emplace_back(message.time, chunk_.size());

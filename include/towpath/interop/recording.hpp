@@ -29,7 +29,8 @@ struct RecorderOptions {
 };
 
 /// Writes the messages of matching topics, of any type, to a standard MCAP file: chunked, zstd,
-/// indexed, with the schemas embedded. A message is settled only once it is on disk.
+/// indexed, with the schemas embedded. A message is settled only once it is on disk. Its headers
+/// are kept, a passed-on id too, but not `expire_after`.
 ///
 /// One thread at a time may use it.
 class Recorder {
@@ -47,7 +48,8 @@ class Recorder {
   ///
   /// After `io_error`, such as a full disk, the file is whole and holds every settled message; the
   /// others went back to their publishers. `peer_lost` means that the file is whole but a publisher
-  /// was lost on the way. A second call gives `closed`.
+  /// was lost on the way, and `undelivered` that the stream ended with messages missed. A second
+  /// call gives `closed`.
   Status run(const Wait& wait = {});
 
   /// How many are on disk. Any thread may ask, also during `run`.
