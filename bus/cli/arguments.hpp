@@ -38,7 +38,9 @@ struct PubArguments {
   std::string schema_file;
   SchemaArguments schema;
   std::size_t wait_for = 1;
+  std::vector<std::string> required_groups;
   std::optional<double> timeout;
+  std::optional<double> group_timeout;
   bool finish = false;
 };
 
@@ -48,6 +50,7 @@ struct SubArguments {
   std::uint64_t count = UINT64_MAX;
   std::size_t producers = 1;
   bool json = false;
+  bool headers = false;
   bool is_tap = false;
 };
 
@@ -62,6 +65,12 @@ struct InfoArguments {
   bool prometheus = false;
   bool watch = false;
   double interval = 1;
+  double timeout = 10;
+};
+
+struct ForgetArguments {
+  std::string pattern;
+  std::string group;
   double timeout = 10;
 };
 
@@ -92,13 +101,15 @@ struct SchemaCheckArguments {
 
 // `stop` is requested at Ctrl-C, or when nobody reads the output any more.
 void pub(const NetworkArguments& network, const PubArguments& arguments,
-         const std::stop_token& stop);
+         const std::stop_token& interrupt);
 void sub(const NetworkArguments& network, const SubArguments& arguments,
          const std::stop_token& stop);
 void call(const NetworkArguments& network, const CallArguments& arguments,
           const std::stop_token& stop);
 void info(const NetworkArguments& network, const InfoArguments& arguments,
           const std::stop_token& stop);
+void forget(const NetworkArguments& network, const ForgetArguments& arguments,
+            const std::stop_token& stop);
 void record(const NetworkArguments& network, const RecordArguments& arguments,
             const std::stop_token& stop);
 void replay(const NetworkArguments& network, const ReplayArguments& arguments,

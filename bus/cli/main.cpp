@@ -67,6 +67,7 @@ class CommandLine {
     add_sub(true);
     add_call();
     add_info();
+    add_forget();
     add_record();
     add_replay();
     add_schema_check();
@@ -137,7 +138,11 @@ class CommandLine {
     add_schema_options(verb, pub_.schema);
     verb.get_option("--type")->needs("--schema");
     add_count(verb, "--wait-for", pub_.wait_for, "Subscribers to wait for (1)");
-    add_real(verb, "--timeout", pub_.timeout, "Give up waiting for them");
+    add_real(verb, "--timeout", pub_.timeout, "Give up on consumers that are absent for this long");
+    add_repeated(verb, "--require-group", pub_.required_groups, "NAME",
+                 "Hold the messages until this group has come (required_groups)");
+    add_real(verb, "--group-timeout", pub_.group_timeout,
+             "Go on without a group that has had no member for this long");
     verb.add_flag("--finish", pub_.finish, "Send Stop at the end");
   }
 
@@ -152,6 +157,7 @@ class CommandLine {
                              arguments.producers);
     add_count(verb, "--count", arguments.count, "End after this many messages");
     verb.add_flag("--json", arguments.json, "Print every line as JSON, strings too");
+    verb.add_flag("--headers", arguments.headers, "Show each one's id, time sent, key and headers");
   }
 
   static void add_subscription_options(CLI::App& verb, std::string& pattern, std::string* group,
@@ -183,6 +189,17 @@ class CommandLine {
         ->excludes("--json", "--watch");
     add_real(verb, "--interval", info_.interval, "The time over which rates are taken (1)");
     add_real(verb, "--timeout", info_.timeout, "Give up waiting for a peer (10)");
+  }
+
+  void add_forget() {
+    CLI::App& verb = add_networked(
+        "forget", "Have publishers give up a group that is gone for good", forget, forget_, false);
+    verb.add_option("PATTERN", forget_.pattern, "A topic; * is one segment, a final > the rest")
+        ->required();
+    verb.add_option("--group", forget_.group, "The group, whose backlog is dropped")
+        ->type_name("NAME")
+        ->required();
+    add_real(verb, "--timeout", forget_.timeout, "Give up waiting for a peer (10)");
   }
 
   void add_record() {
@@ -231,6 +248,7 @@ class CommandLine {
   SubArguments tap_;
   CallArguments call_;
   InfoArguments info_;
+  ForgetArguments forget_;
   RecordArguments record_;
   ReplayArguments replay_;
   SchemaCheckArguments check_;

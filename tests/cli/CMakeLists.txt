@@ -7,8 +7,8 @@ if(NOT TOWPATH_BUILD_CLI)
   return()
 endif()
 
-towpath_test(cli SOURCES call_test.cpp json_test.cpp struct_json_test.cpp structs_test.cpp topics_test.cpp
-                         verbs_test.cpp
+towpath_test(cli SOURCES call_test.cpp delivery_test.cpp json_test.cpp struct_json_test.cpp structs_test.cpp
+                         topics_test.cpp verbs_test.cpp
              LINK towpath::towpath towpath_cli_format towpath_test_process util)
 target_compile_definitions(cli_test PRIVATE TOWPATH_COMMAND="$<TARGET_FILE:towpath_cli>")
 add_dependencies(cli_test towpath_cli)

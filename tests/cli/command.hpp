@@ -53,6 +53,10 @@ class Command : public ::testing::Test {
   }
 };
 
+inline bool has(const std::string& text, std::string_view part) {
+  return text.find(part) != std::string::npos;
+}
+
 /// Whether it ended with `code`, having said `text` on stderr.
 inline ::testing::AssertionResult ended(const Exit& exit, int code, std::string_view text = {}) {
   if (exit.code == code && exit.err.find(text) != std::string::npos)

@@ -161,7 +161,9 @@ TEST_F(Topics, WhatCtrlCLeavesUnwrittenIsNotSettled) {
   std::string written(1, '\0');
   ASSERT_EQ(::read(pipe[0], written.data(), 1), 1);
   stuck.signal(SIGINT);
-  EXPECT_TRUE(ended(stuck.wait(), 0));
+  const Exit stopped = stuck.wait();
+  EXPECT_TRUE(ended(stopped, 0));
+  EXPECT_FALSE(has(stopped.err, "fail")) << stopped.err;
   written += read_to_end(pipe[0]);
   const Exit rest = run_program(connected({"sub", "t", "--group", "g"}, address_of(pub)));
   EXPECT_TRUE(written + rest.out == trips(count));
@@ -182,7 +184,9 @@ TEST_F(Topics, AFullOutputIsAFailureAndSettlesNothing) {
   Program sub{linked({"sub", "t"}), ::open("/dev/full", O_WRONLY | O_CLOEXEC)};
   ASSERT_TRUE(publisher.send("lost?"));
   EXPECT_TRUE(ended(sub.wait(), 1, "No space left"));
+  EXPECT_EQ(publisher.stats().total.handled, 0U);
   EXPECT_EQ(*bus.subscribe<std::string>("t").receive().value(), "lost?");
+  EXPECT_TRUE(publisher.flush());
 }
 
 TEST_F(Topics, APeersTextDoesNotSteerATerminal) {

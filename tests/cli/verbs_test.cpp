@@ -8,15 +8,13 @@ namespace {
 
 using Verbs = Command;
 
-bool has(const std::string& text, std::string_view part) {
-  return text.find(part) != std::string::npos;
-}
-
 TEST_F(Verbs, WrongUsageIsTwo) {
   for (const Words& words :
        {alone({}), alone({"frobnicate"}), alone({"sub", "t"}), alone({"schema", "check", "a.fbs"}),
         linked({"pub"}), linked({"sub", "a..b"}), linked({"sub", "t", "--count", "-1"}),
         linked({"replay", "f", "--rate", "0"}), linked({"replay", "f", "--rate", "2", "--fast"}),
+        linked({"forget", "t"}), linked({"forget", "a..b", "--group", "g"}),
+        linked({"forget", "t", "--group", "a b"}), linked({"pub", "t", "--require-group", "a b"}),
         connected({"info"}, "nowhere")}) {
     const Exit exit = run_program(words);
     EXPECT_TRUE(ended(exit, 2)) << ::testing::PrintToString(words);
@@ -31,6 +29,20 @@ TEST_F(Verbs, AMissingFileIsOne) {
        {linked({"pub", "t", absent}), linked({"pub", "t", "--schema", absent}),
         linked({"replay", absent}), alone({"schema", "check", absent, absent})}) {
     EXPECT_TRUE(ended(run_program(words), 1, absent));
+  }
+}
+
+TEST_F(Verbs, TooFewDescriptorsAreAnErrorThatNamesTheLimit) {
+  const std::string file = scratch.write("in", "hi\n");
+  for (int limit = 4;; ++limit) {
+    ASSERT_LT(limit, 100);
+    Words words = listening({"pub", "t", file, "--wait-for", "0"});
+    words.insert(words.begin(), {"prlimit", "--nofile=" + std::to_string(limit)});
+    const Exit exit = run_program(words);
+    if (exit.code == 0) break;
+    // Descriptors that this process passes on can leave the loader none.
+    if (has(exit.err, "error while loading shared libraries")) continue;
+    EXPECT_TRUE(ended(exit, 1, "raise the limit of " + std::to_string(limit))) << limit;
   }
 }
 

@@ -2,14 +2,31 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <condition_variable>
+#include <mutex>
+
 #include "console.hpp"
 
 namespace towpath::cli {
 namespace {
 
+/// A destination that has something coming, and no member to take it. Null if there is none.
+const DestinationStats* deserted_destination(const PublisherStats& publisher) {
+  const auto found = std::ranges::find_if(publisher.destinations, [](const DestinationStats& each) {
+    return each.members == 0 && !each.waiting_for.empty();
+  });
+  return found == publisher.destinations.end() ? nullptr : &*found;
+}
+
 /// Empty if the bus waits for nobody.
 std::string whom_it_awaits(const Stats& stats, std::size_t subscribers) {
   for (const PublisherStats& publisher : stats.publishers) {
+    if (const DestinationStats* away = deserted_destination(publisher);
+        away != nullptr && away->is_group) {
+      return fmt::format("waiting for a member of group {} of {}; `towpath forget` lets it go",
+                         away->name, publisher.topic);
+    }
     std::uint64_t members = 0;
     for (const DestinationStats& destination : publisher.destinations)
       members += destination.members;
@@ -51,13 +68,38 @@ void report_activity(const std::stop_token& stop, const Bus& bus, std::size_t su
   show_progress({});
 }
 
+void watch_absence(const std::stop_token& done, const Bus& bus, bool needs_destinations,
+                   Duration patience, std::stop_source give_up) {
+  const auto lacks_a_consumer = [&](const PublisherStats& publisher) {
+    // Otherwise all that it can wait for, beside its destinations, is the end of the roll call.
+    const bool holds = needs_destinations && (publisher.held > 0 || publisher.destinations.empty());
+    return deserted_destination(publisher) != nullptr || (holds && !publisher.waiting_for.empty());
+  };
+  Time last_served = Clock::now();
+  while (pause(std::chrono::milliseconds{50}, done)) {
+    if (std::ranges::none_of(bus.stats().publishers, lacks_a_consumer)) {
+      last_served = Clock::now();
+    } else if (Clock::now() - last_served > patience) {
+      give_up.request_stop();
+      return;
+    }
+  }
+}
+
 }  // namespace
+
+AbsenceLimit::AbsenceLimit(const Bus& bus, bool needs_destinations, Duration patience,
+                           std::stop_source give_up)
+    : thread_{watch_absence, std::cref(bus), needs_destinations, patience, std::move(give_up)} {}
 
 Activity::Activity(const Bus& bus, std::size_t subscribers, bool with_progress)
     : thread_{report_activity, std::cref(bus), subscribers, with_progress} {}
 
 bool pause(Duration time, const std::stop_token& stop) {
-  return sleep_async({time, stop}).result() && !stop.stop_requested();
+  std::mutex mutex;
+  std::unique_lock lock{mutex};
+  std::condition_variable_any{}.wait_for(lock, stop, time, [] { return false; });
+  return !stop.stop_requested();
 }
 
 }  // namespace towpath::cli

@@ -16,6 +16,18 @@ class Activity {
   std::jthread thread_;
 };
 
+/// While it lives, asks `give_up` to stop once a publisher has waited for `patience` on end for a
+/// consumer that is not there. A consumer that is only slow does not count.
+class AbsenceLimit {
+ public:
+  /// Without `needs_destinations` the publishers have no `min_destinations` or `required_groups`.
+  AbsenceLimit(const Bus& bus, bool needs_destinations, Duration patience,
+               std::stop_source give_up);
+
+ private:
+  std::jthread thread_;
+};
+
 /// False if `stop` came first.
 bool pause(Duration time, const std::stop_token& stop);
 

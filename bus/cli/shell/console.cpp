@@ -1,10 +1,13 @@
 #include "console.hpp"
 
 #include <fmt/format.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstdio>
 #include <mutex>
+#include <system_error>
 #include <utility>
 
 #include "format/text.hpp"
@@ -26,6 +29,14 @@ void note(std::string_view text) { write_over_progress(printable(text) + '\n', f
 
 void show_progress(std::string_view text) {
   if (::isatty(STDERR_FILENO) != 0) write_over_progress(printable(text), !text.empty());
+}
+
+std::string system_reason(int number) {
+  std::string text = std::generic_category().message(number);
+  if (rlimit files{}; number == EMFILE && ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    text += fmt::format("; raise the limit of {} with `ulimit -n`", files.rlim_cur);
+  }
+  return text;
 }
 
 std::string counted(std::uint64_t count, std::string_view noun) {

@@ -9,20 +9,21 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
-#include <system_error>
+#include <towpath/core/error.hpp>
 #include <towpath/runtime/detail/thread.hpp>
 #include <utility>
+
+#include "console.hpp"
 
 namespace towpath::cli {
 namespace {
 
 int opened(int descriptor) {
-  if (descriptor < 0) throw std::system_error{errno, std::generic_category()};
+  if (descriptor < 0) throw Exception{Errc::io_error, "cannot start: " + system_reason(errno)};
   return descriptor;
 }
 
-void watch(const std::stop_token& done, std::stop_source source, int signals, bool watch_output) {
-  const StopEvent ended{done};
+void watch(const StopEvent& ended, std::stop_source source, int signals, bool watch_output) {
   std::array<pollfd, 3> watched{{{ended.descriptor(), POLLIN, 0},
                                  {signals, POLLIN, 0},
                                  {watch_output ? STDOUT_FILENO : -1, 0, 0}}};
@@ -76,8 +77,10 @@ Interrupt::Interrupt(bool watch_output) {
     sigaddset(&signals, SIGHUP);
   }
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  watcher_ =
-      std::jthread{watch, source_, opened(::signalfd(-1, &signals, SFD_CLOEXEC)), watch_output};
+  watcher_ = std::jthread{watch, std::cref(ended_), source_,
+                          opened(::signalfd(-1, &signals, SFD_CLOEXEC)), watch_output};
 }
+
+Interrupt::~Interrupt() { end_.request_stop(); }
 
 }  // namespace towpath::cli

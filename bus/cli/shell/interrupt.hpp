@@ -38,11 +38,17 @@ class Interrupt {
  public:
   /// With `watch_output`, the closing of the pipe on stdout is a stop request too.
   explicit Interrupt(bool watch_output);
+  ~Interrupt();
+  Interrupt(const Interrupt&) = delete;
+  Interrupt& operator=(const Interrupt&) = delete;
 
   [[nodiscard]] std::stop_token token() const { return source_.get_token(); }
 
  private:
   std::stop_source source_;
+  std::stop_source end_;
+  /// Made here and not by the watcher, on whose thread a failure would end the process.
+  StopEvent ended_{end_.get_token()};
   std::jthread watcher_;
 };
 

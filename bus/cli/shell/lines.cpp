@@ -7,8 +7,8 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <system_error>
 
+#include "console.hpp"
 #include "json_extent.hpp"
 
 namespace towpath::cli {
@@ -18,8 +18,7 @@ Lines::Lines(const std::string& file, const std::stop_token& stop)
   // Without O_NONBLOCK, opening a named pipe would wait for its writer, deaf to Ctrl-C.
   if (file != "-") descriptor_ = ::open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor_ < 0) {
-    throw Exception{Errc::io_error, fmt::format("cannot read {}: {}", file,
-                                                std::generic_category().message(errno))};
+    throw Exception{Errc::io_error, fmt::format("cannot read {}: {}", file, system_reason(errno))};
   }
 }
 
@@ -111,7 +110,7 @@ Status Lines::read_more() {
   buffer_.resize(size + piece_bytes);
   const ssize_t count = ::read(descriptor_, buffer_.data() + size, piece_bytes);
   if (count < 0 && errno != EINTR && errno != EAGAIN) {
-    return Error{Errc::io_error, "cannot read it: " + std::generic_category().message(errno)};
+    return Error{Errc::io_error, "cannot read it: " + system_reason(errno)};
   }
   buffer_.resize(size + static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
   has_ended_ = count == 0;

@@ -81,7 +81,7 @@ void info(const NetworkArguments& network, const InfoArguments& arguments,
     output.print(prometheus_text(before->peers));
     return;
   }
-  while (before && pause(std::chrono::ceil<Duration>(Seconds{arguments.interval}), stop)) {
+  while (before && pause(to_duration(arguments.interval), stop)) {
     if (arguments.watch && bus.stats().peers.empty()) note("waiting for a peer");
     Result<Sample> now = take_sample(bus, arguments.watch ? Wait{stop} : patience);
     if (now) {

@@ -37,10 +37,20 @@ class JsonObject {
   std::string members_;
 };
 
+/// What publishers and their destinations both tell.
+template <typename Waiter>
+void describe_waits(JsonObject& out, const Waiter& each) {
+  out.raw("retries", each.retries).raw("expired", each.expired).raw("missed", each.missed);
+  out.raw("oldest_pending_seconds", std::chrono::duration<double>{each.oldest_pending}.count());
+  out.text("waiting_for", each.waiting_for);
+}
+
 void describe_destination(JsonObject& out, const DestinationStats& each) {
   out.text("name", each.name).raw("is_group", each.is_group).raw("members", each.members);
   out.raw("handled", each.ledger.handled).raw("backlog", each.ledger.pending);
   out.raw("dropped", each.ledger.dropped).raw("undelivered", each.ledger.reported);
+  out.raw("parked", each.parked);
+  describe_waits(out, each);
 }
 
 /// Null if the peer does not say.
@@ -66,6 +76,8 @@ std::string info_json(const Observation& peer) {
     out.raw("dropped", each.total.dropped + each.unrouted).raw("undelivered", each.total.reported);
     const DestinationStats* behind = slowest(each);
     behind == nullptr ? out.raw("slowest", "null") : out.text("slowest", behind->name);
+    out.raw("held", each.held).raw("mismatches", each.mismatches);
+    describe_waits(out, each);
     out.list("destinations", each.destinations, describe_destination);
     describe_layout(out, each.wire_type);
   });
@@ -76,6 +88,10 @@ std::string info_json(const Observation& peer) {
             .raw("handled", each.handled)
             .raw("rate", peer.rate(each));
         out.raw("backlog", each.pending).raw("dropped", each.dropped).raw("failed", each.failed);
+        out.raw("retries", each.retries).raw("set_aside", each.set_aside);
+        out.raw("expired", each.expired).raw("missed", each.missed);
+        out.raw("mismatches", each.mismatches).text("last_error", each.last_error);
+        out.raw("is_tap", each.is_tap);
         describe_layout(out, each.wire_type);
       });
   bus.list("methods", peer.now.methods, [&](JsonObject& out, const MethodStats& each) {

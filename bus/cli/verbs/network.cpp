@@ -53,6 +53,20 @@ void await_peers(const Bus& bus, const NetworkArguments& network, const Wait& wa
   static_cast<void>(bus.wait_for_peers(expected, for_a_moment(whole)));
 }
 
+std::string account_of_sending(const Bus& bus) {
+  std::uint64_t sent = 0;
+  std::uint64_t open = 0;
+  bool has_copies = false;
+  for (const PublisherStats& each : bus.stats().publishers) {
+    sent += each.sent;
+    open += each.held + each.total.pending + each.total.reported + each.total.dropped;
+    has_copies = has_copies || each.destinations.size() > 1 || each.total.accepted > each.sent;
+  }
+  // What is pending may be with a handler, so it is never called "not handled".
+  return fmt::format("of {} sent, {} not confirmed as handled{}", counted(sent, "message"), open,
+                     has_copies && open > 0 ? ", counting once for each destination" : "");
+}
+
 void abandon(Bus& bus) { static_cast<void>(bus.close(std::chrono::milliseconds{200})); }
 
 }  // namespace towpath::cli

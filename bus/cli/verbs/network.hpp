@@ -9,6 +9,10 @@ namespace towpath::cli {
 
 using Seconds = std::chrono::duration<double>;
 
+[[nodiscard]] inline Duration to_duration(double seconds) {
+  return std::chrono::ceil<Duration>(Seconds{seconds});
+}
+
 /// Calls `make`, for which a bad name or address is wrong usage.
 template <typename Make>
 auto from_arguments(Make make) {
@@ -29,6 +33,9 @@ auto from_arguments(Make make) {
 /// Waits for a first peer, saying so if that takes a while, and briefly for the other addresses.
 /// Throws `Exception` if none comes.
 void await_peers(const Bus& bus, const NetworkArguments& network, const Wait& wait);
+
+/// What the bus's publishers have sent, and how much of it is not known to be handled.
+[[nodiscard]] std::string account_of_sending(const Bus& bus);
 
 /// Closes with hardly a wait. For when messages are left that nobody is going to wait for.
 void abandon(Bus& bus);

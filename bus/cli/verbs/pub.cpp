@@ -47,22 +47,46 @@ Exception nobody_came(Errc code, const PubArguments& arguments) {
                             counted(arguments.wait_for, "subscriber"), arguments.topic)};
 }
 
-/// What became of the lines that were sent, for the end of a failure's message.
-std::string account(const PublisherStats& stats, const Status& delivered) {
-  if (delivered) return fmt::format("delivered {} before it", counted(stats.sent, "message"));
-  return fmt::format("of {} sent, {} not handled", counted(stats.sent, "message"),
-                     stats.held + stats.total.pending + stats.total.reported);
+PublisherOptions publisher_options(const PubArguments& arguments) {
+  PublisherOptions options{.min_destinations = arguments.wait_for == 0 ? 0U : 1U,
+                           .required_groups = arguments.required_groups};
+  if (arguments.group_timeout) options.group_timeout = to_duration(*arguments.group_timeout);
+  return options;
+}
+
+/// In brackets, after a space; or nothing.
+std::string what_waits(const PublisherStats& stats) {
+  std::string text = stats.waiting_for;
+  for (const DestinationStats& each : stats.destinations) {
+    if (each.members > 0 || each.waiting_for.empty()) continue;
+    text += (text.empty() ? "" : "; ") + each.waiting_for;
+  }
+  return text.empty() ? text : " (" + text + ")";
+}
+
+/// Waits for the lines before a bad one, which is named first if that takes a while.
+Status flush_before(const std::string& complaint, const RawPublisher& publisher,
+                    const std::stop_token& stop) {
+  const Future<void> flushed = publisher.flush_async(stop);
+  if (flushed.wait(std::chrono::seconds{2}).code() == Errc::timed_out) {
+    note(fmt::format("towpath: {}; waiting until the messages before it are handled", complaint));
+  }
+  return flushed.result();
 }
 
 }  // namespace
 
 void pub(const NetworkArguments& network, const PubArguments& arguments,
-         const std::stop_token& stop) {
+         const std::stop_token& interrupt) {
+  const std::stop_source give_up;
+  const std::stop_callback on_interrupt{interrupt, [&] { give_up.request_stop(); }};
+  const std::stop_token stop = give_up.get_token();
   const bool has_schema = !arguments.schema_file.empty();
   WireType type = has_schema ? schema_type(arguments) : wire_type(codecs::string);
   Lines lines{arguments.file, stop};
   // A bad name is refused now, not after the wait.
-  from_arguments([&] { return Bus{}.publisher<std::string>(arguments.topic); });
+  const PublisherOptions options = publisher_options(arguments);
+  from_arguments([&] { return Bus{}.publisher<std::string>(arguments.topic, options); });
   Bus bus = open_bus(network);
   const Wait patience =
       (arguments.timeout ? Wait{Seconds{*arguments.timeout}, stop} : Wait{stop}).started();
@@ -72,20 +96,27 @@ void pub(const NetworkArguments& network, const PubArguments& arguments,
     type = *std::move(wanted);
   }
   MessageText text{type};
-  const RawPublisher publisher = from_arguments([&] {
-    return bus.publisher<SharedBytes>(arguments.topic, codecs::raw(type),
-                                      {.min_destinations = arguments.wait_for == 0 ? 0U : 1U});
-  });
+  const RawPublisher publisher = from_arguments(
+      [&] { return bus.publisher<SharedBytes>(arguments.topic, codecs::raw(type), options); });
   const bool is_typed_in = arguments.file == "-" && ::isatty(STDIN_FILENO) != 0;
   std::optional<Activity> activity{std::in_place, bus, arguments.wait_for, !is_typed_in};
 
   if (const Status ready = publisher.wait_for_subscribers(arguments.wait_for, patience); !ready) {
     throw nobody_came(ready.code(), arguments);
   }
+  std::optional<AbsenceLimit> limit;
+  if (arguments.timeout) {
+    limit.emplace(bus, options.min_destinations > 0 || !options.required_groups.empty(),
+                  to_duration(*arguments.timeout), give_up);
+  }
   const Status sent = send_lines(lines, text, publisher, stop);
+  const bool has_bad_line = !sent && sent.code() != Errc::cancelled;
+  std::string message = has_bad_line ? lines.place() + ": " + sent.error().message() : "";
   // A stream that broke off gets no Stop, which would tell its readers that they have all of it.
-  const Status delivered =
-      sent && arguments.finish ? publisher.finish(stop) : publisher.flush(stop);
+  const Status delivered = has_bad_line               ? flush_before(message, publisher, stop)
+                           : sent && arguments.finish ? publisher.finish(stop)
+                                                      : publisher.flush(stop);
+  limit.reset();
   activity.reset();
   const PublisherStats stats = publisher.stats();
   if (stats.unrouted > 0)
@@ -93,15 +124,19 @@ void pub(const NetworkArguments& network, const PubArguments& arguments,
   if (sent && stats.sent == 0) note("the input had no lines to send");
   if (sent && delivered) return;
 
-  abandon(bus);
   const Error cause = sent ? delivered.error() : sent.error();
-  std::string message = cause.message();
   if (cause.code() == Errc::cancelled) {
-    message = "interrupted";
-  } else if (!sent) {
-    message.insert(0, lines.place() + ": ");
+    message = interrupt.stop_requested() ? "interrupted" : "gave up waiting" + what_waits(stats);
+  } else if (!has_bad_line) {
+    message = cause.message();
   }
-  if (cause.code() != Errc::undelivered) message += "; " + account(stats, delivered);
+  if (delivered) {
+    message +=
+        fmt::format("; delivered {} before it", counted(stats.sent - stats.unrouted, "message"));
+  } else if (cause.code() != Errc::undelivered) {
+    message += "; " + account_of_sending(bus);
+  }
+  abandon(bus);
   throw Exception{cause.code(), message};
 }
 

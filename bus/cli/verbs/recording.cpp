@@ -56,8 +56,8 @@ void replay(const NetworkArguments& network, const ReplayArguments& arguments,
     note(fmt::format("warning: {} was cut short; replayed up to its last whole chunk",
                      arguments.file));
   }
-  note(fmt::format("replayed {}", counted(replayer.messages(), "message")));
-  if (replayed) return;
+  if (replayed) return note(fmt::format("replayed {}", counted(replayer.messages(), "message")));
+  note(account_of_sending(bus));
   abandon(bus);
   if (replayed.code() == Errc::cancelled) throw Exception{Errc::cancelled, "interrupted"};
   replayed.or_throw();

@@ -1,11 +1,10 @@
-#include <fmt/chrono.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <list>
 
+#include "envelope.hpp"
 #include "format/message_text.hpp"
-#include "format/text.hpp"
 #include "network.hpp"
 #include "shell/activity.hpp"
 #include "shell/console.hpp"
@@ -16,23 +15,15 @@ namespace {
 
 using RawDelivery = Delivery<SharedBytes>;
 
-/// RFC 3339 in UTC, to the microsecond.
-std::string timestamp(Time time) {
-  using std::chrono::floor;
-  const auto wall = std::chrono::system_clock::now() - (Clock::now() - time);
-  const auto whole = floor<std::chrono::seconds>(wall);
-  return fmt::format("{:%Y-%m-%dT%H:%M:%S}.{:06}Z",
-                     fmt::gmtime(std::chrono::system_clock::to_time_t(whole)),
-                     floor<std::chrono::microseconds>(wall - whole).count());
-}
-
 /// Prints messages, and settles each once its line has been written.
 class LinePrinter {
  public:
   LinePrinter(const SubArguments& arguments, const Output& output)
-      : arguments_{arguments}, output_{output} {
-    // A tap's line has other fields, which a newline in the text would cut off from it.
-    if (output.is_terminal() || arguments.is_tap) style_ = TextStyle::printable;
+      : arguments_{arguments},
+        output_{output},
+        has_envelope_{arguments.is_tap || arguments.headers} {
+    // A newline in the text would cut it off from its envelope.
+    if (output.is_terminal() || has_envelope_) style_ = TextStyle::printable;
     if (arguments.json) style_ = TextStyle::json;
   }
 
@@ -60,12 +51,9 @@ class LinePrinter {
   void add(RawDelivery& delivery) {
     const MessageInfo info = delivery.info();
     const std::size_t start = text_.size();
-    if (arguments_.is_tap && arguments_.json) {
-      text_ += fmt::format(R"({{"time":"{}","topic":)", timestamp(info.received_at()));
-      append_json_string(text_, info.topic());
-      text_ += R"(,"value":)";
-    } else if (arguments_.is_tap) {
-      text_ += fmt::format("{} {} ", timestamp(info.received_at()), printable(info.topic()));
+    if (has_envelope_) {
+      (arguments_.json ? append_json_envelope : append_text_envelope)(text_, info,
+                                                                      arguments_.headers);
     }
     if (const Status shown = text_for(info.type()).append(text_, info.payload()); !shown) {
       text_.resize(start);
@@ -75,7 +63,7 @@ class LinePrinter {
                        shown.error().message()));
       return delivery.reject(shown.error().message());
     }
-    text_ += arguments_.is_tap && arguments_.json ? "}\n" : "\n";
+    text_ += has_envelope_ && arguments_.json ? "}\n" : "\n";
     line_ends_.emplace_back(&delivery, text_.size());
   }
 
@@ -107,6 +95,7 @@ class LinePrinter {
 
   const SubArguments& arguments_;
   const Output& output_;
+  bool has_envelope_;
   TextStyle style_ = TextStyle::verbatim;
   std::list<KnownType> texts_;
   const WireType* last_type_ = nullptr;
@@ -116,6 +105,13 @@ class LinePrinter {
   std::uint64_t printed_ = 0;
   std::uint64_t rejected_ = 0;
 };
+
+void note_gaps(const SubscriptionStats& stats) {
+  if (const std::uint64_t dropped = stats.dropped - stats.expired; dropped > 0) {
+    note(fmt::format("fell behind and missed {}", counted(dropped, "message")));
+  }
+  if (stats.expired > 0) note(fmt::format("{} expired", counted(stats.expired, "message")));
+}
 
 }  // namespace
 
@@ -132,6 +128,7 @@ void sub(const NetworkArguments& network, const SubArguments& arguments,
   });
   LinePrinter printer{arguments, output};
   Status status;
+  bool has_reached_end = false;
   {
     const Activity activity{bus, 0, !output.is_terminal()};
     std::vector<RawDelivery> deliveries;
@@ -141,6 +138,7 @@ void sub(const NetworkArguments& network, const SubArguments& arguments,
       deliveries = subscription.receive_batch(most, Duration::zero()).value_or({});
       if (deliveries.empty()) {
         Result<RawDelivery> first = subscription.receive(stop);
+        has_reached_end = first.code() == Errc::closed;
         if (!first) break;
         deliveries.push_back(*std::move(first));
       }
@@ -149,15 +147,20 @@ void sub(const NetworkArguments& network, const SubArguments& arguments,
     // Leaving first sends the unwritten messages back, rather than round for another attempt.
     static_cast<void>(subscription.leave());
   }
-  if (const std::uint64_t dropped = subscription.stats().dropped; dropped > 0) {
-    note(fmt::format("fell behind and missed {}", counted(dropped, "message")));
-  }
+  const SubscriptionStats stats = subscription.stats();
+  note_gaps(stats);
   if (status.code() == Errc::io_error) status.or_throw();
   if (printer.rejected() > 0) {
     throw Exception{Errc::rejected,
                     fmt::format("could not print {}", counted(printer.rejected(), "message"))};
   }
-  if (!arguments.is_tap) subscription.outcome().or_throw();
+  if (arguments.is_tap) return;
+  subscription.outcome().or_throw();
+  // Success at the end of a stream says that this was all of it.
+  if (has_reached_end && stats.missed > 0) {
+    throw Exception{Errc::undelivered, fmt::format("the stream has ended, but {} of it never came",
+                                                   counted(stats.missed, "message"))};
+  }
 }
 
 }  // namespace towpath::cli

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <towpath/bus/message.hpp>
+
+// What `tap`, and `sub --headers`, print before a message's value. With `has_headers` that is all
+// that is known of it, and otherwise its time of arrival and its topic.
+
+namespace towpath::cli {
+
+/// Words, each followed by a space.
+void append_text_envelope(std::string& out, const MessageInfo& info, bool has_headers);
+/// The start of an object, up to the colon after its last key, `value`.
+void append_json_envelope(std::string& out, const MessageInfo& info, bool has_headers);
+
+}  // namespace towpath::cli
