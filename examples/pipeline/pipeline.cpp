@@ -5,7 +5,8 @@
 //   pipeline source ipc://in < some.txt
 //
 // After SIGTERM a worker finishes what it has started and hands back the rest, so no line is
-// repeated. After a crash its lines go to another worker, and the sink may see some of them twice.
+// repeated. After a crash its lines go to another worker, and the sink may see some of them twice,
+// under the same id. The sink prints each id's sequence, which is the line's number in the input.
 #include <cctype>
 #include <iostream>
 #include <string>
@@ -17,7 +18,7 @@ namespace {
 void source(const std::string& address) {
   towpath::Bus bus;
   bus.listen(address);
-  auto lines = bus.publisher<std::string>("lines", {.required_groups = {"workers"}});
+  auto lines = bus.publisher<std::string>("lines");
   for (std::string line; std::getline(std::cin, line);) lines.send(line).or_throw();
   lines.finish().or_throw();  // by now the sink has printed every line
 }
@@ -31,16 +32,17 @@ void work(const std::string& source_address, const std::string& sink_address) {
   const std::stop_token terminated = towpath::termination_token();
   towpath::Bus bus;
   auto lines = bus.subscribe<std::string>("lines", {.group = "workers"});
-  auto results = bus.publisher<std::string>("results", {.required_groups = {"sink"}});
+  auto results = bus.publisher<std::string>("results");
   bus.connect(source_address);
   bus.connect(sink_address);
 
   // A line is settled only when the sink has handled its result. That wait holds no thread, so many
   // lines can be under way at once.
   towpath::ThreadPool pool;
-  auto drained = pool.drain(
-      lines, [&](const std::string& line) { return results.send_tracked(in_capitals(line)); },
-      {.concurrency = 256});
+  const auto pass_on = [&](const std::string& line, const towpath::MessageInfo& info) {
+    return results.send_tracked(in_capitals(line), {.id = info.id()});
+  };
+  auto drained = pool.drain(lines, pass_on, {.concurrency = 256});
 
   if (drained.wait(terminated)) {  // the stream has ended: pass that on
     drained.get();
@@ -54,7 +56,8 @@ void sink(const std::string& address) {
   bus.listen(address);
   // The loop ends when a worker has finished and no other is still at work.
   for (const auto& result : bus.subscribe<std::string>("results", {.group = "sink"})) {
-    if (!(std::cout << *result << '\n' << std::flush)) throw std::runtime_error{"cannot write"};
+    std::cout << result.info().id().sequence << '\t' << *result << '\n' << std::flush;
+    if (!std::cout) throw std::runtime_error{"cannot write"};
   }
 }
 

@@ -5,6 +5,7 @@
 //
 // A batch is settled only after its commit, so a crash loses nothing. One that was committed but
 // not yet settled comes again with the same ids, and the table's primary key ignores it.
+// A line that the database refuses is named on stderr and tried again, while the others go on.
 #include <iostream>
 #include <span>
 #include <string>
@@ -18,8 +19,7 @@ namespace {
 void send_lines(const std::string& address) {
   towpath::Bus bus;
   bus.listen(address);
-  // A required group's backlog is kept however long its writer is away.
-  auto lines = bus.publisher<std::string>("lines", {.required_groups = {"database"}});
+  auto lines = bus.publisher<std::string>("lines");
   for (std::string line; std::getline(std::cin, line);) lines.send(line).or_throw();
   lines.finish().or_throw();  // by now every line is committed
 }
@@ -30,9 +30,12 @@ void write_lines(const std::string& address, const std::string& file) {
   database.run(
       "CREATE TABLE IF NOT EXISTS lines (publisher INTEGER, sequence INTEGER, text TEXT, "
       "PRIMARY KEY (publisher, sequence))");
-  const auto insert = database.prepare("INSERT OR IGNORE INTO lines VALUES (?, ?, ?)");
+  // Not INSERT OR IGNORE, which would also pass over a row that breaks another constraint.
+  const auto insert = database.prepare(
+      "INSERT INTO lines VALUES (?, ?, ?) ON CONFLICT (publisher, sequence) DO NOTHING");
 
-  // Returning settles the whole batch. After a throw it is tried again, and at last reported.
+  // Returning settles the whole batch. After a throw it is tried again, in ever smaller parts,
+  // until a bad row stands alone.
   const auto commit = [&](std::span<towpath::Delivery<std::string>> batch) {
     database.transaction([&] {
       for (const auto& line : batch) {
@@ -44,9 +47,10 @@ void write_lines(const std::string& address, const std::string& file) {
 
   towpath::Bus bus;
   bus.connect(address);
-  const towpath::ThreadPool pool{1};
-  auto lines = bus.subscribe<std::string>("lines", {.group = "database", .attempts = 10});
-  auto drained = pool.drain_batches(lines, 5000, commit);
+  const towpath::ThreadPool pool{1};  // so commits take turns on the one connection
+  auto lines = bus.subscribe<std::string>("lines", {.group = "database"});
+  // A concurrency of 1 would mean strict order, in which a bad row holds up all behind it.
+  auto drained = pool.drain_batches(lines, 5000, commit, {.concurrency = 2});
   if (drained.wait(terminated)) drained.get();
   bus.close().or_throw();  // lets a commit that is under way end, and be settled
 }

@@ -88,11 +88,13 @@ void print(const Totals& totals, std::uint64_t lines, std::chrono::duration<doub
 void count_words(const std::vector<std::string>& paths) {
   // A worker's counts die with it, so losing one ends the run.
   std::stop_source lost;
-  towpath::Bus bus{{.on_event = [lost](const towpath::Event& event) mutable {
+  const auto on_event = [lost](const towpath::Event& event) mutable {
     if (event.kind != towpath::Event::Kind::peer_lost) return;
     std::cerr << "wordcount: " << event.message << '\n';
     lost.request_stop();
-  }}};
+  };
+  // Its only consumers are the ones that it starts, so it need not wait for others to dial.
+  towpath::Bus bus{{.on_event = on_event, .roll_call = false}};
   const towpath::Wait unless_lost = lost.get_token();
   const std::string address = bus.listen("tcp://localhost:0");
   auto lines = bus.publisher<words::Line>("lines");

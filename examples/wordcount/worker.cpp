@@ -50,7 +50,9 @@ class Tally {
 void work(const std::string& address, const std::string& topic) {
   std::stop_source gone;
   towpath::Bus bus{{.on_event = [gone](const towpath::Event& event) mutable {
-    if (event.kind != towpath::Event::Kind::peer_up) gone.request_stop();
+    using enum towpath::Event::Kind;
+    const auto kind = event.kind;
+    if (kind == peer_left || kind == peer_lost || kind == unreachable) gone.request_stop();
   }}};
   const towpath::Wait unless_gone = gone.get_token();
   bus.connect(address);

@@ -31,6 +31,11 @@ class Pipeline : public ::testing::Test {
     EXPECT_EQ(exit.code, 0) << exit.err;
   }
 
+  /// What the sink prints for line `n`, whichever worker passed it on.
+  static std::string result(int n) {
+    return std::to_string(n + 1) + "\tLINE " + std::to_string(n) + ".";
+  }
+
   /// Ends the input, and counts how often the sink has printed each line.
   std::map<std::string, int> finish(Program& last_worker) {
     const std::array exits{source.wait(), last_worker.wait(), sink.wait()};
@@ -62,7 +67,7 @@ TEST_F(Pipeline, RollingRestartLosesAndRepeatsNothing) {
     feed();
   }
   std::map<std::string, int> counts = finish(*workers[0]);
-  for (int n = 0; n < fed; ++n) ASSERT_EQ(counts["LINE " + std::to_string(n) + "."], 1) << n;
+  for (int n = 0; n < fed; ++n) ASSERT_EQ(counts[result(n)], 1) << n;
 }
 
 TEST_F(Pipeline, KillingAWorkerLosesNothing) {
@@ -74,7 +79,7 @@ TEST_F(Pipeline, KillingAWorkerLosesNothing) {
   workers[0]->signal(SIGKILL);
   feed();
   std::map<std::string, int> counts = finish(*workers[1]);
-  for (int n = 0; n < fed; ++n) ASSERT_GE(counts["LINE " + std::to_string(n) + "."], 1) << n;
+  for (int n = 0; n < fed; ++n) ASSERT_GE(counts[result(n)], 1) << n;
 }
 
 }  // namespace

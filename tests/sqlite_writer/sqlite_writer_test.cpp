@@ -94,5 +94,21 @@ TEST_F(SqliteWriter, TerminatedUnderLoadStoresEveryRowOnce) {
   expect_every_row_once();
 }
 
+TEST_F(SqliteWriter, ARefusedRowHoldsUpNoOtherAndIsStoredOnceItIsAllowed) {
+  start_writer();
+  feed(1);
+  ASSERT_TRUE(eventually([&] { return rows() == 1; }));
+  database.run(
+      "CREATE TRIGGER refuse BEFORE INSERT ON lines WHEN new.sequence = 700 "
+      "BEGIN SELECT raise(ABORT, 'a bad row'); END");
+  feed(1999);
+  writer->await_err("a bad row");
+  ASSERT_TRUE(eventually([&] { return rows() == 1999; })) << rows();
+  EXPECT_EQ(query("SELECT count(*) FROM lines WHERE sequence = 700"), 0);
+
+  database.run("DROP TRIGGER refuse");
+  expect_every_row_once();
+}
+
 }  // namespace
 }  // namespace towpath::testing
