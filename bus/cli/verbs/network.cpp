@@ -10,6 +10,8 @@ namespace {
 void note_event(const Event& event) {
   using Kind = Event::Kind;
   if (event.kind == Kind::peer_up || event.kind == Kind::peer_left) return;
+  // The command's only failed attempts are the unwritten messages that it hands back as it ends.
+  if (event.kind == Kind::handler_failed) return;
   note("towpath: " + event.message);
 }
 
