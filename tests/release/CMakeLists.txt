@@ -9,7 +9,8 @@ set(release a62ad64)
 set(folder ${CMAKE_CURRENT_BINARY_DIR}/${release})
 add_test(NAME Release.Builds
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/make_peer ${release} ${folder} -G ${CMAKE_GENERATOR}
-                 -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} "-DCMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH}")
+                 -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}
+                 "-DCMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH}")
 set_tests_properties(Release.Builds PROPERTIES FIXTURES_SETUP release LABELS release
                                                SKIP_RETURN_CODE 77 TIMEOUT 1800 COST 100)
 

@@ -12,6 +12,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <filesystem>
 #include <fstream>
 #include <iostream>
 #include <span>
@@ -28,6 +29,7 @@ using Arguments = std::vector<std::string>;
 using Marks = std::span<std::uint8_t>;
 
 const std::string group = "workers";
+constexpr std::size_t all_consumers = 4;
 /// A consumer's byte counts first deliveries in its low half, and redeliveries in its high half.
 constexpr std::uint8_t one_redelivery = 16;
 /// A report's byte says whether the message may have been handled all the same.
@@ -80,6 +82,9 @@ int produce(const Arguments& arguments) {
     numbers.send(n).or_throw();
   }
   std::ofstream{folder + "/sent"} << count << '\n';
+  // Only a subscriber that has come back can be told what it missed.
+  while (!std::filesystem::exists(folder + "/healed")) std::this_thread::sleep_for(100ms);
+  numbers.wait_for_subscribers(all_consumers).or_throw();
   if (const Status finished = numbers.finish(); finished.code() != Errc::undelivered) {
     finished.or_throw();
   }
