@@ -15,9 +15,13 @@ struct Contender {
   std::function<void(Board&)> consume;
   /// Starts whatever else it needs, such as a broker, in the same trial.
   std::function<void(Board&)> serve = {};
+  /// Its consumers share the messages, where otherwise each gets all.
+  bool shares = false;
 };
 
 Contender towpath_stream(std::size_t size, int subscribers = 1);
+/// 64 B messages to a group, with this many different keys.
+Contender towpath_group(std::size_t keys, int members);
 Contender towpath_flights();
 Contender towpath_steady();
 

@@ -34,7 +34,7 @@ double run_rate(Record& record, int consumers) {
     total = {total.cpu_seconds + process.cpu_seconds, total.peak_mib + process.peak_mib};
   }
   const Board& board = trial.board();
-  const auto copies = static_cast<std::uint64_t>(consumers);
+  const auto copies = static_cast<std::uint64_t>(record.contender.shares ? 1 : consumers);
   require(board.received == copies * board.sent, "every message arrives");
   require(board.received_sum == copies * board.sent_sum, "the checksums agree");
   const auto sent = static_cast<double>(board.sent);
@@ -104,6 +104,10 @@ int main(int argc, char** argv) {
   compare_rates(suite, "stream of 1 MiB", stream_contenders(1 << 20));
   compare_rates(suite, "flights, built, verified and read", {towpath_flights(), zeromq_flights()});
   compare_rates(suite, "fan-out to four, 64 B", {towpath_stream(64, 4), zeromq_fan_out(64, 4)}, 4);
+  for (const std::size_t keys : {1U, 1000U}) {
+    compare_rates(suite, fmt::format("a group of two, 64 B, keys: {}", keys),
+                  {towpath_group(keys, 2), towpath_group(0, 2)}, 2);
+  }
   for (const Record& record : compare(suite, "latency one way at 10,000 a second, median", "us",
                                       {towpath_steady(), zeromq_steady()}, run_latency)) {
     fmt::print("  {:<28}{:>10.0f} us at the 99th percentile\n", record.contender.name,

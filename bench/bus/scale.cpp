@@ -57,6 +57,7 @@ void stalled_consumer(std::size_t size, std::uint64_t count, bool drops) {
     board.announce(bus.listen("tcp://127.0.0.1:0"));
     auto publisher = bus.publisher<std::string>("flood");
     publisher.wait_for_subscribers().or_throw();
+    publisher.flush().or_throw();  // or the roll call would pass for the consumer's stall
     const std::string payload(size, 'x');
     bool has_released = false;
     for (std::uint64_t sent = 0; sent < count; ++sent) {

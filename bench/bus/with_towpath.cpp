@@ -13,24 +13,25 @@ void publish(Board& board, int subscribers, Send send) {
   board.announce(bus.listen("tcp://127.0.0.1:0"));
   auto publisher = bus.publisher<T>("bench");
   publisher.wait_for_subscribers(static_cast<std::size_t>(subscribers)).or_throw();
+  publisher.flush().or_throw();  // so that the roll call is not timed
   send(publisher);
   publisher.finish().or_throw();
   board.mark_end();
 }
 
 template <typename T, typename Handler>
-void drain_all(Board& board, Handler handler) {
+void drain_all(Board& board, Handler handler, const std::string& group = "") {
   towpath::Bus bus;
   towpath::ThreadPool pool;
-  auto drained = pool.drain(bus.subscribe<T>("bench"), handler);
+  auto drained = pool.drain(bus.subscribe<T>("bench", {.group = group}), handler);
   bus.connect(board.address());
   drained.get();
 }
 
 template <typename T, typename Sum>
-void read_all(Board& board, Sum sum) {
+void read_all(Board& board, Sum sum, const std::string& group = "") {
   Reading reading;
-  drain_all<T>(board, [&](const T& value) { reading.add(sum(value)); });
+  drain_all<T>(board, [&](const T& value) { reading.add(sum(value)); }, group);
   reading.post(board);
 }
 
@@ -62,6 +63,29 @@ Contender towpath_stream(std::size_t size, int subscribers) {
           [](Board& board) {
             read_all<std::string>(board, [](const std::string& text) { return checksum(text); });
           }};
+}
+
+Contender towpath_group(std::size_t keys, int members) {
+  const auto produce = [=](Board& board) {
+    std::vector<towpath::Headers> headers;
+    headers.reserve(keys);
+    for (std::size_t key = 0; key < keys; ++key) headers.push_back({.key = std::to_string(key)});
+    publish<std::string>(board, members, [&](const auto& publisher) {
+      std::size_t next = 0;
+      Payloads{64}.send_strings(board, [&](const std::string& text) {
+        if (next == keys) next = 0;
+        (keys == 0 ? publisher.send(text) : publisher.send(text, headers[next++])).or_throw();
+      });
+    });
+  };
+  return {keys == 0 ? "Without keys" : "Towpath",
+          produce,
+          [](Board& board) {
+            read_all<std::string>(
+                board, [](const std::string& text) { return checksum(text); }, "workers");
+          },
+          {},
+          true};
 }
 
 Contender towpath_flights() {

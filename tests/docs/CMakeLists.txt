@@ -1,6 +1,7 @@
 # Compiles every C++ snippet of the README and docs/. One fenced as `cpp` becomes the body of a
 # function in its page's namespace, and one fenced as `cpp global` stands at file scope.
 # context.hpp has what they take for granted. Errors name the page and its line.
+# A snippet with any other word after `cpp` is a recipe, which recipes_test.cpp also runs.
 set(source "#include \"docs/context.hpp\"\n")
 
 # Appends the snippets of `page` to `source`.
@@ -25,6 +26,9 @@ function(add_snippets page)
     string(SUBSTRING "${rest}" 0 ${end} code)
 
     set(code "#line ${line} \"${page}\"\n${code}")
+    if(scope MATCHES "^ ([a-z]+)$" AND NOT scope STREQUAL " global")
+      file(CONFIGURE OUTPUT generated/${CMAKE_MATCH_1}.inc CONTENT "@code@" @ONLY)
+    endif()
     if(scope STREQUAL " global")
       string(APPEND source "${code}")
     else()
@@ -45,12 +49,18 @@ if(TOWPATH_TEST_DOCS)
     message(FATAL_ERROR "found no snippets in the docs")
   endif()
 else()
-  # The target remains so that clang-tidy sees context.hpp.
-  set_property(DIRECTORY PROPERTY EXCLUDE_FROM_ALL ON)
+  # The recipes are always run. The target remains so that clang-tidy sees context.hpp.
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/guide.md)
+  block()
+    add_snippets(${PROJECT_SOURCE_DIR}/docs/guide.md)
+  endblock()
 endif()
 file(CONFIGURE OUTPUT snippets.cpp CONTENT "@source@" @ONLY)
 
 add_library(doc_snippets OBJECT ${CMAKE_CURRENT_BINARY_DIR}/snippets.cpp)
+if(NOT TOWPATH_TEST_DOCS)
+  set_property(TARGET doc_snippets PROPERTY EXCLUDE_FROM_ALL ON)
+endif()
 target_include_directories(doc_snippets PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(doc_snippets PRIVATE towpath::towpath)
 target_compile_options(doc_snippets PRIVATE -O0 -Werror=unused-result)
@@ -61,3 +71,6 @@ if(TOWPATH_ASIO_DIR)
 elseif(TOWPATH_TEST_DOCS)
   message(FATAL_ERROR "the snippets need Asio (Debian's libasio-dev); or set TOWPATH_TEST_DOCS=OFF")
 endif()
+
+towpath_test(recipes SOURCES recipes_test.cpp LINK towpath::towpath)
+target_include_directories(recipes_test PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

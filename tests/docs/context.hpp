@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <iostream>
 #include <map>
+#include <span>
 #include <string>
 #include <towpath/codecs/dynamic.hpp>
 #include <towpath/towpath.hpp>
@@ -29,7 +30,7 @@ struct Trade;
 
 namespace guide_page {
 void record(const std::string& entry);
-void commit(const std::vector<towpath::Delivery<Order>>& rows);
+void commit(std::span<towpath::Delivery<Order>> rows);
 void log(const std::string& line);
 }  // namespace guide_page
 
