@@ -10,8 +10,6 @@
 namespace towpath::protocol {
 namespace {
 
-constexpr std::size_t entry_head_bytes = 4;
-
 struct HeaderEntry {
   HeaderKind kind;
   std::string_view name;
@@ -39,14 +37,14 @@ void for_each_entry(const Headers& headers, Visit visit) {
 
 /// Removes the first entry of `block`.
 std::optional<HeaderEntry> next_entry(ByteView& block) noexcept {
-  if (block.size() < entry_head_bytes) return std::nullopt;
+  if (block.size() < header_entry_bytes) return std::nullopt;
   const std::size_t name_size = load<std::uint8_t>(&block[1]);
   const std::size_t value_size = load<std::uint16_t>(&block[2]);
-  const std::string_view rest = as_text(block.subspan(entry_head_bytes));
+  const std::string_view rest = as_text(block.subspan(header_entry_bytes));
   if (rest.size() < name_size + value_size) return std::nullopt;
   const HeaderEntry entry{static_cast<HeaderKind>(block[0]), rest.substr(0, name_size),
                           rest.substr(name_size, value_size)};
-  block = block.subspan(entry_head_bytes + name_size + value_size);
+  block = block.subspan(header_entry_bytes + name_size + value_size);
   return entry;
 }
 
@@ -56,7 +54,7 @@ Result<std::size_t> header_block_size(const Headers& headers) {
   std::size_t size = 0;
   std::size_t longest_name = 0;
   for_each_entry(headers, [&](const HeaderEntry& entry) {
-    size += entry_head_bytes + entry.name.size() + entry.value.size();
+    size += header_entry_bytes + entry.name.size() + entry.value.size();
     longest_name = std::max(longest_name, entry.name.size());
   });
   if (longest_name > max_name_bytes) {
@@ -78,7 +76,7 @@ void write_header_block(const Headers& headers, std::byte* out) noexcept {
     store<std::uint8_t>(out, static_cast<std::uint8_t>(entry.kind));
     store<std::uint8_t>(out + 1, static_cast<std::uint8_t>(entry.name.size()));
     store<std::uint16_t>(out + 2, static_cast<std::uint16_t>(entry.value.size()));
-    out = put(as_bytes(entry.name), out + entry_head_bytes);
+    out = put(as_bytes(entry.name), out + header_entry_bytes);
     out = put(as_bytes(entry.value), out);
   });
 }

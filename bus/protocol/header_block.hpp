@@ -14,6 +14,19 @@ namespace towpath::protocol {
 
 enum class HeaderKind : std::uint8_t { key = 1, traceparent = 2, user = 3, id = 4, lifetime = 5 };
 
+inline constexpr std::size_t header_entry_bytes = 4;
+
+/// The commonest headers, which have short cuts.
+[[nodiscard]] inline bool is_key_alone(const Headers& headers) noexcept {
+  return !headers.key.empty() && headers.traceparent.empty() && headers.user.empty() &&
+         !headers.id && !headers.expire_after;
+}
+
+/// The first bytes of a key's entry, as an integer.
+[[nodiscard]] constexpr std::uint32_t key_entry_head(std::size_t key_bytes) noexcept {
+  return static_cast<std::uint32_t>(HeaderKind::key) | static_cast<std::uint32_t>(key_bytes) << 16;
+}
+
 /// The size of `headers` as a block, or why they cannot be sent.
 Result<std::size_t> header_block_size(const Headers& headers);
 /// `out` has room for that size.

@@ -208,7 +208,7 @@ void PublisherCore::collect(Staging::Sealing sealing) {
   if (!collected_.batches.empty()) {
     const Batch& last = *collected_.batches.back().batch;
     last_batch_count_ = last.count();
-    is_flooded_ = last.records.size() >= protocol::BatchBuilder::block_bytes / 2;
+    is_flooded_ = last.records.size() >= protocol::block_bytes / 2;
     linger_.cancel();
   }
   for (protocol::Sealed& batch : collected_.batches) outlet_.add(std::move(batch));
@@ -403,12 +403,12 @@ std::uint64_t PublisherCore::give_up_output() {
 Status PublisherCore::close(const Wait& wait) {
   engine_->in_step([&] { stop_output(); });
   const auto flushed = [this] { return is_flushed() ? std::optional{Status{}} : std::nullopt; };
-  const Status waited = complete(watch(Purpose::settlement, flushed), wait);
-  const Status left = engine_->in_step([&] {
+  Status waited = complete(watch(Purpose::settlement, flushed), wait);
+  Status left = engine_->in_step([&] {
     return give_up_output() > 0 ? undelivered(later_of(told_, *before_closing_)) : Status{};
   });
   // The hook has a claim on what was left, however late that is.
-  const Status told = complete(watch(Purpose::settlement, flushed), {});
+  Status told = complete(watch(Purpose::settlement, flushed), {});
   if (left) return waited ? told : waited;
   if (waited.code() != Errc::timed_out) return left;
   return Error{left.code(),

@@ -32,12 +32,14 @@ Status send_prepared(PublisherCore& core, Outgoing& message, const Wait& wait) {
   return complete(core.sending(std::move(message)), wait);
 }
 
+[[gnu::noinline]] bool try_append(Staging& staging, ByteView payload, const Headers& headers) {
+  if (protocol::is_key_alone(headers)) return staging.try_append(payload, headers.key);
+  const Result<std::size_t> size = protocol::header_block_size(headers);
+  return size && staging.try_append(payload, headers, *size);
+}
+
 [[gnu::noinline]] Status send_slowly(PublisherCore& core, const Encoded& message,
                                      const Headers* headers, const Wait& wait) {
-  if (headers != nullptr && !core.engine().is_inherited()) {
-    const Result<std::size_t> size = protocol::header_block_size(*headers);
-    if (size && core.staging().try_append(message.bytes, *headers, *size)) return {};
-  }
   Result<Outgoing> outgoing = prepare(core, message, headers);
   return outgoing ? send_prepared(core, *outgoing, wait) : outgoing.status();
 }
@@ -73,8 +75,9 @@ Publishing::~Publishing() {
 }
 
 Status Publishing::send(const Encoded& message, const Headers* headers, const Wait& wait) {
-  if (headers == nullptr && !core_->engine().is_inherited() &&
-      core_->staging().try_append(message.bytes)) [[likely]] {
+  if (!core_->engine().is_inherited() &&
+      (headers == nullptr ? core_->staging().try_append(message.bytes)
+                          : try_append(core_->staging(), message.bytes, *headers))) [[likely]] {
     return {};
   }
   return send_slowly(*core_, message, headers, wait);

@@ -73,7 +73,18 @@ class Staging {
     return true;
   }
 
-  /// The same with headers, whose block has `header_bytes`.
+  /// The same with a key alone.
+  bool try_append(ByteView payload, std::string_view key) {
+    const std::size_t header_bytes = protocol::header_entry_bytes + key.size();
+    const std::size_t record = protocol::record_size(payload.size(), header_bytes);
+    const std::uint64_t hash = protocol::hash_of_key(key);
+    const std::lock_guard lock{mutex_};
+    if (header_bytes > max_header_bytes || !fits_open_batch(payload, record)) return false;
+    builder_.append(payload, key, hash);
+    used_ += record;
+    return true;
+  }
+  /// The same with any headers, whose block has `header_bytes`.
   bool try_append(ByteView payload, const Headers& headers, std::size_t header_bytes) {
     const std::size_t record = protocol::record_size(payload.size(), header_bytes);
     const std::lock_guard lock{mutex_};

@@ -110,6 +110,19 @@ TEST_F(Recording, KeepsAPassedOnIdButNoExpiry) {
   EXPECT_TRUE(outcome.get());
 }
 
+TEST_F(Recording, AMessageDoesNotExpireWhileItsChunkFills) {
+  Recorder recorder{bus, "t", file, {.flush_interval = 1h}};
+  const std::stop_source stop;
+  std::future<Status> outcome = start(recorder, stop.get_token());
+  const auto publisher = bus.publisher<std::string>("t", {.expire_after = 15s});
+  // No flush, which would have the recorder write at once.
+  EXPECT_TRUE(publisher.send("fresh"));
+  while (recorder.messages() == 0 && publisher.stats().expired == 0) std::this_thread::yield();
+  stop.request_stop();
+  EXPECT_TRUE(outcome.get());
+  EXPECT_EQ(recorder.messages(), 1U);
+}
+
 TEST_F(Recording, MessagesOfOneKeyShareAChunkAndKeepTheirOrder) {
   Texts sent;
   {

@@ -87,7 +87,7 @@ void HandPeer::open_flow(std::uint32_t flow, std::uint32_t subscription, const c
 }
 
 Message HandPeer::data(std::uint32_t flow, std::string_view payload) {
-  return data_message({.flow = flow}, {make_batch(builders_[flow], payload).batch, 0, 1});
+  return data_message({.flow = flow}, {make_batch(builders_[flow], payload).batch, 0, 1}).message;
 }
 
 std::vector<std::uint64_t> HandPeer::arrivals() {

@@ -206,8 +206,8 @@ TEST_F(Defaults, AHandlerThatNeverReturnsIsNamedAndItsMessageGoesToAnotherMember
   publisher.send(7, {.key = "ada"}).or_throw();
   started.pass();
   publisher.send(8, {.key = "ada"}).or_throw();
-  EXPECT_TRUE(mentions(events.next(Kind::slow_handler).message, "message 1 (key \"ada\") on n"));
-  EXPECT_TRUE(mentions(publisher.flush(0s).error().message(), "message 1 (key \"ada\"), is"));
+  EXPECT_TRUE(mentions(events.next(Kind::slow_handler).message, "message 1 (key 'ada') on n"));
+  EXPECT_TRUE(mentions(publisher.flush(0s).error().message(), "message 1 (key 'ada'), is"));
   EXPECT_TRUE(mentions(publisher.flush(0s).error().message(), "is with here/1"));
 
   const auto other = join();
@@ -221,15 +221,16 @@ TEST_F(Defaults, AHandlerThatNeverReturnsIsNamedAndItsMessageGoesToAnotherMember
 }
 
 TEST_F(Defaults, WhatAMemberCannotDecodeGoesToOneThatCan) {
-  const auto texts = bus.publisher<std::string>("text");
+  using Words = std::vector<std::string>;
+  const auto texts = bus.publisher<Words>("text");
   SubscriptionOptions strict{.group = "g"};
-  strict.limits.max_bytes = 100;
-  const auto picky = bus.subscribe<std::string>("text", strict);
-  const auto able = bus.subscribe<std::string>("text", {.group = "g"});
-  const auto count = [&](const std::string&) { seen.add(0); };
+  strict.limits.max_memory_bytes = 100;
+  const auto picky = bus.subscribe<Words>("text", strict);
+  const auto able = bus.subscribe<Words>("text", {.group = "g"});
+  const auto count = [&](const Words&) { seen.add(0); };
   const std::vector drains{pool.drain(picky, count), pool.drain(able, count)};
   for (const int n : numbers(0, 100)) {
-    texts.send(std::string(n % 2 == 0 ? 1 : 5000, 'x'), {.key = std::to_string(n % 25)}).or_throw();
+    texts.send(Words(n % 2 == 0 ? 1 : 50), {.key = std::to_string(n % 25)}).or_throw();
   }
   EXPECT_TRUE(succeeded(texts.finish(patience)));
   EXPECT_EQ(seen.values().size(), 100U);
@@ -300,11 +301,14 @@ TEST_F(Defaults, ACoroutineMayReadItsInfoUntilItEnds) {
   EXPECT_EQ(seen.values(), std::vector{12});
 }
 
-TEST_F(Defaults, ACloseEndsThoughTheCallerHoldsADeliveryThatAnotherThreadReceived) {
-  const auto member = join();
+TEST(Closing, EndsThoughTheCallerHoldsADeliveryThatAnotherThreadReceived) {
+  Linked buses{Events{}.attach(patient({.linger = 0s})), patient({.linger = 10ms})};
+  const auto publisher = buses.producer.publisher<int>("n");
+  const auto member = buses.consumer.subscribe<int>("n", {.group = "g"});
   publisher.send(1).or_throw();
+  const ThreadPool pool{1};
   const Delivery<int> held = pool.submit([&] { return member.receive(patience); }).get(patience);
-  EXPECT_EQ(bus.close().code(), Errc::undelivered);
+  EXPECT_EQ(buses.consumer.close().code(), Errc::timed_out);
 }
 
 TEST(Closing, FromAnInlineHandlerLeavesTheBusClosed) {

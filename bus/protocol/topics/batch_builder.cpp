@@ -1,43 +1,11 @@
 #include "protocol/topics/batch_builder.hpp"
 
-#include <mutex>
-
 #include "protocol/header_block.hpp"
 
 namespace towpath::protocol {
 namespace {
 
 constexpr std::size_t small_memory_bytes = 1024;
-
-/// Blocks whose pages are already mapped: a fresh one costs a fault for each.
-class BlockPool {
- public:
-  /// Never destroyed, since ZeroMQ may release a block while the process exits.
-  static BlockPool& instance() {
-    static auto* const pool = new BlockPool;
-    return *pool;
-  }
-
-  std::shared_ptr<std::byte[]> take() {
-    std::unique_ptr<std::byte[]> block;
-    if (const std::unique_lock lock{mutex_, std::try_to_lock}; lock && !spare_.empty()) {
-      block = std::move(spare_.back());
-      spare_.pop_back();
-    }
-    if (!block) block = std::make_unique_for_overwrite<std::byte[]>(BatchBuilder::block_bytes);
-    return {block.release(), [this](std::byte* used) { put(std::unique_ptr<std::byte[]>{used}); }};
-  }
-
- private:
-  void put(std::unique_ptr<std::byte[]> block) {
-    const std::unique_lock lock{mutex_, std::try_to_lock};
-    if (lock && spare_.size() < most_spare) spare_.push_back(std::move(block));
-  }
-
-  static constexpr std::size_t most_spare = 64;
-  std::mutex mutex_;  // only ever tried, so that a forked child cannot hang on it
-  std::vector<std::unique_ptr<std::byte[]>> spare_;
-};
 
 void write_headers(std::byte* at, const Headers& headers, std::size_t header_bytes) {
   std::fill_n(at, padded(header_bytes), std::byte{0});
@@ -50,9 +18,8 @@ bool BatchBuilder::grow(std::size_t record) {
   if (has_room(record)) return true;
   if (size_ + record > block_bytes) return false;
   const bool stays_small = size_ + record <= small_memory_bytes;
-  std::shared_ptr<std::byte[]> larger = stays_small
-                                            ? std::make_unique<std::byte[]>(small_memory_bytes)
-                                            : BlockPool::instance().take();
+  std::shared_ptr<std::byte[]> larger =
+      stays_small ? std::make_unique<std::byte[]>(small_memory_bytes) : take_block();
   std::copy_n(memory_.get(), size_, larger.get());
   memory_ = std::move(larger);
   capacity_ = stays_small ? small_memory_bytes : block_bytes;
@@ -65,9 +32,7 @@ void BatchBuilder::append(ByteView payload, const Headers& headers, std::size_t 
   write_headers(write_padded(at + detail::record_header_bytes, payload), headers, header_bytes);
   largest_ = std::max(largest_, payload.size());
   has_lifetimes_ = has_lifetimes_ || headers.expire_after;
-  if (headers.key.empty()) return;
-  if (keys_.size() + 1 < offsets_.size()) keys_.resize(offsets_.size() - 1);
-  keys_.push_back(hash_of_key(headers.key));
+  if (!headers.key.empty()) note_key(hash_of_key(headers.key));
 }
 
 Sealed BatchBuilder::seal() {

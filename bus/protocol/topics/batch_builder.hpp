@@ -7,6 +7,8 @@
 #include <towpath/bus/headers.hpp>
 #include <vector>
 
+#include "protocol/header_block.hpp"
+#include "protocol/topics/blocks.hpp"
 #include "protocol/topics/records.hpp"
 
 namespace towpath::protocol {
@@ -22,7 +24,6 @@ class BatchBuilder {
  public:
   /// A payload this large is not packed, but is a batch of its own.
   static constexpr std::size_t smallest_detached = std::size_t{32} << 10;
-  static constexpr std::size_t block_bytes = std::size_t{248} << 10;
 
   /// The sequence number of the next message.
   [[nodiscard]] std::uint64_t next_sequence() const noexcept { return first_ + offsets_.size(); }
@@ -42,6 +43,18 @@ class BatchBuilder {
     write_padded(at + detail::record_header_bytes, payload);
     largest_ = std::max(largest_, payload.size());
   }
+  /// Needs room for the record, whose block has `header_entry_bytes` and the key.
+  void append(ByteView payload, std::string_view key, std::uint64_t hash) {
+    const std::size_t header_bytes = header_entry_bytes + key.size();
+    std::byte* at = open_record(record_size(payload.size(), header_bytes));
+    write_record_header(at, payload.size(), tag_data, header_bytes);
+    at = write_padded(at + detail::record_header_bytes, payload);
+    store<std::uint64_t>(at + padded(header_bytes) - 8, 0);
+    store<std::uint32_t>(at, key_entry_head(key.size()));
+    put(as_bytes(key), at + header_entry_bytes);
+    largest_ = std::max(largest_, payload.size());
+    note_key(hash);
+  }
   /// `header_bytes` is from `header_block_size`.
   void append(ByteView payload, const Headers& headers, std::size_t header_bytes);
 
@@ -54,6 +67,10 @@ class BatchBuilder {
                                      std::size_t header_bytes);
 
  private:
+  void note_key(std::uint64_t hash) {
+    if (keys_.size() + 1 < offsets_.size()) keys_.resize(offsets_.size() - 1);
+    keys_.push_back(hash);
+  }
   [[gnu::always_inline]] std::byte* open_record(std::size_t record) {
     // A recycled block has left the cache, and the sender's unlock waits for each store to land.
     std::byte* ahead = memory_.get() + std::min(size_ + 1024, capacity_ - 128);

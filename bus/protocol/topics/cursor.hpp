@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <map>
 #include <vector>
@@ -19,10 +20,13 @@ struct Note {
   std::uint8_t losses : 2 = 0;
   /// Its group keeps a history of it.
   bool has_history : 1 = false;
+  std::uint8_t unused : 3 = 0;
   /// A suspect is tried among at most 2 to this power.
   std::uint8_t trial_log2 = 0;
 
-  bool operator==(const Note&) const = default;
+  bool operator==(const Note& other) const noexcept {
+    return std::bit_cast<std::uint16_t>(*this) == std::bit_cast<std::uint16_t>(other);
+  }
 };
 
 /// A reliable destination's place in the log. It has not looked at what lies ahead, all of which is
@@ -59,7 +63,8 @@ class Cursor {
 
   /// These were just released.
   void accept(std::uint64_t count) noexcept;
-  /// Takes on every released message from `start` on, and tells `on_added` those that are new to it.
+  /// Takes on every released message from `start` on, and tells `on_added` those that are new to
+  /// it.
   void reach_back(std::uint64_t start, Function<void(const Parcel&)> on_added);
 
   /// Moves `from` on to the first unsent message, and returns its page; null if there is none.

@@ -7,6 +7,7 @@
 
 #include "protocol/header_block.hpp"
 #include "protocol/lanes.hpp"
+#include "protocol/topics/blocks.hpp"
 
 namespace towpath::protocol {
 namespace {
@@ -27,18 +28,19 @@ Message with_head(std::uint32_t flow, std::uint64_t first, unsigned flags) {
   return message;
 }
 
-/// The records, then their sequence numbers, then their count.
-SharedBytes body_with_gaps(const Slice& slice) {
-  const Batch& batch = *slice.batch;
-  const std::size_t size = slice.bytes() + 8 * (std::size_t{slice.count()} + 1);
-  const std::shared_ptr<std::byte[]> memory = std::make_unique_for_overwrite<std::byte[]>(size);
-  std::byte* at =
-      put(batch.records.view().subspan(batch.offsets[slice.begin], slice.bytes()), memory.get());
-  for (std::uint32_t index = slice.begin; index < slice.end; ++index, at += 8) {
-    store<std::uint64_t>(at, batch.sequence(index));
-  }
-  store<std::uint64_t>(at, slice.count());
-  return {memory, {memory.get(), size}};
+Message with_head(const DataHead& head, const Batch& batch, std::uint64_t first, unsigned flags) {
+  flags |= (head.is_redelivered ? flag_redelivered : 0U) | (batch.is_detached ? flag_detached : 0U);
+  if (!head.written) return with_head(head.flow, first, flags);
+  Message message = with_head(
+      head.flow, first, flags | flag_long_head | (head.is_last_resort ? flag_last_resort : 0U));
+  message.fixed_size = long_head_bytes;
+  store<std::uint16_t>(&message.fixed[6],
+                       static_cast<std::uint16_t>(std::min(head.strikes, 0xFFFFU)));
+  store<std::uint64_t>(&message.fixed[16], to_microseconds(batch.sent_at.time_since_epoch()));
+  store<std::uint64_t>(&message.fixed[24], to_wire_time(batch.born));
+  store<std::uint64_t>(&message.fixed[32], to_wire_time(*head.written));
+  store<std::uint64_t>(&message.fixed[40], head.reports);
+  return message;
 }
 
 Status split_off_sequences(Batch& batch) {
@@ -55,19 +57,19 @@ Status split_off_sequences(Batch& batch) {
   return {};
 }
 
-void use_compression(const Slice& slice, Compression compression, Message& message) {
-  const Batch& batch = *slice.batch;
-  if (compression == Compression::none) return;
-  if (batch.compression != Compression::none && slice.count() == batch.count()) {
+/// Where the whole batch was worth compressing, a part is worth a try too.
+void use_compression(const Batch& batch, bool is_whole, Message& message) {
+  if (batch.compression == Compression::none) return;
+  if (is_whole) {
     message.body = batch.compressed;
   } else {
     Bytes packed;
     if (message.body.size() < 1024) return;
-    detail::compress(compression, message.body, packed);
+    detail::compress(batch.compression, message.body, packed);
     if (packed.size() >= message.body.size()) return;
     message.body = SharedBytes{std::move(packed)};
   }
-  store<std::uint8_t>(&message.fixed[5], static_cast<std::uint8_t>(compression));
+  store<std::uint8_t>(&message.fixed[5], static_cast<std::uint8_t>(batch.compression));
 }
 
 Status read_packed(const Incoming& message, Compression compression, Batch& batch) {
@@ -102,33 +104,44 @@ Time from_wire_time(std::uint64_t microseconds) noexcept {
   return Time{std::min(from_microseconds(microseconds), Duration::max() / 8)};
 }
 
-Message data_message(const DataHead& head, const Slice& slice, Compression compression) {
+Packed data_message(const DataHead& head, const Slice& slice) {
   const Batch& batch = *slice.batch;
-  const bool has_gaps = head.gap_number != 0;
-  Message message = with_head(
-      head.flow, has_gaps ? head.gap_number : slice.first(),
-      (head.is_redelivered ? flag_redelivered : 0U) | (batch.is_detached ? flag_detached : 0U) |
-          (head.written ? flag_long_head : 0U) | (has_gaps ? flag_gaps : 0U) |
-          (head.written && head.is_last_resort ? flag_last_resort : 0U));
-  if (head.written) {
-    message.fixed_size = long_head_bytes;
-    store<std::uint16_t>(&message.fixed[6],
-                         static_cast<std::uint16_t>(std::min(head.strikes, 0xFFFFU)));
-    store<std::uint64_t>(&message.fixed[16], to_microseconds(batch.sent_at.time_since_epoch()));
-    store<std::uint64_t>(&message.fixed[24], to_wire_time(batch.born));
-    store<std::uint64_t>(&message.fixed[32], to_wire_time(*head.written));
-    store<std::uint64_t>(&message.fixed[40], head.reports);
-  }
+  Message message = with_head(head, batch, slice.first(), 0);
   if (batch.is_detached) {
     message.extra = batch.records;
     message.body = batch.detached;
-  } else if (has_gaps) {
-    message.body = body_with_gaps(slice);
   } else {
     message.body = batch.records.slice(batch.offsets[slice.begin], slice.bytes());
   }
-  use_compression(slice, compression, message);
-  return message;
+  use_compression(batch, slice.count() == batch.count(), message);
+  return {std::move(message), slice.bytes()};
+}
+
+// The body is the records, then their sequence numbers, then their count.
+Packed data_message_with_gaps(const DataHead& head, const Batch& batch,
+                              std::span<const std::uint32_t> indexes, std::uint64_t first_number) {
+  const std::uint32_t* const offsets = batch.offsets.data();
+  std::size_t record_bytes = 0;
+  for (const std::uint32_t index : indexes) record_bytes += offsets[index + 1] - offsets[index];
+  const std::size_t size = record_bytes + 8 * (indexes.size() + 1);
+  const std::shared_ptr<std::byte[]> memory =
+      size > block_bytes / 4 && size <= block_bytes
+          ? take_block()
+          : std::make_unique_for_overwrite<std::byte[]>(size);
+
+  std::byte* record = memory.get();
+  std::byte* number = record + record_bytes;
+  for (const std::uint32_t index : indexes) {
+    record =
+        put({batch.records.data() + offsets[index], offsets[index + 1] - offsets[index]}, record);
+    store<std::uint64_t>(std::exchange(number, number + 8), batch.sequence(index));
+  }
+  store<std::uint64_t>(number, indexes.size());
+
+  Message message = with_head(head, batch, first_number, flag_gaps);
+  message.body = {memory, {memory.get(), size}};
+  use_compression(batch, false, message);
+  return {std::move(message), record_bytes};
 }
 
 Message stop_message(std::uint32_t flow, std::uint64_t sequence) {

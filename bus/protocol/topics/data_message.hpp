@@ -17,17 +17,23 @@ struct DataHead {
   bool is_redelivered = false;
   bool is_last_resort = false;
   std::uint32_t strikes = 0;
-  /// The number of the first record, if their sequence numbers have gaps; otherwise 0.
-  std::uint64_t gap_number = 0;
   /// The publisher's steady clock, without which the head has its short form.
   std::optional<Time> written = {};
   /// How many of the flow's reports the publisher has applied.
   std::uint64_t reports = 0;
 };
 
-/// `compression` is tried on a part of a batch, or on a copy.
-[[nodiscard]] Message data_message(const DataHead& head, const Slice& slice,
-                                   Compression compression = Compression::none);
+/// A data message, and the bytes of its records.
+struct Packed {
+  Message message;
+  std::size_t record_bytes = 0;
+};
+
+[[nodiscard]] Packed data_message(const DataHead& head, const Slice& slice);
+/// The records at these ascending indexes, to be settled under the numbers from `first_number` on.
+[[nodiscard]] Packed data_message_with_gaps(const DataHead& head, const Batch& batch,
+                                            std::span<const std::uint32_t> indexes,
+                                            std::uint64_t first_number);
 [[nodiscard]] Message stop_message(std::uint32_t flow, std::uint64_t sequence);
 
 struct Data {

@@ -56,13 +56,6 @@ Parcel Destination::fitting_part(const Outflow& member, const Log::Entry& entry,
   return parcel.split_front(count);
 }
 
-void Destination::send(Outflow& member, const Log::Entry& entry, Parcel parcel,
-                       const DataHead& head) {
-  const Slice slice = entry.slice(parcel);
-  // Where the whole batch was worth compressing, a part is worth a try too.
-  member.send(std::move(parcel), slice, head, entry.batch->compression, outlet_.timers().now());
-}
-
 Status Destination::accept_terms(Outflow& member, const wire::Settle& settle) {
   if (!is_aligned(settle.handled()) || !is_aligned(settle.returned()) ||
       !is_aligned(settle.expired())) {

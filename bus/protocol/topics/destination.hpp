@@ -71,7 +71,6 @@ class Destination {
   /// The part of `parcel` before the first payload that is too large for `member`.
   [[nodiscard]] static Parcel fitting_part(const Outflow& member, const Log::Entry& entry,
                                            Parcel parcel);
-  void send(Outflow& member, const Log::Entry& entry, Parcel parcel, const DataHead& head);
   /// What every settlement begins with: its terms, and its news of Stop and of a gap.
   Status accept_terms(Outflow& member, const wire::Settle& settle);
   void count_missed(std::uint64_t count, std::string_view because);

@@ -91,6 +91,8 @@ class Group final : public ReliableDestination {
   bool serve(Outflow& member, std::size_t share);
   Parcel pick(const Outflow& member, const Cursor::Page& page, std::uint64_t& from,
               std::size_t most);
+  Parcel pick_own(const Outflow& member, const Cursor::Page& page, std::uint64_t& from,
+                  std::size_t most);
   [[nodiscard]] bool may_take_with_history(const Outflow& member, const Log::Entry& entry,
                                            std::uint64_t sequence);
   [[nodiscard]] bool can_read(const Outflow& member, const History& history,

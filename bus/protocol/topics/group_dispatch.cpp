@@ -121,7 +121,8 @@ bool Group::serve(Outflow& member, std::size_t share) {
     }
     const Log::Entry& entry = page->entry();
     const bool is_shared = entry.batch->keys.empty();
-    const std::size_t most = is_shared ? std::min(room, std::max(share, member.worth_a_trip())) : room;
+    const std::size_t most =
+        is_shared ? std::min(room, std::max(share, member.worth_a_trip())) : room;
     const std::uint64_t first = state.from;
     const Note note = (*page)[first];
 
@@ -169,11 +170,13 @@ Parcel Group::pick(const Outflow& member, const Cursor::Page& page, std::uint64_
   }
   const Note note = page[from];
   const bool is_whole = entry.batch->sequences.empty();
+  if (is_whole && diverted_.empty() && member.is_recent())
+    return pick_own(member, page, from, most);
   picked_.clear();
   for (; from < page.end() && picked_.size() < most; ++from) {
     if (page[from] != note) {
       if (page[from].state == Note::State::unsent) break;
-    } else if (const std::uint64_t key = keys[is_whole ? from - entry.first : entry.index_of(from)];
+    } else if (const std::uint64_t key = keys[entry.index_of(from)];
                key == 0 || owners_.owner_of(key) == &member) {
       const auto known = diverted_.empty() ? diverted_.end() : diverted_.find(key);
       if (known == diverted_.end()) {
@@ -188,6 +191,30 @@ Parcel Group::pick(const Outflow& member, const Cursor::Page& page, std::uint64_
     if (!picked_.empty() && !member.is_recent()) break;  // it knows no gaps
   }
   return picked_.empty() ? Parcel{} : Parcel{picked_};
+}
+
+// The same in the usual case, with no branch on whose key it is, which could not be predicted.
+Parcel Group::pick_own(const Outflow& member, const Cursor::Page& page, std::uint64_t& from,
+                       std::size_t most) {
+  const Note note = page[from];
+  const std::uint64_t* const keys = page.entry().batch->keys.data();
+  const std::uint64_t first = page.entry().first;
+  const std::uint64_t end = page.end();
+  picked_.resize(std::max<std::size_t>(picked_.size(), end - from));
+  std::uint64_t* const picked = picked_.data();
+  std::size_t count = 0;
+  std::uint64_t next = from;
+  for (; next < end && count < most; ++next) {
+    const std::uint64_t key = keys[next - first];
+    const unsigned is_alike = page[next] == note ? 1 : 0;
+    const unsigned is_unsent = page[next].state == Note::State::unsent ? 1 : 0;
+    if (is_unsent > is_alike) break;
+    const unsigned is_own = (key == 0 ? 1U : 0U) | (owners_.owner_of(key) == &member ? 1U : 0U);
+    picked[count] = next;
+    count += is_alike & is_own;
+  }
+  from = next;
+  return count == 0 ? Parcel{} : Parcel{std::span{picked, count}};
 }
 
 bool Group::can_read(const Outflow& member, const History& history, std::size_t size) const {
@@ -223,7 +250,9 @@ bool Group::may_take_with_history(const Outflow& member, const Log::Entry& entry
     return is_able(any) && std::ranges::count(history.failed_at, any->identity()) == 0;
   };
   const bool has_fresh = std::ranges::any_of(owners_.members(), is_fresh);
-  const auto is_allowed = [&](const Outflow* any) { return has_fresh ? is_fresh(any) : is_able(any); };
+  const auto is_allowed = [&](const Outflow* any) {
+    return has_fresh ? is_fresh(any) : is_able(any);
+  };
 
   const std::uint64_t key = entry.batch->key(index);
   if (key == 0) return is_allowed(&member);

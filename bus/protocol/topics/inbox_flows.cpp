@@ -99,7 +99,8 @@ Status Inbox::on_data(const std::shared_ptr<Inflow>& flow, Data data) {
     hand_back(run);
     return {};
   }
-  has_tail_ = has_tail_ && !schedule_.is_empty();
+  // What can expire must not wait for a batch to fill.
+  has_tail_ = (has_tail_ && !schedule_.is_empty()) || run.batch->expires();
   watch_expiry(run);
   schedule_.add(std::move(run));
   if (!is_reliable()) drop_oldest();

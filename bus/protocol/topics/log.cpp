@@ -16,21 +16,20 @@ std::size_t compacted_cost(const Log::Entry& entry) {
 
 }  // namespace
 
-std::uint32_t Log::Entry::index_of(std::uint64_t sequence) const noexcept {
-  const std::vector<std::uint64_t>& kept = batch->sequences;
-  if (kept.empty()) return static_cast<std::uint32_t>(sequence - first);
-  return static_cast<std::uint32_t>(std::ranges::lower_bound(kept, sequence) - kept.begin());
-}
-
 Slice Log::Entry::slice(const Parcel& parcel) const {
   if (!parcel.has_gaps()) {
     const std::uint32_t begin = index_of(parcel.front());
     return {batch, begin, begin + parcel.count()};
   }
-  std::vector<std::uint32_t> indexes;
-  indexes.reserve(parcel.count());
-  parcel.for_each([&](std::uint64_t sequence) { indexes.push_back(index_of(sequence)); });
-  return {copy_records(*batch, indexes), 0, parcel.count()};
+  return {copy_records(*batch, indexes(parcel)), 0, parcel.count()};
+}
+
+std::vector<std::uint32_t> Log::Entry::indexes(const Parcel& parcel) const {
+  std::vector<std::uint32_t> found(parcel.count());
+  parcel.for_each([this, next = found.data()](std::uint64_t sequence) mutable {
+    *next++ = index_of(sequence);
+  });
+  return found;
 }
 
 void Log::append(Sealed sealed) {
@@ -40,7 +39,8 @@ void Log::append(Sealed sealed) {
   owed_bytes_ += sealed.cost;
   ++unsettled_;
   Entry& entry =
-      owed_.emplace_hint(owed_.end(), end_, Entry{std::move(sealed.batch), first, end_, sealed.cost})
+      owed_
+          .emplace_hint(owed_.end(), end_, Entry{std::move(sealed.batch), first, end_, sealed.cost})
           ->second;
   entry.has_unkeyed = entry.batch->keys.empty() || std::ranges::count(entry.batch->keys, 0) > 0;
   check_expiry(entry, Time::min());

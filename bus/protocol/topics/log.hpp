@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -33,7 +34,12 @@ class Log {
     /// When to look for messages that have expired.
     Time check_at = Time::max();
 
-    [[nodiscard]] std::uint32_t index_of(std::uint64_t sequence) const noexcept;
+    [[nodiscard]] std::uint32_t index_of(std::uint64_t sequence) const noexcept {
+      const std::vector<std::uint64_t>& kept = batch->sequences;
+      if (kept.empty()) return static_cast<std::uint32_t>(sequence - first);
+      return static_cast<std::uint32_t>(std::ranges::lower_bound(kept, sequence) - kept.begin());
+    }
+    [[nodiscard]] std::vector<std::uint32_t> indexes(const Parcel& parcel) const;
     /// A copy, if the parcel has gaps.
     [[nodiscard]] Slice slice(const Parcel& parcel) const;
   };

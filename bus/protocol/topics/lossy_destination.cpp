@@ -19,7 +19,10 @@ Status settle_counts(Outflow& member, const Ranges* ranges, std::uint64_t& total
 }  // namespace
 
 LossyDestination::LossyDestination(Outlet& outlet, const Outflow& flow, std::uint64_t start)
-    : Destination{outlet, flow.name()}, is_tap_{flow.mode() == wire::Mode::tap}, start_{start}, next_{start} {
+    : Destination{outlet, flow.name()},
+      is_tap_{flow.mode() == wire::Mode::tap},
+      start_{start},
+      next_{start} {
   counts_.ledger.accepted = outlet.log().released() - start;
 }
 
@@ -63,7 +66,7 @@ bool LossyDestination::send_next() {
   }
   if (untold_drops_ > 0) member.say_dropped(std::exchange(untold_drops_, 0), false);
   next_ += parcel.count();
-  send(member, *entry, std::move(parcel), {});
+  member.send(*entry, std::move(parcel), {}, outlet_.timers().now());
   outlet_.trim_soon();
   return true;
 }

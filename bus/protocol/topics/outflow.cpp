@@ -52,17 +52,18 @@ std::size_t Outflow::worth_a_trip() const noexcept {
   return pace_ > Duration{} ? static_cast<std::size_t>(microseconds{500} / pace_) : 0;
 }
 
-void Outflow::send(Parcel parcel, const Slice& slice, DataHead head, Compression compression,
-                   Time now) {
+void Outflow::send(const Log::Entry& entry, Parcel parcel, DataHead head, Time now) {
   head.flow = id_;
   head.reports = reports_;
   if (is_recent()) head.written = now;
-  if (parcel.has_gaps()) {
-    head.gap_number = std::exchange(next_gap_number_, next_gap_number_ + parcel.count());
-  }
-  session_.send(lane_, data_message(head, slice, compression));
+  Packed packed = parcel.has_gaps()
+                      ? data_message_with_gaps(
+                            head, *entry.batch, entry.indexes(parcel),
+                            std::exchange(next_gap_number_, next_gap_number_ + parcel.count()))
+                      : data_message(head, entry.slice(parcel));
+  session_.send(lane_, std::move(packed.message));
   in_flight_ += parcel.count();
-  charged_ += slice.bytes() + batch_overhead;
+  charged_ += packed.record_bytes + batch_overhead;
   sent_at_ = now;
   has_sent_since_recall_ = true;
   was_told_waiting_ = false;

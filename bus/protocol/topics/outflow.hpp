@@ -7,7 +7,7 @@
 
 #include "protocol/session.hpp"
 #include "protocol/topics/data_message.hpp"
-#include "protocol/topics/parcel.hpp"
+#include "protocol/topics/log.hpp"
 
 namespace towpath::protocol {
 
@@ -50,8 +50,8 @@ class Outflow {
   /// Its user has asked for messages to be given up after some attempts.
   [[nodiscard]] bool limits_attempts() const noexcept { return limits_attempts_; }
 
-  /// `slice` has the messages of `parcel`. The flow fills in its own part of `head`.
-  void send(Parcel parcel, const Slice& slice, DataHead head, Compression compression, Time now);
+  /// The flow fills in its own part of `head`.
+  void send(const Log::Entry& entry, Parcel parcel, DataHead head, Time now);
   /// Takes on messages that the subscription still has from an earlier session.
   void adopt(const Parcel& parcel, Time now);
   /// Takes the terms from a settlement; its ranges are the destination's to apply.

@@ -39,15 +39,19 @@ namespace towpath::protocol {
 namespace {
 
 void index_headers(Batch& batch) {
-  for (std::uint32_t index = 0; index < batch.count(); ++index) {
+  const std::uint32_t count = batch.count();
+  for (std::uint32_t index = 0; index < count; ++index) {
     const ByteView block = batch.header_block(index);
-    const std::optional<std::string_view> key = find_header(block, HeaderKind::key);
-    if (key) {
-      if (batch.keys.empty()) batch.keys.resize(batch.count());
-      batch.keys[index] = hash_of_key(*key);
+    if (block.size() < header_entry_bytes) continue;
+    std::optional<std::string_view> key = as_text(block.subspan(header_entry_bytes));
+    const bool is_key_alone = load<std::uint32_t>(block.data()) == key_entry_head(key->size());
+    if (!is_key_alone) {
+      key = find_header(block, HeaderKind::key);
+      batch.has_own_lifetimes = batch.has_own_lifetimes || find_lifetime(block);
     }
-    const bool has_more = block.size() > (key ? key->size() + 4 : 0);
-    if (has_more && find_lifetime(block)) batch.has_own_lifetimes = true;
+    if (!key) continue;
+    if (batch.keys.empty()) batch.keys.resize(count);
+    batch.keys[index] = hash_of_key(*key);
   }
 }
 

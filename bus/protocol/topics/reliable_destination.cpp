@@ -82,7 +82,7 @@ void ReliableDestination::send_unsent(Outflow& member, Cursor::Page& page, Parce
                                       DataHead head) {
   head.is_redelivered = page[parcel.front()].losses > 0;
   cursor_.move(page, parcel, Note::State::sent);
-  send(member, page.entry(), std::move(parcel), head);
+  member.send(page.entry(), std::move(parcel), head, outlet_.timers().now());
 }
 
 Error ReliableDestination::too_large(const Outflow& member, std::size_t size) {

@@ -18,7 +18,7 @@ std::string name_of_message(const Batch& batch, std::uint32_t index) {
   constexpr std::size_t longest_key = 64;
   const auto key = find_header(batch.header_block(index), HeaderKind::key);
   if (!key) return fmt::format("message {}", batch.sequence(index));
-  return fmt::format("message {} (key {:?})", batch.sequence(index), key->substr(0, longest_key));
+  return fmt::format("message {} (key '{}')", batch.sequence(index), key->substr(0, longest_key));
 }
 
 }  // namespace towpath::protocol

@@ -13,7 +13,7 @@ namespace towpath::protocol {
 [[nodiscard]] std::string messages(std::uint64_t count);
 /// "2.5 s".
 [[nodiscard]] std::string in_seconds(Duration span);
-/// `message 7`, or `message 7 (key "ada")`.
+/// `message 7`, or `message 7 (key 'ada')`.
 [[nodiscard]] std::string name_of_message(const Batch& batch, std::uint32_t index);
 
 }  // namespace towpath::protocol

@@ -113,7 +113,8 @@ struct SubscriptionStats {
   std::shared_ptr<const WireType> wire_type = {};
   /// Attempts that failed, and were to be repeated.
   std::uint64_t retries = 0;
-  /// The part of `pending` that waits for another attempt, or for an earlier message of its key.
+  /// The part of `pending` that others may pass, in a drain with several lanes: it waits for
+  /// another attempt, or for an earlier message of its key.
   std::uint64_t set_aside = 0;
   /// The part of `dropped` that expired.
   std::uint64_t expired = 0;

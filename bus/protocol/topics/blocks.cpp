@@ -1,0 +1,43 @@
+#include "protocol/topics/blocks.hpp"
+
+#include <mutex>
+#include <vector>
+
+namespace towpath::protocol {
+namespace {
+
+/// Blocks whose pages are already mapped: a fresh one costs a fault for each.
+class BlockPool {
+ public:
+  /// Never destroyed, since ZeroMQ may release a block while the process exits.
+  static BlockPool& instance() {
+    static auto* const pool = new BlockPool;
+    return *pool;
+  }
+
+  std::shared_ptr<std::byte[]> take() {
+    std::unique_ptr<std::byte[]> block;
+    if (const std::unique_lock lock{mutex_, std::try_to_lock}; lock && !spare_.empty()) {
+      block = std::move(spare_.back());
+      spare_.pop_back();
+    }
+    if (!block) block = std::make_unique_for_overwrite<std::byte[]>(block_bytes);
+    return {block.release(), [this](std::byte* used) { put(std::unique_ptr<std::byte[]>{used}); }};
+  }
+
+ private:
+  void put(std::unique_ptr<std::byte[]> block) {
+    const std::unique_lock lock{mutex_, std::try_to_lock};
+    if (lock && spare_.size() < most_spare) spare_.push_back(std::move(block));
+  }
+
+  static constexpr std::size_t most_spare = 64;
+  std::mutex mutex_;  // only ever tried, so that a forked child cannot hang on it
+  std::vector<std::unique_ptr<std::byte[]>> spare_;
+};
+
+}  // namespace
+
+std::shared_ptr<std::byte[]> take_block() { return BlockPool::instance().take(); }
+
+}  // namespace towpath::protocol

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace towpath::protocol {
+
+inline constexpr std::size_t block_bytes = std::size_t{248} << 10;
+
+/// Memory for a batch, which is recycled for the whole process. Any thread may take or drop one.
+[[nodiscard]] std::shared_ptr<std::byte[]> take_block();
+
+}  // namespace towpath::protocol
