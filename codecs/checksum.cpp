@@ -1,7 +1,8 @@
 #include <towpath/codecs/detail/checksum.hpp>
 
-// The dispatch header renames the functions to ones that use the widest vectors this CPU has.
+// The dispatch header has functions that use the widest vectors this CPU has.
 #ifdef TOWPATH_XXH_DISPATCH
+#define XXH_DISPATCH_DISABLE_REPLACE
 #include <xxh_x86dispatch.h>
 #else
 #include <xxhash.h>
@@ -11,7 +12,14 @@ namespace towpath::detail {
 namespace {
 
 std::uint64_t hash_of(ByteView bytes, std::uint64_t seed) noexcept {
-  return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
+#ifdef TOWPATH_XXH_DISPATCH
+  constexpr std::size_t longest_without_vectors = 240;
+  if (bytes.size() > longest_without_vectors) {
+    return XXH3_64bits_withSeed_dispatch(bytes.data(), bytes.size(), seed);
+  }
+#endif
+  return seed == 0 ? XXH3_64bits(bytes.data(), bytes.size())
+                   : XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
 }
 
 // The dispatcher picks its code at the first long input, with no lock: let that be before main.

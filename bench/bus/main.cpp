@@ -105,7 +105,8 @@ int main(int argc, char** argv) {
   compare_rates(suite, "flights, built, verified and read", {towpath_flights(), zeromq_flights()});
   compare_rates(suite, "fan-out to four, 64 B", {towpath_stream(64, 4), zeromq_fan_out(64, 4)}, 4);
   for (const std::size_t keys : {1U, 1000U}) {
-    compare_rates(suite, fmt::format("a group of two, 64 B, keys: {}", keys),
+    compare_rates(suite,
+                  fmt::format("a group of two, 64 B, {}", keys == 1 ? "one key" : "1,000 keys"),
                   {towpath_group(keys, 2), towpath_group(0, 2)}, 2);
   }
   for (const Record& record : compare(suite, "latency one way at 10,000 a second, median", "us",

@@ -165,7 +165,7 @@ class Script {
     rig_.step([&] {
       if (kind == 4) flag() ? outlet_.finish() : outlet_.close();
       if (kind == 5) inbox.leave();
-      if (kind == 6 && !inbox.has_left()) static_cast<void>(inbox.has_batch(3, false));
+      if (kind == 6 && !inbox.has_left()) static_cast<void>(inbox.has_batch(3, Duration::max()));
       if (kind > 6) take(inbox);
     });
   }
@@ -175,7 +175,7 @@ class Script {
     if (!run) return;
     static_cast<void>(detail::xxh3(run->batch->payload(run->begin)));
     static_cast<void>(read_header_block(run->batch->header_block(run->begin)));
-    flag() ? inbox.settle(*run) : inbox.retry(*run, Errc::failed);
+    flag() ? inbox.settle(*run) : inbox.retry(*run, {Errc::failed});
   }
 
   FuzzedDataProvider input_;

@@ -44,7 +44,7 @@ class BatchBuilder {
     largest_ = std::max(largest_, payload.size());
   }
   /// Needs room for the record, whose block has `header_entry_bytes` and the key.
-  void append(ByteView payload, std::string_view key, std::uint64_t hash) {
+  [[gnu::always_inline]] void append(ByteView payload, std::string_view key, std::uint64_t hash) {
     const std::size_t header_bytes = header_entry_bytes + key.size();
     std::byte* at = open_record(record_size(payload.size(), header_bytes));
     write_record_header(at, payload.size(), tag_data, header_bytes);
@@ -67,7 +67,7 @@ class BatchBuilder {
                                      std::size_t header_bytes);
 
  private:
-  void note_key(std::uint64_t hash) {
+  [[gnu::always_inline]] void note_key(std::uint64_t hash) {
     if (keys_.size() + 1 < offsets_.size()) keys_.resize(offsets_.size() - 1);
     keys_.push_back(hash);
   }

@@ -1,17 +1,33 @@
 #include "protocol/topics/cursor.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 namespace towpath::protocol {
 namespace {
 
+constexpr Note fresh_note{Note::State::unsent, 0, false, 0, 0};
+
 bool is_open(const Note& note) { return note.state != Note::State::done; }
+
+/// By doubling, since compilers do not vectorise this loop at the usual level.
+void fill_notes(Note* notes, std::size_t count, Note note) {
+  notes[0] = note;
+  for (std::size_t done = 1; done < count; done *= 2) {
+    std::copy_n(notes, std::min(done, count - done), notes + done);
+  }
+}
+
+bool are_alike(const Note* notes, std::size_t count) {
+  return std::memcmp(notes, notes + 1, (count - 1) * sizeof(Note)) == 0;
+}
 
 }  // namespace
 
 Parcel Cursor::Page::alike(std::uint64_t sequence, std::size_t most) const noexcept {
-  const auto notes = std::span{notes_}.subspan(sequence - first_);
+  const auto notes = std::span{notes_.get(), size_}.subspan(sequence - first_);
   const auto limited = notes.first(std::min(most, notes.size()));
+  if (are_alike(limited.data(), limited.size())) return {sequence, limited.size()};
   const auto other =
       std::ranges::find_if(limited, [first = notes[0]](const Note& note) { return note != first; });
   return {sequence, static_cast<std::size_t>(other - limited.begin())};
@@ -41,10 +57,10 @@ void Cursor::reach_back(std::uint64_t start, Function<void(const Parcel&)> on_ad
     }
     Page& page = known->second;  // a whole one, since a compacted batch lies before any start
     for (std::uint64_t sequence = page.first(); sequence < page.end();) {
-      const Parcel run = page.alike(sequence, page.notes_.size());
+      const Parcel run = page.alike(sequence, page.size_);
       sequence += run.count();
       if (is_open(page[run.front()])) continue;
-      run.for_each([&](std::uint64_t one) { page[one].state = Note::State::unsent; });
+      fill_notes(&page[run.front()], run.count(), fresh_note);
       page.unsent_ += run.count();
       page.pending_ += run.count();
       add(run);
@@ -57,7 +73,9 @@ Cursor::Page& Cursor::add_page(Log::Entry& entry) {
   page.entry_ = &entry;
   page.first_ = entry.first;
   page.unsent_ = page.pending_ = entry.batch->count();
-  page.notes_.assign(page.unsent_, Note{.state = Note::State::unsent});
+  page.size_ = page.unsent_;
+  page.notes_ = std::make_unique_for_overwrite<Note[]>(page.size_);
+  fill_notes(page.notes_.get(), page.size_, fresh_note);
   return page;
 }
 
@@ -103,19 +121,18 @@ void Cursor::move(Page& page, const Parcel& parcel, Note::State to) {
     page.unsent_ += count;
     unsent_ += count;
   }
-  Note* const notes = page.notes_.data();
-  const std::uint64_t first = page.first_;
-  if (to != Note::State::done) {
-    parcel.for_each([=](std::uint64_t sequence) { notes[sequence - first].state = to; });
-    return;
+  if (to == Note::State::done) {
+    pending_ -= count;
+    page.pending_ -= count;
+    if (page.pending_ == 0) return static_cast<void>(pages_.erase(page.entry_->end));
   }
-  pending_ -= count;
-  page.pending_ -= count;
-  if (page.pending_ == 0) {
-    pages_.erase(page.entry_->end);
-  } else {
-    parcel.for_each([=](std::uint64_t sequence) { notes[sequence - first] = Note{}; });
+  Note* const notes = &page[parcel.front()];
+  if (!parcel.has_gaps() && are_alike(notes, count)) {
+    Note note = *notes;
+    note.state = to;
+    return fill_notes(notes, count, note);
   }
+  parcel.for_each([&](std::uint64_t sequence) { page[sequence].state = to; });
 }
 
 void Cursor::list_pending(const Log::Entry& entry, std::vector<std::uint64_t>& owed) {
@@ -126,7 +143,10 @@ void Cursor::list_pending(const Log::Entry& entry, std::vector<std::uint64_t>& o
   for (std::uint64_t sequence = page.first(); sequence < page.end(); ++sequence) {
     if (is_open(page[sequence])) owed.push_back(sequence);
   }
-  page.notes_ = std::vector<Note>(&page[owed[before]], &page[owed.back()] + 1);
+  page.size_ = static_cast<std::uint32_t>(owed.back() + 1 - owed[before]);
+  auto needed = std::make_unique_for_overwrite<Note[]>(page.size_);
+  std::copy_n(&page[owed[before]], page.size_, needed.get());
+  page.notes_ = std::move(needed);
   page.first_ = owed[before];
 }
 
@@ -136,8 +156,9 @@ Cursor::Oldest Cursor::oldest() const noexcept {
     return {entry->first, entry};
   }
   const Page& page = pages_.begin()->second;
-  const auto note = std::ranges::find_if(page.notes_, is_open);
-  return {page.first_ + static_cast<std::uint64_t>(note - page.notes_.begin()), page.entry_};
+  std::uint64_t sequence = page.first();
+  while (!is_open(page[sequence])) ++sequence;
+  return {sequence, page.entry_};
 }
 
 std::uint64_t Cursor::pending_below(std::uint64_t sequence) const noexcept {

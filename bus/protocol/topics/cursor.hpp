@@ -3,26 +3,27 @@
 #include <bit>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <vector>
 
 #include "protocol/topics/log.hpp"
 
 namespace towpath::protocol {
 
-/// What one destination knows of one message.
+/// What one destination knows of one message. Trivial, so that pages of them are cheap to make.
 struct Note {
   enum class State : std::uint8_t { done, unsent, sent };
   /// Two members were lost while they held it, so it may be what ends them.
   static constexpr std::uint8_t suspect = 2;
 
-  State state : 2 = State::done;
+  State state : 2;
   /// How many of its holders were lost, up to `suspect`. Unless 0, it may have been handled.
-  std::uint8_t losses : 2 = 0;
+  std::uint8_t losses : 2;
   /// Its group keeps a history of it.
-  bool has_history : 1 = false;
-  std::uint8_t unused : 3 = 0;
+  bool has_history : 1;
+  std::uint8_t unused : 3;
   /// A suspect is tried among at most 2 to this power.
-  std::uint8_t trial_log2 = 0;
+  std::uint8_t trial_log2;
 
   bool operator==(const Note& other) const noexcept {
     return std::bit_cast<std::uint16_t>(*this) == std::bit_cast<std::uint16_t>(other);
@@ -38,7 +39,7 @@ class Cursor {
     [[nodiscard]] Log::Entry& entry() const noexcept { return *entry_; }
     /// It has notes for [first, end).
     [[nodiscard]] std::uint64_t first() const noexcept { return first_; }
-    [[nodiscard]] std::uint64_t end() const noexcept { return first_ + notes_.size(); }
+    [[nodiscard]] std::uint64_t end() const noexcept { return first_ + size_; }
     /// Its state changes only through the cursor.
     [[nodiscard]] Note& operator[](std::uint64_t sequence) noexcept {
       return notes_[sequence - first_];
@@ -53,7 +54,8 @@ class Cursor {
     friend class Cursor;
     Log::Entry* entry_ = nullptr;
     std::uint64_t first_ = 0;
-    std::vector<Note> notes_;
+    std::unique_ptr<Note[]> notes_;
+    std::uint32_t size_ = 0;
     std::uint32_t unsent_ = 0;
     std::uint32_t pending_ = 0;
   };

@@ -242,7 +242,7 @@ class Inbox {
   Duration pace_ = {};
   bool is_batching_ = false;
   bool is_gathering_ = false;
-  /// A publisher that is never waited for has no more to send.
+  /// What is scheduled should not wait for a batch to fill: no more may come, or it can expire.
   bool has_tail_ = false;
 
   SubscriptionStats counts_;

@@ -153,7 +153,7 @@ void Inbox::on_stop(Inflow& flow) {
   flow.note_stop();
   --open_flows_;
   if (finished_.size() < options_.producers) finished_.insert(flow.publisher);
-  has_tail_ = !is_reliable();
+  has_tail_ = has_tail_ || !is_reliable();
   list(flow);
   report_.soon();
   review_.soon();
@@ -278,11 +278,8 @@ void Inbox::end_flow(Inflow& flow, bool may_resume) {
 
   // Unless it may resume, its publisher has reported its unstarted messages or given them to
   // another member. They go in one sweep for all the flows that close in this step.
-  if (is_reliable()) {
-    has_closed_flows_queued_ = true;
-  } else {
-    has_tail_ = true;
-  }
+  has_closed_flows_queued_ = has_closed_flows_queued_ || is_reliable();
+  has_tail_ = has_tail_ || !is_reliable() || may_resume;
   review_.soon();
   const Inflow::Key key = flow.key();
   flow.close(may_resume);

@@ -79,6 +79,7 @@ Group& Outlet::add_group(const std::string& name) {
   Group& group = add_destination<Group>(name);
   groups_.emplace(name, &group);
   start_reliable(group, start);
+  group.mark_below(before.next);  // what it has inherited, it may have handled before it went
 
   std::uint64_t missed = before.given_up + (start - before.next);
   missed -= std::min(missed, group.pending_below(start));

@@ -171,9 +171,16 @@ void Schedule::lock_sweep() {
 
 void Schedule::release(const Run& run) {
   if (!run.holds_keys) return;
-  if (sweep_ && sweep_->batch == run.batch && sweep_->begin == run.begin &&
-      sweep_->end == run.end) {
-    return sweep_.reset();
+  const bool is_swept = sweep_ && sweep_->batch == run.batch;
+  if (is_swept && (sweep_->begin == run.begin || sweep_->end == run.end)) {
+    if (sweep_->begin == run.begin) {
+      sweep_->begin = run.end;
+    } else {
+      sweep_->end = run.begin;
+    }
+    // What is left of a claim that has met a slow message must not keep all keys locked.
+    if (sweep_->count() <= 1) lock_sweep();
+    return;
   }
   lock_sweep();
   for (std::uint32_t index = run.begin; index < run.end; ++index) {

@@ -28,7 +28,7 @@ class TopicDecoder {
 
   Status decode(const Run& run, std::uint32_t index, std::optional<Held<T>>& value) const {
     try {
-      if (run.batch->is_deflated()) [[unlikely]] {
+      if (run.batch->is_detached && run.batch->is_deflated()) [[unlikely]] {
         if (Status inflated = run.batch->inflate(); !inflated) return inflated;
       }
       return decode_message(codec_, run.batch->payload(index), run.batch->body().owner(), *limits_,
