@@ -55,9 +55,9 @@ Status SessionTypes::learn(const wire::Type& type) {
   if (their_bytes_ > max_type_bytes) {
     return violation(fmt::format("its types take over {} bytes", max_type_bytes));
   }
-  theirs_.push_back(std::make_shared<const WireType>(
-      WireType{std::string{name}, std::string{shape}, SharedBytes::copy_of(schema),
-               std::string{description}}));
+  theirs_.push_back(std::make_shared<const WireType>(WireType{std::string{name}, std::string{shape},
+                                                              SharedBytes::copy_of(schema),
+                                                              std::string{description}}));
   return {};
 }
 

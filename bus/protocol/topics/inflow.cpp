@@ -94,7 +94,8 @@ void Inflow::add_range(std::uint64_t first, std::uint64_t count, Outcome::Kind k
   if (!untold_.empty()) {
     Outcome& last = untold_.back();
     if (last.kind == kind && last.range.first() + last.range.count() == first &&
-        (why == nullptr || (last.why->code() == why->code() && last.why->message() == why->message()))) {
+        (why == nullptr ||
+         (last.why->code() == why->code() && last.why->message() == why->message()))) {
       last.range = {last.range.first(), last.range.count() + count};
       return;
     }
@@ -103,7 +104,9 @@ void Inflow::add_range(std::uint64_t first, std::uint64_t count, Outcome::Kind k
   untold_reasons_ += why != nullptr ? 1 : 0;
 }
 
-void Inflow::note_handled(const Slice& slice) { add_outcome(slice, Outcome::Kind::handled, nullptr); }
+void Inflow::note_handled(const Slice& slice) {
+  add_outcome(slice, Outcome::Kind::handled, nullptr);
+}
 
 void Inflow::note_returned(const Slice& slice) {
   add_outcome(slice, Outcome::Kind::returned, nullptr);
@@ -113,7 +116,9 @@ void Inflow::note_failed(const Slice& slice, const Error& why) {
   add_outcome(slice, Outcome::Kind::failed, &why);
 }
 
-void Inflow::note_expired(const Slice& slice) { add_outcome(slice, Outcome::Kind::expired, nullptr); }
+void Inflow::note_expired(const Slice& slice) {
+  add_outcome(slice, Outcome::Kind::expired, nullptr);
+}
 
 void Inflow::note_dropped(const Slice& slice) noexcept {
   release(slice);
@@ -123,7 +128,8 @@ void Inflow::note_dropped(const Slice& slice) noexcept {
 void Inflow::note_trouble(const Run& run, Trouble trouble) {
   if (session_ == nullptr || !is_recent_) return;
   // A batch's first message speaks for the rest.
-  if (run.batch_size > 1 && run.strikes_here == 0 && !trouble.is_overdue && !troubles_.empty()) return;
+  if (run.batch_size > 1 && run.strikes_here == 0 && !trouble.is_overdue && !troubles_.empty())
+    return;
   troubles_.push_back({std::move(trouble), run.batch->number(run.begin), run.strikes});
   ++untold_reasons_;
 }
@@ -209,7 +215,8 @@ void Inflow::report(const Terms& terms) {
   control.add(settle.Finish());
 
   if (place_ != 0) {
-    for (Outcome& outcome : untold_) unconfirmed_.emplace_back(std::move(outcome)).report = reports_;
+    for (Outcome& outcome : untold_)
+      unconfirmed_.emplace_back(std::move(outcome)).report = reports_;
     if (unconfirmed_.size() > most_unconfirmed) {
       unconfirmed_ = {};
       place_ = 0;

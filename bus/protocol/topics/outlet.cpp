@@ -213,8 +213,8 @@ void Outlet::advance_stop() {
   is_stop_released_ = log_.held() == 0 && (is_stop_released_ || is_flowing() || was_left_);
   if (!is_stop_released_) return;
   for (const auto& destination : destinations_) destination->send_stop();
-  has_finished_ = is_settled_below(log_.end()) &&
-                  std::ranges::none_of(reliable_, &Destination::awaits_stop);
+  has_finished_ =
+      is_settled_below(log_.end()) && std::ranges::none_of(reliable_, &Destination::awaits_stop);
 }
 
 // Expiry

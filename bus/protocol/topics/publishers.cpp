@@ -60,7 +60,8 @@ std::vector<const Publishers::Interest*> Publishers::find_near_misses(const Outl
   std::vector<const Interest*> found;
   for (std::size_t i = 0; i < most_compared && next != interests_.end(); ++i, ++next) {
     const Interest& interest = *next->second;
-    if (interest.mode == wire::Mode::tap || !is_near_miss(interest.pattern, outlet.topic())) continue;
+    if (interest.mode == wire::Mode::tap || !is_near_miss(interest.pattern, outlet.topic()))
+      continue;
     found.push_back(&interest);
     if (found.size() == most_found) break;
   }

@@ -9,7 +9,8 @@
 namespace towpath::protocol {
 
 /// Orders runs as they came.
-[[nodiscard]] inline std::pair<std::uint64_t, std::uint64_t> arrival_order(const Run& run) noexcept {
+[[nodiscard]] inline std::pair<std::uint64_t, std::uint64_t> arrival_order(
+    const Run& run) noexcept {
   return {run.arrival, run.first()};
 }
 

@@ -49,8 +49,8 @@ class Schedule {
   /// The same for one message, which has to wait `until` then. Needs `is_parallel`.
   void put_off(Run run, Time until);
 
-  /// Removes the runs that `chosen(run)` is true of. From a line, all that follow such a run and are
-  /// of its flow go too, so that none overtakes it.
+  /// Removes the runs that `chosen(run)` is true of. From a line, all that follow such a run and
+  /// are of its flow go too, so that none overtakes it.
   [[nodiscard]] std::vector<Run> take_if(Function<bool(const Run&)> chosen);
 
   /// The queue, without the lines.

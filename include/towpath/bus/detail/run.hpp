@@ -131,7 +131,8 @@ struct Run : Slice {
   /// Its strikes in this subscription, and whether it is time for another member to try.
   std::uint32_t strikes_here = 0;
   bool is_stuck = false;
-  /// While it is taken: how many messages its handler was given at once, or 0 if it takes no batches.
+  /// While it is taken: how many messages its handler was given at once, or 0 if it takes no
+  /// batches.
   std::uint32_t batch_size = 0;
   /// It has failed with no other message beside it, and is given to handlers alone.
   bool is_isolated = false;
