@@ -20,5 +20,6 @@ target_include_directories(towpath_protocol_headers INTERFACE ${PROJECT_SOURCE_D
 target_include_directories(
   towpath_protocol_headers SYSTEM
   INTERFACE ${generated}
-            $<TARGET_PROPERTY:flatbuffers::flatbuffers,INTERFACE_INCLUDE_DIRECTORIES>)
+            $<TARGET_PROPERTY:flatbuffers::flatbuffers,INTERFACE_INCLUDE_DIRECTORIES>
+            ${towpath_xxhash_INCLUDE_DIRS})
 target_link_libraries(towpath_protocol PRIVATE $<BUILD_INTERFACE:towpath_protocol_headers>)

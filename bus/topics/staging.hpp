@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "protocol/topics/batch_builder.hpp"
+#include "protocol/topics/key_hash.hpp"
 #include "runtime/light_mutex.hpp"
 
 namespace towpath::detail {

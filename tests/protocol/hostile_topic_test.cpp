@@ -76,6 +76,31 @@ TEST_F(HostileLimitedFlows, MatchesPastTheLimitAreRefused) {
   EXPECT_EQ(peer.ops<wire::Mismatch>().size(), 1U);
 }
 
+TEST(Oversize, OneSuchMessageDoesNotBreakUpTheBatchesAfterIt) {
+  Rig rig;
+  Outlet& outlet = rig.publish("out");
+  HandPeer peer{rig, 1};
+  peer.open({.max_message_bytes = 1000});
+  peer.subscribe(1, "out");
+  peer.settle(1, {});
+  const auto bytes_for_a_batch = [&] {
+    const std::vector<Packet>& packets = rig.sent.at(rig.last_link);
+    const std::size_t before = packets.size();
+    rig.send(outlet, "job", 100);
+    std::size_t bytes = 0;
+    for (const Packet& packet : std::span{packets}.subspan(before)) {
+      bytes += packet.head.size() + packet.body.size();
+    }
+    EXPECT_EQ(peer.arrivals().size(), 100U);
+    return bytes;
+  };
+  const std::size_t usual = bytes_for_a_batch();
+  rig.send(outlet, std::string(1001, 'x'));
+  rig.pass(10ms);
+  EXPECT_EQ(rig.reports, std::vector{Errc::limit_exceeded});
+  EXPECT_EQ(bytes_for_a_batch(), usual);
+}
+
 /// A publisher has sent the peer message 1, on flow 1.
 class HostileSubscriber : public Hostile {
  protected:
@@ -193,6 +218,16 @@ TEST_F(HostilePublisher, SendsTheLargestMessageAndThenOneByteMore) {
   EXPECT_TRUE(rig.handle(inbox) == largest);
   peer.send(peer.data(1, largest + "x"));
   expect_expelled("over the limit of 2097152");
+}
+
+TEST_F(HostilePublisher, ALargePayloadIsLeftForItsTakerToInflateWithoutTheLock) {
+  send_compressed(peer.data(1, largest));
+  std::optional<protocol::Run> run;
+  rig.step([&] { run = inbox.take(1); });
+  ASSERT_TRUE(run && run->batch->is_deflated());
+  ASSERT_TRUE(run->batch->inflate());
+  EXPECT_TRUE(as_text(run->batch->payload(0)) == largest);
+  rig.step([&] { inbox.settle(*run); });
 }
 
 TEST_F(HostilePublisher, SendsASmallFrameThatInflatesPastTheLimit) {

@@ -18,7 +18,7 @@ void insist(bool holds) {
 class Script {
  public:
   Script(const std::uint8_t* data, std::size_t size) : input_{data, size} {
-    for (HandPeer& peer : peers_) peer.open();
+    for (HandPeer& peer : peers_) peer.open(greeting());
     peers_[0].subscribe(1, "a.*", "g");
     peers_[0].open_flow(1, 1, "b.a");
   }
@@ -51,6 +51,7 @@ class Script {
     const std::uint32_t small = below(8);
     return small < 7 ? small : input_.ConsumeIntegral<std::uint64_t>();
   }
+  Greeting greeting() { return {.features = flag() ? feature_delivery : 0}; }
   std::uint32_t id() { return static_cast<std::uint32_t>(number()); }
   const char* name() { return input_.PickValueInArray({"a.a", "a.*", ">", "b.a", "g", "", "a b"}); }
   Bytes bytes() { return input_.ConsumeBytes<std::byte>(below(256)); }
@@ -70,7 +71,7 @@ class Script {
       peer.send(Packet{SharedBytes{bytes()}});
     } else if (kind == 1) {
       peer.dial();
-      if (flag()) peer.hello();
+      if (flag()) peer.hello(greeting());
     } else if (kind == 2) {
       peer.send_control(bytes());
     } else {
@@ -99,7 +100,13 @@ class Script {
       Bytes packed;
       detail::compress(compression, message.body, packed);
       message.body = SharedBytes{std::move(packed)};
-      message.fixed[4] = static_cast<std::byte>(below(3));
+      message.fixed[4] = static_cast<std::byte>(below(32));
+      if (flag()) {
+        message.fixed_size = static_cast<std::uint8_t>(message.fixed.size());
+        for (std::size_t at = 16; at + 8 <= message.fixed.size(); at += 8) {
+          store<std::uint64_t>(&message.fixed[at], number());
+        }
+      }
       message.fixed[5] = static_cast<std::byte>(compression);
     }
     if (below(4) == 3) message.body = SharedBytes{mutated(message.body)};
@@ -108,7 +115,7 @@ class Script {
 
   void add_op(ControlWriter& control) {
     Builder& out = control.builder();
-    const std::uint32_t kind = below(12);
+    const std::uint32_t kind = below(14);
     const std::uint32_t subject = id();
     const std::uint64_t value = number();
     const auto other = static_cast<std::uint32_t>(value);
@@ -120,15 +127,20 @@ class Script {
     }
     if (kind == 1) control.add(wire::CreateLeave(out, subject));
     if (kind == 2) control.add(wire::CreateUnsubscribe(out, subject));
-    if (kind == 3) control.add(wire::CreateOpen(out, subject, other, number(), text, 1));
-    if (kind == 4) control.add(wire::CreateRecall(out, subject));
+    if (kind == 3) {
+      control.add(wire::CreateOpen(out, subject, other, number(), text, 1, number(), number(),
+                                   number(), number(), number()));
+    }
+    if (kind == 4) control.add(wire::CreateRecall(out, subject, flag()));
     if (kind == 5) control.add(wire::CreateWaiting(out, subject, value));
-    if (kind == 6) control.add(wire::CreateDropped(out, subject, value));
-    if (kind == 7) control.add(wire::CreateClose(out, subject));
+    if (kind == 6) control.add(wire::CreateDropped(out, subject, value, flag()));
+    if (kind == 7) control.add(wire::CreateClose(out, subject, value));
     if (kind == 8) control.add(wire::CreateType(out, subject, text, text));
     if (kind == 9) control.add(wire::CreateStatsRequest(out, value));
     if (kind == 10) control.add(wire::CreateGoodbye(out));
     if (kind == 11) add_settle(control, subject, {value, number()});
+    if (kind == 12) control.add(wire::CreateTrial(out, subject, flag()));
+    if (kind == 13) control.add(wire::CreateForget(out, value, text, control.text("g")));
   }
 
   void add_settle(ControlWriter& control, std::uint32_t flow, wire::Range range) {
@@ -136,13 +148,22 @@ class Script {
     const auto ranges = out.CreateVectorOfStructs(&range, 1);
     const auto failure = wire::CreateFailure(out, range.first(), range.count());
     const auto failures = out.CreateVector(&failure, 1);
+    const auto trouble =
+        wire::CreateTrouble(out, range.first(), id(), 1, 0, flag(), flag(), flag());
+    const auto troubles = out.CreateVector(&trouble, 1);
     wire::SettleBuilder settle{out};
     settle.add_flow(flow);
-    const std::uint32_t outcome = below(5);
+    const std::uint32_t outcome = below(6);
     if (outcome == 0) settle.add_handled(ranges);
     if (outcome == 1) settle.add_returned(ranges);
     if (outcome == 2) settle.add_failed(failures);
     if (outcome == 3) settle.add_dropped(range.count());
+    if (outcome == 4) settle.add_expired(ranges);
+    if (flag()) settle.add_troubles(troubles);
+    settle.add_set_aside(number());
+    settle.add_resumed_below(number());
+    settle.add_sick(flag());
+    settle.add_trial_granted(flag());
     settle.add_credit(number() << 8);
     settle.add_workers(id());
     settle.add_prefetch(id());
@@ -173,9 +194,11 @@ class Script {
   void take(Inbox& inbox) {
     const std::optional<Run> run = inbox.take(1);
     if (!run) return;
+    if (run->batch->is_deflated()) static_cast<void>(run->batch->inflate());
     static_cast<void>(detail::xxh3(run->batch->payload(run->begin)));
     static_cast<void>(read_header_block(run->batch->header_block(run->begin)));
-    flag() ? inbox.settle(*run) : inbox.retry(*run, {Errc::failed});
+    if (flag()) return inbox.settle(*run);
+    inbox.retry(*run, {Errc::failed});
   }
 
   FuzzedDataProvider input_;

@@ -1,6 +1,7 @@
 #include "protocol/topics/batch_builder.hpp"
 
 #include "protocol/header_block.hpp"
+#include "protocol/topics/key_hash.hpp"
 
 namespace towpath::protocol {
 namespace {
@@ -19,7 +20,7 @@ bool BatchBuilder::grow(std::size_t record) {
   if (size_ + record > block_bytes) return false;
   const bool stays_small = size_ + record <= small_memory_bytes;
   std::shared_ptr<std::byte[]> larger =
-      stays_small ? std::make_unique<std::byte[]>(small_memory_bytes) : take_block();
+      stays_small ? std::make_unique<std::byte[]>(small_memory_bytes) : take_block(fills_blocks_);
   std::copy_n(memory_.get(), size_, larger.get());
   memory_ = std::move(larger);
   capacity_ = stays_small ? small_memory_bytes : block_bytes;
@@ -50,6 +51,7 @@ Sealed BatchBuilder::seal() {
   // A block that is mostly empty would waste the budget, so its records are copied out.
   const ByteView records{memory_.get(), std::exchange(size_, 0)};
   const bool keeps_block = records.size() >= block_bytes / 2;
+  fills_blocks_ = keeps_block;
   batch->records = keeps_block ? SharedBytes{memory_, records} : SharedBytes::copy_of(records);
   if (capacity_ == block_bytes) {
     memory_.reset();

@@ -89,6 +89,8 @@ class BatchBuilder {
   std::size_t largest_ = 0;
   std::vector<std::uint64_t> keys_;  // up to the last record that has one
   bool has_lifetimes_ = false;
+  /// The last batch took most of a block.
+  bool fills_blocks_ = false;
 };
 
 /// Compresses a publisher's batches, trying less often while it does not pay.

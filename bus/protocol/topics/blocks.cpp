@@ -1,10 +1,22 @@
 #include "protocol/topics/blocks.hpp"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <mutex>
 #include <vector>
 
 namespace towpath::protocol {
 namespace {
+
+/// Has the kernel map a block's pages in one go. Where it cannot, they are mapped as they are used.
+void populate([[maybe_unused]] void* block) {
+#ifdef MADV_POPULATE_WRITE
+  std::size_t size = block_bytes;
+  std::align(static_cast<std::size_t>(::getpagesize()), 1, block, size);
+  ::madvise(block, size, MADV_POPULATE_WRITE);
+#endif
+}
 
 /// Blocks whose pages are already mapped: a fresh one costs a fault for each.
 class BlockPool {
@@ -15,13 +27,16 @@ class BlockPool {
     return *pool;
   }
 
-  std::shared_ptr<std::byte[]> take() {
+  std::shared_ptr<std::byte[]> take(bool will_fill) {
     std::unique_ptr<std::byte[]> block;
     if (const std::unique_lock lock{mutex_, std::try_to_lock}; lock && !spare_.empty()) {
       block = std::move(spare_.back());
       spare_.pop_back();
     }
-    if (!block) block = std::make_unique_for_overwrite<std::byte[]>(block_bytes);
+    if (!block) {
+      block = std::make_unique_for_overwrite<std::byte[]>(block_bytes);
+      if (will_fill) populate(block.get());
+    }
     return {block.release(), [this](std::byte* used) { put(std::unique_ptr<std::byte[]>{used}); }};
   }
 
@@ -38,6 +53,8 @@ class BlockPool {
 
 }  // namespace
 
-std::shared_ptr<std::byte[]> take_block() { return BlockPool::instance().take(); }
+std::shared_ptr<std::byte[]> take_block(bool will_fill) {
+  return BlockPool::instance().take(will_fill);
+}
 
 }  // namespace towpath::protocol

@@ -126,7 +126,7 @@ Packed data_message_with_gaps(const DataHead& head, const Batch& batch,
   const std::size_t size = record_bytes + 8 * (indexes.size() + 1);
   const std::shared_ptr<std::byte[]> memory =
       size > block_bytes / 4 && size <= block_bytes
-          ? take_block()
+          ? take_block(size > block_bytes / 2)
           : std::make_unique_for_overwrite<std::byte[]>(size);
 
   std::byte* record = memory.get();

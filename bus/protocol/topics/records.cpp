@@ -2,9 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <towpath/codecs/detail/checksum.hpp>
-
 #include "protocol/header_block.hpp"
+#include "protocol/topics/key_hash.hpp"
 
 namespace towpath::detail {
 
@@ -56,10 +55,6 @@ void index_headers(Batch& batch) {
 }
 
 }  // namespace
-
-std::uint64_t hash_of_key(std::string_view key) noexcept {
-  return detail::xxh3(as_bytes(key)) | std::uint64_t{1} << 63;
-}
 
 std::shared_ptr<Batch> copy_records(const Batch& from, std::span<const std::uint32_t> indexes) {
   auto batch = std::make_shared<Batch>();

@@ -61,9 +61,6 @@ template <std::derived_from<Slice> S>
          (batch.keys.size() + batch.sequences.size()) * sizeof(std::uint64_t);
 }
 
-/// Never 0. A collision only makes two keys wait for each other.
-[[nodiscard]] std::uint64_t hash_of_key(std::string_view key) noexcept;
-
 /// A batch of the records at these ascending indexes, in memory of its own. It has their sequence
 /// numbers, but not their numbers.
 [[nodiscard]] std::shared_ptr<Batch> copy_records(const Batch& from,

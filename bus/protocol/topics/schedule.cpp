@@ -206,7 +206,9 @@ void Schedule::put_back(Run run) {
     if (index > run.begin) {
       queue_.put(split_front(run, index - run.begin));
     } else {
-      join_line(run.batch->keys[index], split_front(run, 1));
+      const std::uint64_t name = run.batch->keys[index];
+      while (index < run.end && run.batch->keys[index] == name && belongs_in_line(index)) ++index;
+      join_line(name, split_front(run, index - run.begin));
     }
   }
   if (run.count() > 0) queue_.put(std::move(run));
