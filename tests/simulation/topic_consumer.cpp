@@ -89,10 +89,11 @@ void Consumer::take(Worker& worker) {
   std::vector<protocol::Run> runs;
   if (!plan_.gathers) {
     if (std::optional<protocol::Run> run = inbox_.take(plan_.slice)) runs.push_back(*run);
-  } else if (plan_.workers > 1) {
-    inbox_.take_batch(plan_.slice, runs);
-  } else if (inbox_.want(plan_.slice); inbox_.has_batch(plan_.slice, Duration::max())) {
-    inbox_.take_batch(plan_.slice, runs);
+  } else {
+    if (plan_.workers == 1) inbox_.want(plan_.slice);
+    if (plan_.workers > 1 || inbox_.has_batch(plan_.slice, Duration::max())) {
+      inbox_.take_batch(plan_.slice, runs);
+    }
   }
   Network& network = process_.network();
   worker.taken_at = network.now();

@@ -89,7 +89,7 @@ class Schedule {
   void join_line(std::uint64_t name, Run run);
   void leave_line(const Run& run);
   /// After a change: lists the key as ready, or forgets it. Returns the next key.
-  Keys::iterator review(Keys::iterator key);
+  Keys::iterator review(Keys::iterator place);
   void stop_waiting(Key& key);
   void pack_lines();
   void pack(std::list<Run>& line);
