@@ -38,7 +38,7 @@ class Script {
         const Ledger& sum = stats.total;
         insist(sum.accepted == sum.handled + sum.reported + sum.dropped + sum.pending);
       }
-      insist(inboxes_[0]->stats().queued + inboxes_[0]->taken() < 1U << 30);
+      insist(inboxes_[0]->stats().pending < 1U << 30);
     }
     rig_.step([&] { rig_.node.stop(); });
   }
