@@ -138,7 +138,9 @@ class Enumerators {
     if constexpr (start < tried) {
       std::string_view rest{listing<start>.data(), listing<start>.size()};
       while (!rest.empty()) {
-        const std::string_view name = rest.substr(1, rest.find('\0', 1) - 1);
+        // With its undefined-behaviour sanitizer on, g++ cannot evaluate the view's own `find`.
+        const std::string_view name{rest.begin() + 1,
+                                    std::find(rest.begin() + 1, rest.end(), '\0')};
         visit(candidate(start + static_cast<unsigned char>(rest[0])), name);
         rest.remove_prefix(name.size() + 2);
       }
