@@ -163,8 +163,7 @@ void Stream::on_arrival(const Reader& reader, std::uint32_t epoch, const protoco
       expect(holds, sequence, reader.destination, complaint);
     };
     check(as_text(slice.batch->payload(index)) == as_text(sent.payload), "its bytes changed");
-    const bool may_have_returned = reader.is_group && options_.group_timeout != Duration::max();
-    check(!slice.redelivered || losses_ > 0 || may_have_returned, "it is marked without a loss");
+    check(!slice.redelivered || losses_ > 0, "it is marked without a loss");
     const bool is_first = !std::exchange(copy(reader.destination, sequence).has_arrived, true);
     check(is_first || reader.is_group || losses_ > 0, "it arrived twice");
 

@@ -78,8 +78,10 @@ Group& Outlet::add_group(const std::string& name) {
   const std::uint64_t start = std::max(log_.whole_from(), before.next);
   Group& group = add_destination<Group>(name);
   groups_.emplace(name, &group);
+  // One that comes back inherits nothing: all from before it went has had its outcome there.
+  PlainDestination* const unwanted = before.next > 1 ? std::exchange(vacant_, nullptr) : nullptr;
   start_reliable(group, start);
-  group.mark_below(before.next);  // what it has inherited, it may have handled before it went
+  if (unwanted != nullptr) unwanted->stop_waiting();
 
   std::uint64_t missed = before.given_up + (start - before.next);
   missed -= std::min(missed, group.pending_below(start));

@@ -10,7 +10,9 @@ PlainDestination::PlainDestination(Outlet& outlet, const Outflow& flow, std::uin
     : ReliableDestination{outlet, flow.name()},
       identity_{flow.identity()},
       place_id_{place_id},
-      absence_{outlet.timers(), [this] { outlet_.retire(*this, Error{loss_}, false); }} {}
+      absence_{outlet.timers(), [this] { stop_waiting(); }} {}
+
+void PlainDestination::stop_waiting() { outlet_.retire(*this, Error{loss_}, false); }
 
 Destination::Opening PlainDestination::opening() const {
   return {.place = place_id_,

@@ -15,6 +15,8 @@ class PlainDestination final : public ReliableDestination {
   /// It has no member, and its subscription may come back to what it was sent.
   [[nodiscard]] bool can_resume() const noexcept { return can_resume_; }
   void vacate() { absence_.cancel(); }
+  /// For a subscription that has gone. This may destroy it.
+  void stop_waiting();
 
   [[nodiscard]] Opening opening() const override;
   void add(Outflow& member) override;

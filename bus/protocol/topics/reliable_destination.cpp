@@ -26,14 +26,6 @@ void ReliableDestination::reach_back(std::uint64_t start) {
   });
 }
 
-void ReliableDestination::mark_below(std::uint64_t sequence) {
-  for (std::uint64_t from = 1; from < sequence; ++from) {
-    Cursor::Page* page = cursor_.seek_unsent(from);
-    if (page == nullptr) return;
-    if (from < sequence) (*page)[from].losses = 1;
-  }
-}
-
 void ReliableDestination::accept(std::uint64_t count) {
   if (cursor_.pending() == 0) progressed_at_ = outlet_.timers().now();
   counts_.ledger.accepted += count;

@@ -16,8 +16,6 @@ class ReliableDestination : public Destination {
   void inherit(ReliableDestination& vacant);
   /// Takes on the released messages from `start` on too.
   void reach_back(std::uint64_t start);
-  /// Has its unsent messages before `sequence` marked as possible repeats.
-  void mark_below(std::uint64_t sequence);
 
   [[nodiscard]] std::uint64_t pending() const noexcept { return cursor_.pending(); }
   [[nodiscard]] std::uint64_t pending_below(std::uint64_t sequence) const noexcept {
