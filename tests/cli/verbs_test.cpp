@@ -33,6 +33,9 @@ TEST_F(Verbs, AMissingFileIsOne) {
 }
 
 TEST_F(Verbs, TooFewDescriptorsAreAnErrorThatNamesTheLimit) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "the sanitizers need spare descriptors to probe memory";
+#endif
   const std::string file = scratch.write("in", "hi\n");
   for (int limit = 4;; ++limit) {
     ASSERT_LT(limit, 100);
