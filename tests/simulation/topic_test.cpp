@@ -50,5 +50,9 @@ TEST(TopicSimulation, AGroupThatReturnsIsNotGivenWhatItHadAnOutcomeFor) {
   }
 }
 
+TEST(TopicSimulation, ALostPublisherWhoseMessagesWaitKeepsItsShareOfTheBudget) {
+  EXPECT_NO_THROW(simulate_topics(59113));
+}
+
 }  // namespace
 }  // namespace towpath::simulation

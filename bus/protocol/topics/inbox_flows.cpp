@@ -315,7 +315,7 @@ Terms Inbox::terms() const noexcept {
   const std::size_t budget = std::min(options_.budget_bytes, largest_budget);
   const bool is_over_budget = schedule_.bytes() + taken_bytes_ > 2 * budget;
   const std::size_t room = is_over_budget ? 0 : budget - std::min(schedule_.overhead(), budget / 2);
-  const std::size_t share = room / std::max<std::size_t>(open_flows_, 1);
+  const std::size_t share = room / std::max<std::size_t>(open_flows_ + lost_.count_holding(), 1);
   return {.window = std::max<std::size_t>(share, 1),
           .workers = workers(),
           .prefetch = static_cast<std::uint32_t>(

@@ -65,6 +65,7 @@ class Inflow : public detail::Origin {
   [[nodiscard]] std::uint64_t next_sequence() const noexcept { return next_sequence_; }
 
   [[nodiscard]] bool has_credit() const noexcept { return charged_ < credit_; }
+  [[nodiscard]] std::uint64_t unsettled() const noexcept { return received_ - settled_; }
   /// Puts the batch's times on this bus's clock.
   void on_data(const DataHead& head, Batch& batch, Time now);
   void note_handled(const Slice& slice);

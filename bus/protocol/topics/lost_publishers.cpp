@@ -14,6 +14,7 @@ constexpr std::size_t most_kept_ever = max_handles;
 void LostPublishers::add(std::shared_ptr<Inflow> flow, Error why, Time now, Time awaited_until) {
   const std::uint64_t publisher = flow->publisher;
   static_cast<void>(take(publisher));
+  holding_.insert(flow.get());
   losses_.emplace(publisher, Loss{std::move(flow), std::move(why), now, awaited_until});
   awaited_.insert(awaited_until);
   order_.emplace_back(now, publisher);
@@ -32,6 +33,7 @@ std::shared_ptr<Inflow> LostPublishers::take(std::uint64_t publisher) {
   auto loss = losses_.extract(publisher);
   if (!loss) return nullptr;
   awaited_.erase(awaited_.find(loss.mapped().awaited_until));
+  holding_.erase(loss.mapped().flow.get());
   return std::move(loss.mapped().flow);
 }
 
@@ -41,6 +43,11 @@ void LostPublishers::add_for_good(Error why) {
 
 Time LostPublishers::awaited_until() const noexcept {
   return awaited_.empty() ? Time::min() : *awaited_.rbegin();
+}
+
+std::size_t LostPublishers::count_holding() const noexcept {
+  std::erase_if(holding_, [](const Inflow* flow) { return flow->unsettled() == 0; });
+  return holding_.size();
 }
 
 Status LostPublishers::outcome() const {

@@ -21,6 +21,8 @@ class LostPublishers {
   void add_for_good(Error why);
 
   [[nodiscard]] Time awaited_until() const noexcept;
+  /// How many of them still have messages here, and so a share of the budget.
+  [[nodiscard]] std::size_t count_holding() const noexcept;
   /// An error if messages may be missing.
   [[nodiscard]] Status outcome() const;
 
@@ -35,6 +37,8 @@ class LostPublishers {
   std::map<std::uint64_t, Loss> losses_;  // by publisher
   std::deque<std::pair<Time, std::uint64_t>> order_;
   std::multiset<Time> awaited_;
+  /// Those that had messages here when last counted.
+  mutable std::set<const Inflow*> holding_;
   std::optional<Error> for_good_;
 };
 
