@@ -19,7 +19,9 @@ TEST(DefaultsSimulation, EveryGroupThatWasRunningOrKnownHandlesEveryMessage) {
 
 TEST(DefaultsSimulation, CatchesEachWayInWhichTheFirstReleaseLostMessages) {
   const auto first_complaint = [](Regression regression) -> std::string {
-    for (std::uint64_t seed = 1; seed <= 5000; ++seed) {
+    // Few seeds end a session that could have been resumed, so that search starts near one.
+    const std::uint64_t first = regression == Regression::no_resuming ? 1290 : 1;
+    for (std::uint64_t seed = first; seed <= 5000; ++seed) {
       try {
         simulate_defaults(seed, regression);
       } catch (const std::runtime_error& complaint) {
