@@ -149,7 +149,7 @@ class Outlet {
   Group& add_group(const std::string& name);
   template <typename Kind, typename... Args>
   Kind& add_destination(Args&&... args);
-  void start_reliable(ReliableDestination& destination, std::uint64_t start, bool is_back);
+  void start_reliable(ReliableDestination& destination, std::uint64_t start);
   void set_counted(Destination& destination, bool is_counted);
   void remember(std::string name, Departure departure);
   void erase(Destination& destination);

@@ -60,14 +60,15 @@ Destination& Outlet::destination_for(Outflow& flow, const std::string& group) {
   }
   // One that comes during the roll call may have been running all along.
   std::uint64_t start = log_.pinned_from();
-  const auto left = departures_.find(departure_name(flow.identity()));
-  const bool is_back = left != departures_.end();
-  if (is_back) start = std::max(start, left->second.next);
+  if (const auto left = departures_.find(departure_name(flow.identity()));
+      left != departures_.end()) {
+    start = std::max(start, left->second.next);
+  }
   if (flow.mode() != wire::Mode::reliable) {
     return *lossy_.emplace_back(&add_destination<LossyDestination>(flow, start));
   }
   auto& destination = add_destination<PlainDestination>(flow, ++last_place_);
-  start_reliable(destination, start, is_back);
+  start_reliable(destination, start);
   return destination;
 }
 
@@ -77,7 +78,10 @@ Group& Outlet::add_group(const std::string& name) {
   const std::uint64_t start = std::max(log_.whole_from(), before.next);
   Group& group = add_destination<Group>(name);
   groups_.emplace(name, &group);
-  start_reliable(group, start, before.next > 1);
+  // One that comes back inherits nothing: all from before it went has had its outcome there.
+  PlainDestination* const unwanted = before.next > 1 ? std::exchange(vacant_, nullptr) : nullptr;
+  start_reliable(group, start);
+  if (unwanted != nullptr) unwanted->stop_waiting();
 
   std::uint64_t missed = before.given_up + (start - before.next);
   missed -= std::min(missed, group.pending_below(start));
@@ -91,15 +95,13 @@ Group& Outlet::add_group(const std::string& name) {
   return group;
 }
 
-// One that comes back inherits nothing: all from before it went has had its outcome there.
-void Outlet::start_reliable(ReliableDestination& destination, std::uint64_t start, bool is_back) {
-  if (vacant_ != nullptr && !is_back) {
+void Outlet::start_reliable(ReliableDestination& destination, std::uint64_t start) {
+  if (vacant_ != nullptr) {
     destination.inherit(*vacant_);
     erase(*vacant_);
   }
   destination.reach_back(start);
   reliable_.push_back(&destination);
-  if (vacant_ != nullptr) std::exchange(vacant_, nullptr)->stop_waiting();
 }
 
 void Outlet::set_counted(Destination& destination, bool is_counted) {
