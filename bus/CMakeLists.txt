@@ -1,6 +1,6 @@
 towpath_add_subdirectories(${CMAKE_CURRENT_SOURCE_DIR})
 
-file(GLOB sources CONFIGURE_DEPENDS engine/*.cpp topics/*.cpp calls/*.cpp rounds/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS engine/*.cpp handles/*.cpp)
 towpath_library(towpath ${sources})
 target_link_libraries(
   towpath_towpath

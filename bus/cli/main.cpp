@@ -137,7 +137,7 @@ class CommandLine {
         ->type_name("X.fbs");
     add_schema_options(verb, pub_.schema);
     verb.get_option("--type")->needs("--schema");
-    add_count(verb, "--wait-for", pub_.wait_for, "Subscribers to wait for (1)");
+    add_count(verb, "--wait-for", pub_.wait_for, "SubscriptionTable to wait for (1)");
     add_real(verb, "--timeout", pub_.timeout, "Give up on consumers that are absent for this long");
     add_repeated(verb, "--require-group", pub_.required_groups, "NAME",
                  "Hold the messages until this group has come (required_groups)");
@@ -217,7 +217,8 @@ class CommandLine {
     add_real(verb, "--rate", replay_.rate, "A multiple of the recorded pace (1)")->type_name("X");
     verb.add_flag("--fast", replay_.fast, "As fast as the subscribers take it")->excludes("--rate");
     add_repeated(verb, "--topic", replay_.topics, "TOPIC", "Only this topic");
-    add_count(verb, "--wait-for", replay_.wait_for, "Subscribers that each topic waits for (1)");
+    add_count(verb, "--wait-for", replay_.wait_for,
+              "SubscriptionTable that each topic waits for (1)");
     verb.add_flag("--lockstep", replay_.lockstep, "Keep the order between topics too");
     verb.add_flag("--finish", replay_.finish, "Send Stop at the end");
     add_count(verb, "--max-record-bytes", replay_.max_record_bytes, "The largest chunk (256 MiB)");

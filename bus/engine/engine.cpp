@@ -1,4 +1,4 @@
-// Steps and connections. Reading is in intake.cpp, and closing in shutdown.cpp.
+// Steps and connections. Reading is in reading.cpp, and closing in shutdown.cpp.
 #include "engine/engine.hpp"
 
 #include <fmt/core.h>
@@ -6,8 +6,8 @@
 
 #include <cerrno>
 
-#include "protocol/names.hpp"
-#include "transport/address.hpp"
+#include "protocol/wire/names.hpp"
+#include "transport/address/address.hpp"
 #include "transport/resources.hpp"
 
 namespace towpath::detail {
@@ -105,8 +105,8 @@ Engine::Step::~Step() {
 Engine::Engine(BusOptions options)
     : linger_{options.linger},
       random_{seeded_generator()},
-      transport_{std::make_shared<transport::Transport>(std::move(options.security),
-                                                        transport::resolve_host, seat_->lookout())},
+      transport_{std::make_shared<transport::Transport>(
+          std::move(options.security), transport::resolve_host, reader_role_->reader_poller())},
       node_{node_config(options, random_()), *this, Clock::now()},
       callbacks_{std::move(options.on_event)} {
   const Step step{*this};
@@ -129,7 +129,7 @@ Engine::~Engine() = default;
 
 std::shared_ptr<Engine> Engine::make(BusOptions options) {
   auto engine = std::make_shared<Engine>(std::move(options));
-  engine->seat_->open(engine);
+  engine->reader_role_->open(engine);
   return engine;
 }
 

@@ -13,13 +13,13 @@
 #include <vector>
 
 #include "engine/callbacks.hpp"
-#include "engine/intake_seat.hpp"
 #include "engine/participant.hpp"
+#include "engine/reader_role.hpp"
 #include "protocol/calls/callees.hpp"
 #include "protocol/calls/callers.hpp"
 #include "protocol/inspection.hpp"
-#include "protocol/topics/publishers.hpp"
-#include "protocol/topics/subscribers.hpp"
+#include "protocol/topics/publisher_table.hpp"
+#include "protocol/topics/subscription_table.hpp"
 #include "transport/transport.hpp"
 
 namespace towpath::detail {
@@ -28,7 +28,7 @@ namespace towpath::detail {
 ///
 /// One mutex guards all protocol state. Whichever thread has an input takes a `Step` and sends what
 /// comes of it, so a message on an idle link needs no hand-off; the I/O thread only brings in
-/// time, and frames while nobody has the `IntakeSeat`. Work comes in batches, so the mutex is taken
+/// time, and frames while nobody has the `ReaderRole`. Work comes in batches, so the mutex is taken
 /// once for many messages.
 class Engine final : public std::enable_shared_from_this<Engine>, private protocol::Driver {
   /// Jobs for after the unlock. The first few need no allocation.
@@ -92,12 +92,12 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   }
 
   /// Has this thread read the sockets itself, if its next wait is for the bus or in an idle pool.
-  void expect() const noexcept { expect_from(vigil_); }
-  [[nodiscard]] IntakeSeat& seat() const noexcept { return *seat_; }
-  /// For the seat: a thread is about to wait, so what has gathered will not grow.
+  void expect() const noexcept { expect_from(poll_source_); }
+  [[nodiscard]] ReaderRole& reader_role() const noexcept { return *reader_role_; }
+  /// For the reader_role: a thread is about to wait, so what has gathered will not grow.
   void end_gathering();
-  /// For the seat, which it gives up.
-  void read_from_lookout(std::unique_lock<std::mutex> seat);
+  /// For the reader_role, which it gives up.
+  void read_as_reader(std::unique_lock<std::mutex> reader_role);
 
   std::string listen(std::string_view address);
   void connect(std::string_view address, const ConnectOptions& options, bool all);
@@ -114,8 +114,8 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   // Within a step.
 
   [[nodiscard]] protocol::Node& node() noexcept { return node_; }
-  [[nodiscard]] protocol::Publishers& publishers() noexcept { return publishers_; }
-  [[nodiscard]] protocol::Subscribers& subscribers() noexcept { return subscribers_; }
+  [[nodiscard]] protocol::PublisherTable& publishers() noexcept { return publishers_; }
+  [[nodiscard]] protocol::SubscriptionTable& subscribers() noexcept { return subscribers_; }
   [[nodiscard]] protocol::Callers& callers() noexcept { return callers_; }
   [[nodiscard]] protocol::Callees& callees() noexcept { return callees_; }
   [[nodiscard]] Callbacks& callbacks() noexcept { return callbacks_; }
@@ -158,7 +158,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   void start_io();
   void run_io();
   void replace_io_thread();
-  void take_in(transport::Transport& sockets, std::unique_lock<std::mutex> seat);
+  void take_in(transport::Transport& sockets, std::unique_lock<std::mutex> reader_role);
   void apply(transport::LinkEvent& event, const Result<protocol::Frame>* frame);
   /// Has the roll call wait for these in place of `name`, and of its earlier addresses.
   void follow_replicas(const std::string& name, std::vector<std::string> addresses);
@@ -182,13 +182,13 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   const Duration linger_;
   std::atomic<int> watchers_{0};
   Signal stepped_;  // notified after each step while there are watchers
-  const std::shared_ptr<IntakeSeat> seat_ = std::make_shared<IntakeSeat>();
-  const std::shared_ptr<Vigil> vigil_ = seat_;
+  const std::shared_ptr<ReaderRole> reader_role_ = std::make_shared<ReaderRole>();
+  const std::shared_ptr<PollSource> poll_source_ = reader_role_;
   std::atomic<bool> is_gathering_{false};
   std::atomic<bool> is_io_over_{false};
 
   /// Held from taking events until they are applied, which keeps their order. Outside the other.
-  std::mutex intake_;
+  std::mutex reading_;
   std::vector<transport::LinkEvent> events_;
   std::vector<Result<protocol::Frame>> frames_;
 
@@ -197,8 +197,8 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   std::mt19937_64 random_;
   std::shared_ptr<transport::Transport> transport_;  // null once closed
   protocol::Node node_;
-  protocol::Publishers publishers_{node_};
-  protocol::Subscribers subscribers_{node_};
+  protocol::PublisherTable publishers_{node_};
+  protocol::SubscriptionTable subscribers_{node_};
   protocol::Callers callers_{node_};
   protocol::Callees callees_{node_};
   protocol::Inspection inspection_{node_, publishers_, [this] { return gather_stats(); }};

@@ -122,7 +122,7 @@ Status Engine::shut_down(const Wait& wait, bool is_destructor) {
 }
 
 void Engine::stop_threads() {
-  seat_->close();
+  reader_role_->close();
   in_step([&] { node_.stop(); });
   std::shared_ptr<transport::Transport> sockets;
   std::unique_ptr<ThreadPool> hooks;

@@ -1,6 +1,6 @@
 #include "protocol/inspection.hpp"
 
-#include "protocol/stats_wire.hpp"
+#include "protocol/wire/stats_wire.hpp"
 
 namespace towpath::protocol {
 
@@ -95,7 +95,7 @@ void Inspection::answer(Session& session, std::uint64_t id) {
   if (!snapshot_) {
     const Stats whole = own_stats_();
     snapshot_ = {encode_stats(whole), encode_stats({.name = whole.name, .id = whole.id})};
-    forget_.soon();
+    forget_.at_end_of_step();
   }
   SharedBytes stats = snapshot_->whole;
   // Too much for the asker to take: the name alone still says who answered.

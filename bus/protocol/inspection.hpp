@@ -7,8 +7,8 @@
 #include <towpath/bus/stats.hpp>
 #include <vector>
 
-#include "protocol/node.hpp"
-#include "protocol/topics/publishers.hpp"
+#include "protocol/session/node.hpp"
+#include "protocol/topics/publisher_table.hpp"
 
 namespace towpath::protocol {
 
@@ -22,7 +22,7 @@ class Inspection final : public Service {
     std::vector<Forgotten> forgotten;
   };
 
-  Inspection(Node& node, Publishers& publishers, Function<Stats()> own_stats)
+  Inspection(Node& node, PublisherTable& publishers, Function<Stats()> own_stats)
       : publishers_{publishers},
         own_stats_{std::move(own_stats)},
         forget_{node.timers(), [this] { snapshot_.reset(); }} {
@@ -55,7 +55,7 @@ class Inspection final : public Service {
   /// Null unless that survey awaited this session, which it then no longer does.
   Survey* answered(std::uint64_t id, const Session& session);
 
-  Publishers& publishers_;
+  PublisherTable& publishers_;
   Function<Stats()> own_stats_;
   /// Taken once a step, however often peers ask.
   std::optional<Snapshot> snapshot_;

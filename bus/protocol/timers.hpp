@@ -41,7 +41,7 @@ class Timer {
   /// Runs no later than `time`: an earlier setting stands.
   void at(Time time);
   void after(Duration delay) { at(detail::later(timers_->now(), delay)); }
-  void soon() { at(timers_->now()); }
+  void at_end_of_step() { at(timers_->now()); }
   void cancel() noexcept;
   [[nodiscard]] bool is_set() const noexcept { return is_set_; }
 

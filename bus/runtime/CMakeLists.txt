@@ -16,7 +16,7 @@ towpath_library(
   thread.cpp
   thread_pool.cpp
   timer.cpp
-  vigil.cpp
+  poll_source.cpp
   waiter.cpp
   when.cpp)
 target_link_libraries(towpath_runtime PUBLIC towpath::core Threads::Threads)

@@ -2,9 +2,9 @@
 #include <towpath/runtime/future.hpp>
 
 #include "future_extras.hpp"
+#include "poll_source.hpp"
 #include "pool_core.hpp"
 #include "spin.hpp"
-#include "vigil.hpp"
 
 namespace towpath::detail {
 namespace {
@@ -143,7 +143,7 @@ Errc FutureCore::wait_slowly(const Wait& wait) {
 Errc FutureCore::sleep(Time deadline, const std::stop_token& stop) {
   for (Spin spin; !ready();) {
     if (!has(is_remote) && spin.again()) continue;
-    Sleeper sleeper{has(is_remote) ? last_expectation() : std::weak_ptr<Vigil>{}};
+    Sleeper sleeper{has(is_remote) ? last_expectation() : std::weak_ptr<PollSource>{}};
     Entry entry{.waiter = &sleeper};
     if (!add(entry)) break;
     const Errc ended = sleeper.sleep(deadline, stop);

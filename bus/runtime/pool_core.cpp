@@ -2,14 +2,14 @@
 
 #include <system_error>
 
+#include "poll_source.hpp"
 #include "spin.hpp"
-#include "vigil.hpp"
 
 namespace towpath::detail {
 namespace {
 
 thread_local const PoolCore* this_pool = nullptr;
-/// Set while a worker counts as asleep. It may be keeping a vigil, and so post work.
+/// Set while a worker counts as asleep. It may be keeping a source, and so post work.
 thread_local Entry* own_sleep = nullptr;
 
 Error pool_closed() {
@@ -130,7 +130,7 @@ void PoolCore::work() {
 
 // Entered as a searcher. An empty job means that the pool is finished.
 Job PoolCore::search() {
-  const std::weak_ptr<Vigil> vigil = take_expectation();
+  const std::weak_ptr<PollSource> source = take_expectation();
   do {
     Spin spin;
     do {
@@ -138,13 +138,13 @@ Job PoolCore::search() {
         --searching_;
         return job;
       }
-    } while (searching_ == 1 && vigil.expired() && spin.again());
-  } while (sleep(vigil));
+    } while (searching_ == 1 && source.expired() && spin.again());
+  } while (sleep(source));
   return {};
 }
 
-bool PoolCore::sleep(const std::weak_ptr<Vigil>& vigil) {
-  Sleeper sleeper{vigil};
+bool PoolCore::sleep(const std::weak_ptr<PollSource>& source) {
+  Sleeper sleeper{source};
   Entry entry{.waiter = &sleeper};
   std::unique_lock lock{mutex_};
   ++sleeping_;

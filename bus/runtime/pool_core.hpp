@@ -49,7 +49,7 @@ class PoolCore final : public ExecutorCore, public std::enable_shared_from_this<
   Job pop();
   void work();
   Job search();
-  bool sleep(const std::weak_ptr<Vigil>& vigil);
+  bool sleep(const std::weak_ptr<PollSource>& source);
   void wake_one() noexcept;
 
   const std::size_t size_;

@@ -1,7 +1,7 @@
 #include <towpath/runtime/detail/signal.hpp>
 #include <towpath/runtime/detail/thread.hpp>
 
-#include "vigil.hpp"
+#include "poll_source.hpp"
 
 namespace towpath::detail {
 namespace {

@@ -5,7 +5,7 @@
 #include <ctime>
 #include <towpath/runtime/detail/waiter.hpp>
 
-#include "vigil.hpp"
+#include "poll_source.hpp"
 
 namespace towpath::detail {
 
@@ -85,7 +85,7 @@ Errc Sleeper::sleep(Time deadline, const std::stop_token& stop) noexcept {
                                      outcome = Errc::cancelled;
                                      wake();
                                    }};
-  keep_vigil(deadline);
+  poll_for_work(deadline);
   if (!sleep_until(deadline)) {
     if (claim()) return Errc::timed_out;
     sleep_until(Time::max());  // the winner is about to wake us
@@ -93,17 +93,18 @@ Errc Sleeper::sleep(Time deadline, const std::stop_token& stop) noexcept {
   return outcome;
 }
 
-void Sleeper::keep_vigil(Time deadline) noexcept {
+void Sleeper::poll_for_work(Time deadline) noexcept {
   // After these, the input is evidently for others, who could use the seat.
   constexpr int most_rounds = 4;
-  const std::shared_ptr<Vigil> vigil = vigil_.lock();
-  if (!vigil) return;
-  for (int round = 0; round < most_rounds && state_ == awake && vigil->sit(deadline); ++round) {
+  const std::shared_ptr<PollSource> source = poll_source_.lock();
+  if (!source) return;
+  for (int round = 0; round < most_rounds && state_ == awake && source->acquire(deadline);
+       ++round) {
     if (change(awake, watching)) {
-      vigil->watch(deadline);
+      source->watch(deadline);
       change(watching, awake);
     }
-    vigil->rise();
+    source->release();
   }
 }
 
@@ -127,10 +128,10 @@ bool Sleeper::sleep_until(Time deadline) noexcept {
 // The sleeper may be gone by the system call, which only uses its address as a name.
 void Sleeper::wake() noexcept {
   void* const address = &state_;
-  const std::shared_ptr<Vigil> vigil = vigil_.lock();
+  const std::shared_ptr<PollSource> source = poll_source_.lock();
   const std::uint32_t was = state_.exchange(woken);
   if (was == asleep) syscall(SYS_futex, address, FUTEX_WAKE_PRIVATE, 1);
-  if (was == watching) vigil->interrupt();
+  if (was == watching) source->interrupt();
 }
 
 }  // namespace towpath::detail

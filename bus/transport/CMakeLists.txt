@@ -1,10 +1,6 @@
 # The only code that includes ZeroMQ.
-towpath_library(
-  transport
-  address.cpp binding.cpp certificate.cpp connections.cpp context.cpp dealer.cpp dialler.cpp doorbell.cpp
-  gatekeeper.cpp inproc.cpp keys.cpp listener.cpp listener_hang_ups.cpp lookup.cpp loop.cpp monitor.cpp
-  packets.cpp plain_socket.cpp plain_wire.cpp policy.cpp
-  poller.cpp replicas.cpp resolve.cpp resources.cpp socket.cpp transport.cpp warm_heap.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+towpath_library(transport ${sources})
 target_include_directories(towpath_transport PRIVATE ${PROJECT_SOURCE_DIR}/bus)
 # cppzmq is headers alone, so the installed package does not need it.
 find_path(TOWPATH_CPPZMQ_INCLUDE_DIR zmq_addon.hpp HINTS ${towpath_zmq_INCLUDEDIR} REQUIRED)

@@ -4,7 +4,7 @@
 #include <random>
 #include <towpath/core/wait.hpp>
 
-#include "protocol/roll_call.hpp"
+#include "protocol/session/roll_call.hpp"
 
 namespace towpath::transport {
 

@@ -36,7 +36,7 @@ void Dialler::drop(LinkId /*link*/) {
 }
 
 bool Dialler::advance_attempt(bool has_news) {
-  Attempt::Progress progress = attempt_->advance(has_news, packets_);
+  DialAttempt::Progress progress = attempt_->advance(has_news, packets_);
   if (progress.is_up && !link_) {
     link_ = open_link(LinkEvent::Kind::dialled, target_.address.text(),
                       target_.server_key ? target_.server_key->text() : "");

@@ -5,9 +5,9 @@
 #include <optional>
 #include <vector>
 
-#include "transport/attempt.hpp"
+#include "transport/address/lookup.hpp"
 #include "transport/backoff.hpp"
-#include "transport/lookup.hpp"
+#include "transport/dial_attempt.hpp"
 
 namespace towpath::transport {
 
@@ -16,7 +16,7 @@ namespace towpath::transport {
 class Dialler final : public Endpoint {
  public:
   /// Starts an attempt on a numeric address, as `dial_socket` does.
-  using Dial = std::function<std::unique_ptr<Attempt>(Endpoint& owner, const Target& target)>;
+  using Dial = std::function<std::unique_ptr<DialAttempt>(Endpoint& owner, const Target& target)>;
 
   Dialler(Loop& loop, Target target, Dial dial);
 
@@ -45,7 +45,7 @@ class Dialler final : public Endpoint {
   std::optional<Lookup> lookup_;
   std::deque<Address> untried_;
   std::optional<Error> failure_;
-  std::unique_ptr<Attempt> attempt_;
+  std::unique_ptr<DialAttempt> attempt_;
   std::optional<LinkId> link_;
   std::vector<Packet> packets_;
 };

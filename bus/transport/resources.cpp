@@ -11,7 +11,7 @@
 #include <towpath/runtime/future.hpp>
 #include <vector>
 
-#include "transport/descriptor.hpp"
+#include "transport/loop/descriptor.hpp"
 
 namespace towpath::transport {
 namespace {

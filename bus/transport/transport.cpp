@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
+#include "transport/address/replicas.hpp"
 #include "transport/dialler.hpp"
-#include "transport/inproc.hpp"
-#include "transport/listener.hpp"
-#include "transport/packets.hpp"
-#include "transport/replicas.hpp"
+#include "transport/inproc/inproc.hpp"
 #include "transport/resources.hpp"
+#include "transport/zeromq/listener.hpp"
+#include "transport/zeromq/packets.hpp"
 
 namespace towpath::transport {
 
@@ -29,15 +29,17 @@ class Transport::Impl {
     }
   };
 
-  Impl(Security security, Resolve resolve, std::shared_ptr<Lookout> lookout)
-      : loop{std::move(security), std::move(resolve), std::move(lookout)} {}
+  Impl(Security security, Resolve resolve, std::shared_ptr<ReaderPoller> reader_poller)
+      : loop{std::move(security), std::move(resolve), std::move(reader_poller)} {}
 
   Loop loop;
   std::vector<Entry> entries;  // under the loop's mutex
 };
 
-Transport::Transport(Security security, Resolve resolve, std::shared_ptr<Lookout> lookout)
-    : impl_{std::make_unique<Impl>(std::move(security), std::move(resolve), std::move(lookout))} {}
+Transport::Transport(Security security, Resolve resolve,
+                     std::shared_ptr<ReaderPoller> reader_poller)
+    : impl_{std::make_unique<Impl>(std::move(security), std::move(resolve),
+                                   std::move(reader_poller))} {}
 
 Transport::~Transport() = default;
 
@@ -140,7 +142,7 @@ void Transport::wait() { impl_->loop.wait(); }
 
 void Transport::set_deadline(Time deadline) { impl_->loop.set_deadline(deadline); }
 
-bool Transport::serve_lookout() { return impl_->loop.serve_lookout(); }
+bool Transport::serve_reader() { return impl_->loop.serve_reader(); }
 
 void Transport::take(std::vector<LinkEvent>& events) { impl_->loop.take(events); }
 

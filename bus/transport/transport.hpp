@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "protocol/link.hpp"
-#include "transport/lookout.hpp"
-#include "transport/resolve.hpp"
+#include "transport/address/resolve.hpp"
+#include "transport/loop/reader_poller.hpp"
 
 namespace towpath::transport {
 
@@ -45,7 +45,7 @@ struct LinkEvent {
 class Transport {
  public:
   explicit Transport(Security security, Resolve resolve = resolve_host,
-                     std::shared_ptr<Lookout> lookout = nullptr);
+                     std::shared_ptr<ReaderPoller> reader_poller = nullptr);
   /// Gives packets already sent a moment to leave, and removes the ipc files that it made.
   ~Transport();
   Transport(const Transport&) = delete;
@@ -80,8 +80,8 @@ class Transport {
   void wait();
   /// For the current and later waits. It wakes no thread.
   void set_deadline(Time deadline);
-  /// Gathers what the lookout's last wait found. Says whether there is anything to take.
-  [[nodiscard]] bool serve_lookout();
+  /// Gathers what the reader_poller's last wait found. Says whether there is anything to take.
+  [[nodiscard]] bool serve_reader();
   /// Appends what has been gathered, in order.
   void take(std::vector<LinkEvent>& events);
   /// Ends the current or next `wait`.

@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "protocol/calls/pipe.hpp"
-#include "protocol/endian.hpp"
+#include "protocol/wire/endian.hpp"
 
 namespace towpath::protocol {
 namespace {

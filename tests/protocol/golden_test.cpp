@@ -77,7 +77,7 @@ class Golden : public ::testing::Test {
   }
 
   Rig rig;
-  Outlet& outlet = rig.publish("a.b");
+  PublisherState& publisher = rig.publish("a.b");
 };
 
 TEST_F(Golden, ASessionOpens) {
@@ -85,29 +85,29 @@ TEST_F(Golden, ASessionOpens) {
   EXPECT_EQ(head(1), from_hex(offer_frame));
   EXPECT_EQ(rig.node.peer_stats().at(0).name, "gold");
   EXPECT_EQ(rig.node.peer_stats().at(0).id, 7U);
-  EXPECT_EQ(outlet.subscribers(), 1U);
+  EXPECT_EQ(publisher.subscribers(), 1U);
 }
 
 TEST_F(Golden, ABatchIsSettledAndALargeMessageIsASecondPart) {
-  rig.send(outlet, "hi", 2, {.key = "k"});
+  rig.send(publisher, "hi", 2, {.key = "k"});
   EXPECT_EQ(head(3), from_hex(data_frame));
   give(settle_frame);
-  EXPECT_EQ(outlet.stats().total.handled, 2U);
+  EXPECT_EQ(publisher.stats().total.handled, 2U);
 
   const std::string large(40'000, 'x');
-  rig.send(outlet, large);
+  rig.send(publisher, large);
   EXPECT_EQ(head(4), from_hex(detached_frame));
   EXPECT_TRUE(as_text(rig.sent[1][4].body) == large);
 }
 
 TEST_F(Golden, ALargerMessageIsFragments) {
-  rig.send(outlet, std::string(1'200'000, 'x'));
+  rig.send(publisher, std::string(1'200'000, 'x'));
   EXPECT_EQ(rig.sent[1].size(), 3U + 5);
   EXPECT_EQ(head(3), from_hex(fragment_frame));
 }
 
 TEST_F(Golden, StopIsARecordOfItsOwn) {
-  rig.step([&] { outlet.finish(); });
+  rig.step([&] { publisher.finish(); });
   EXPECT_EQ(head(3), from_hex(stop_frame));
 }
 

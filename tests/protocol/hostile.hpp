@@ -61,8 +61,8 @@ class Hostile : public ::testing::Test {
   }
 
   Rig rig;
-  Inbox& calm_in = rig.subscribe("calm.in");
-  Outlet& calm_out = rig.publish("calm.out");
+  SubscriptionState& calm_in = rig.subscribe("calm.in");
+  PublisherState& calm_out = rig.publish("calm.out");
   HandPeer bystander{rig, 1};
   HandPeer peer{rig, 2, "its key"};
 };

@@ -99,7 +99,7 @@ TEST_F(Hostile, UnknownFramesMessagesOperationsAndFieldsAreSkipped) {
   peer.send(make_frame({.type = static_cast<FrameType>(77)}, Bytes(24)));
   peer.send(Message{.kind = static_cast<MessageKind>(200), .body = SharedBytes{Bytes(13)}});
 
-  Outlet& outlet = rig.publish("out");
+  PublisherState& publisher = rig.publish("out");
   Builder out;
   const auto unknown =
       wire::CreateOp(out, static_cast<wire::Body>(250), wire::CreateLeave(out).Union());
@@ -113,7 +113,7 @@ TEST_F(Hostile, UnknownFramesMessagesOperationsAndFieldsAreSkipped) {
   peer.send_control(finished_bytes(out));
 
   expect_tolerated();
-  EXPECT_EQ(outlet.subscribers(), 1U);
+  EXPECT_EQ(publisher.subscribers(), 1U);
 }
 
 TEST_F(Hostile, ATypeOutOfTurn) {
@@ -216,7 +216,7 @@ class Pieces : public Hostile {
   }
 
   const std::string text = std::string(1000, 'x') + "y";
-  Inbox& inbox = rig.subscribe("in");
+  SubscriptionState& subscription = rig.subscribe("in");
   HandPeer paced{rig, 3};
   FrameHeader header;
   Packet frame;
@@ -228,11 +228,11 @@ TEST_F(Pieces, AreKeptFromOneLinkToTheNextAndMayOverlap) {
   const SharedBytes& beat = rig.sent[paced.link].at(1).head;
   EXPECT_EQ(as_text(beat.view().subspan(4, 4)), std::string_view("\0\x2c\x01\0", 4));
   send_piece(200, 500);
-  EXPECT_EQ(rig.handle(inbox), std::nullopt);
+  EXPECT_EQ(rig.handle(subscription), std::nullopt);
   send_piece(700, 2000);
   paced.send(frame);
-  EXPECT_EQ(rig.handle(inbox), text);
-  EXPECT_EQ(rig.handle(inbox), std::nullopt);
+  EXPECT_EQ(rig.handle(subscription), text);
+  EXPECT_EQ(rig.handle(subscription), std::nullopt);
 }
 
 TEST_F(Pieces, WithAGapCostOnlyTheLink) {
@@ -241,7 +241,7 @@ TEST_F(Pieces, WithAGapCostOnlyTheLink) {
   EXPECT_EQ(paced.reset().value_or(Errc::failed).code(), Errc::corrupt);
   reconnect();
   send_piece(300, 2000);
-  EXPECT_EQ(rig.handle(inbox), text);
+  EXPECT_EQ(rig.handle(subscription), text);
 }
 
 TEST_F(Pieces, MayNotClaimMoreThanAFrame) {

@@ -69,16 +69,16 @@ class HostileLimitedFlows : public Hostile {
 };
 
 TEST_F(HostileLimitedFlows, MatchesPastTheLimitAreRefused) {
-  const Outlet& outlet = rig.publish("out");
+  const PublisherState& publisher = rig.publish("out");
   subscribe_many(peer, 1, 201, "out");
   expect_tolerated();
-  EXPECT_EQ(outlet.subscribers(), 200U);
+  EXPECT_EQ(publisher.subscribers(), 200U);
   EXPECT_EQ(peer.ops<wire::Mismatch>().size(), 1U);
 }
 
 TEST(Oversize, OneSuchMessageDoesNotBreakUpTheBatchesAfterIt) {
   Rig rig;
-  Outlet& outlet = rig.publish("out");
+  PublisherState& publisher = rig.publish("out");
   HandPeer peer{rig, 1};
   peer.open({.max_message_bytes = 1000});
   peer.subscribe(1, "out");
@@ -86,7 +86,7 @@ TEST(Oversize, OneSuchMessageDoesNotBreakUpTheBatchesAfterIt) {
   const auto bytes_for_a_batch = [&] {
     const std::vector<Packet>& packets = rig.sent.at(rig.last_link);
     const std::size_t before = packets.size();
-    rig.send(outlet, "job", 100);
+    rig.send(publisher, "job", 100);
     std::size_t bytes = 0;
     for (const Packet& packet : std::span{packets}.subspan(before)) {
       bytes += packet.head.size() + packet.body.size();
@@ -95,7 +95,7 @@ TEST(Oversize, OneSuchMessageDoesNotBreakUpTheBatchesAfterIt) {
     return bytes;
   };
   const std::size_t usual = bytes_for_a_batch();
-  rig.send(outlet, std::string(1001, 'x'));
+  rig.send(publisher, std::string(1001, 'x'));
   rig.pass(10ms);
   EXPECT_EQ(rig.reports, std::vector{Errc::limit_exceeded});
   EXPECT_EQ(bytes_for_a_batch(), usual);
@@ -106,21 +106,21 @@ class HostileSubscriber : public Hostile {
  protected:
   HostileSubscriber() {
     peer.subscribe(1, "out");
-    rig.send(outlet, "job");
+    rig.send(publisher, "job");
   }
-  Outlet& outlet = rig.publish("out");
+  PublisherState& publisher = rig.publish("out");
 };
 
 TEST_F(HostileSubscriber, SettlesWhatItWasNotSent) {
   peer.settle(1, {.handled = {{2, 1}}});
   expect_expelled("does not hold");
-  EXPECT_EQ(outlet.stats().total.pending, 1U) << "it is held for the next subscriber";
+  EXPECT_EQ(publisher.stats().total.pending, 1U) << "it is held for the next subscriber";
 }
 
 TEST_F(HostileSubscriber, SettlesAMessageTwice) {
   peer.settle(1, {.handled = {{1, 1}, {1, 1}}});
   expect_expelled("does not hold");
-  EXPECT_EQ(outlet.stats().total.handled, 1U);
+  EXPECT_EQ(publisher.stats().total.handled, 1U);
 }
 
 TEST_F(HostileSubscriber, SettlesARangeThatWraps) {
@@ -150,7 +150,7 @@ TEST_F(HostileSubscriber, GivesAReasonThatIsCut) {
     return wire::CreateSettleDirect(out, 1, nullptr, nullptr, &failed);
   });
   expect_tolerated();
-  EXPECT_EQ(outlet.last_failure()->message(), std::string(max_reason_bytes, 'x'));
+  EXPECT_EQ(publisher.last_failure()->message(), std::string(max_reason_bytes, 'x'));
   EXPECT_EQ(rig.reports, std::vector{Errc::failed});
 }
 
@@ -162,15 +162,15 @@ TEST_F(Hostile, ADroppingSubscriberCountsMoreThanItGot) {
 }
 
 TEST_F(Hostile, ASubscriberThatReadsNothingLeavesNothingBehind) {
-  Outlet& outlet = rig.publish("out", {.budget_bytes = 1 << 20});
+  PublisherState& publisher = rig.publish("out", {.budget_bytes = 1 << 20});
   peer.acknowledges = false;
   peer.subscribe(1, "out", nullptr, wire::Mode::drop_oldest);
   const std::string payload(100'000, 'x');
-  for (int message = 0; message < 200; ++message) rig.send(outlet, payload);
+  for (int message = 0; message < 200; ++message) rig.send(publisher, payload);
 
   // A window of 4 MiB, a lane of 1 MiB and the budget.
   EXPECT_EQ(peer.arrivals().size(), 42U);
-  EXPECT_EQ(outlet.stats().total.pending, 42U + 11 + 10);
+  EXPECT_EQ(publisher.stats().total.pending, 42U + 11 + 10);
   peer.send_op([](Builder& out) { return wire::CreateUnsubscribe(out, 1); });
   peer.acknowledges = true;
   peer.beat();
@@ -201,7 +201,7 @@ class HostilePublisher : public Hostile {
     peer.send(message);
   }
 
-  Inbox& inbox = rig.subscribe("in.*", {.budget_bytes = 1000});
+  SubscriptionState& subscription = rig.subscribe("in.*", {.budget_bytes = 1000});
   const std::string largest = std::string(rig.node.config().max_message_bytes, 'x');
 };
 
@@ -210,12 +210,12 @@ TEST_F(HostilePublisher, IgnoresCredit) {
   expect_tolerated();
   peer.send(peer.data(1, "12345678"));
   expect_expelled("more than its credit");
-  EXPECT_EQ(inbox.stats().pending_bytes, 0U);
+  EXPECT_EQ(subscription.stats().pending_bytes, 0U);
 }
 
 TEST_F(HostilePublisher, SendsTheLargestMessageAndThenOneByteMore) {
   peer.send(peer.data(1, largest));
-  EXPECT_TRUE(rig.handle(inbox) == largest);
+  EXPECT_TRUE(rig.handle(subscription) == largest);
   peer.send(peer.data(1, largest + "x"));
   expect_expelled("over the limit of 2097152");
 }
@@ -223,16 +223,16 @@ TEST_F(HostilePublisher, SendsTheLargestMessageAndThenOneByteMore) {
 TEST_F(HostilePublisher, ALargePayloadIsLeftForItsTakerToInflateWithoutTheLock) {
   send_compressed(peer.data(1, largest));
   std::optional<protocol::Run> run;
-  rig.step([&] { run = inbox.take(1); });
+  rig.step([&] { run = subscription.take(1); });
   ASSERT_TRUE(run && run->batch->is_deflated());
   ASSERT_TRUE(run->batch->inflate());
   EXPECT_TRUE(as_text(run->batch->payload(0)) == largest);
-  rig.step([&] { inbox.settle(*run); });
+  rig.step([&] { subscription.settle(*run); });
 }
 
 TEST_F(HostilePublisher, SendsASmallFrameThatInflatesPastTheLimit) {
   send_compressed(peer.data(1, largest));
-  EXPECT_TRUE(rig.handle(inbox) == largest);
+  EXPECT_TRUE(rig.handle(subscription) == largest);
   send_compressed(peer.data(1, largest + "x"));
   expect_expelled("inflates");
 }
@@ -311,7 +311,7 @@ TEST_F(HostilePublisher, SpeaksOfFlowsAndSubscriptionsThatAreGone) {
   peer.send_op([](Builder& out) { return wire::CreateClose(out, 2); });
   peer.settle(77, {.handled = {{1, 1}}});
   expect_tolerated();
-  EXPECT_EQ(inbox.stats().received, 0U);
+  EXPECT_EQ(subscription.stats().received, 0U);
 }
 
 TEST_F(HostileLimitedFlows, TooManyFlows) {
@@ -330,12 +330,12 @@ TEST_F(HostileLimitedFlows, APackedMessageOverTheLimit) {
 }
 
 TEST_F(HostileLimitedFlows, FlowsThatEachTakeTheirFreeBatch) {
-  const Inbox& inbox = rig.subscribe("in", {.budget_bytes = 1000});
+  const SubscriptionState& subscription = rig.subscribe("in", {.budget_bytes = 1000});
   std::size_t most = 0;
   for (std::uint32_t flow = 1; flow <= 400 && !peer.reset(); ++flow) {
     peer.open_flow(flow, 2, "in");
     peer.send(peer.data(flow, std::string(1000, 'x')));
-    most = std::max(most, inbox.stats().pending_bytes);
+    most = std::max(most, subscription.stats().pending_bytes);
   }
   expect_expelled("over 116000 bytes waiting");
   EXPECT_EQ(most, 92U * (1008 + batch_overhead));

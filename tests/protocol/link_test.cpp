@@ -123,7 +123,7 @@ TEST_F(Links, ATinyTimeoutDoesNotMakeUsSpin) {
 }
 
 TEST_F(Links, DamageOrAGapCostsTheLinkButNotTheSession) {
-  Inbox& inbox = rig.subscribe("in");
+  SubscriptionState& subscription = rig.subscribe("in");
   peer.open_flow(1, 2, "in");
   FrameWriter writer;
   writer.add(peer.data(1, "once"));
@@ -139,8 +139,8 @@ TEST_F(Links, DamageOrAGapCostsTheLinkButNotTheSession) {
   }
   peer.send(good);
   peer.send(good);
-  EXPECT_EQ(rig.handle(inbox), "once");
-  EXPECT_EQ(rig.handle(inbox), std::nullopt);
+  EXPECT_EQ(rig.handle(subscription), "once");
+  EXPECT_EQ(rig.handle(subscription), std::nullopt);
   expect_tolerated();
 }
 
@@ -169,30 +169,30 @@ TEST(Liveness, APeerIsLostAtItsTimeoutAndNotBefore) {
 
 TEST(Liveness, AProcessThatStoodStillDiscardsWorkBeforeItCanStartIt) {
   Rig rig;
-  Inbox& inbox = rig.subscribe("in", {.group = "group"});
+  SubscriptionState& subscription = rig.subscribe("in", {.group = "group"});
   HandPeer peer{rig, 1};
   peer.open();
   peer.open_flow(1, 1, "in");
   peer.send(peer.data(1, "moved on"));
   rig.skip(7s);
-  EXPECT_EQ(rig.handle(inbox), std::nullopt);
+  EXPECT_EQ(rig.handle(subscription), std::nullopt);
   peer.send(make_frame({.from_epoch = 2}));
-  EXPECT_EQ(rig.handle(inbox), std::nullopt);
-  EXPECT_EQ(inbox.stats().returned, 1U);
+  EXPECT_EQ(rig.handle(subscription), std::nullopt);
+  EXPECT_EQ(subscription.stats().returned, 1U);
 }
 
 TEST(Liveness, AProcessThatStoodStillGoesOnOnceItsPeerProvesToHaveKeptTheSession) {
   Rig rig;
-  Inbox& inbox = rig.subscribe("in", {.group = "group"});
+  SubscriptionState& subscription = rig.subscribe("in", {.group = "group"});
   HandPeer peer{rig, 1};
   peer.open();
   peer.open_flow(1, 1, "in");
   peer.send(peer.data(1, "kept"));
   rig.skip(7s);
   peer.beat();  // as it may have sent before the pause
-  EXPECT_EQ(rig.handle(inbox), std::nullopt);
+  EXPECT_EQ(rig.handle(subscription), std::nullopt);
   peer.beat();
-  EXPECT_EQ(rig.handle(inbox), "kept");
+  EXPECT_EQ(rig.handle(subscription), "kept");
 }
 
 TEST_F(Links, MoreControlThanOneMessageHoldsIsSplit) {
@@ -253,7 +253,7 @@ class NoMemory : public ::testing::Test {
 
   const std::string large = std::string(std::size_t{64} << 20, 'x');
   Rig rig{{.id = Rig::id, .max_message_bytes = std::size_t{128} << 20}};
-  Inbox& inbox = rig.subscribe("in");
+  SubscriptionState& subscription = rig.subscribe("in");
   HandPeer peer{rig, 1};
   std::vector<Packet> frames;
 };
@@ -267,8 +267,8 @@ TEST_F(NoMemory, ForAMessageDelaysItUntilThereIs) {
   EXPECT_NE(rig.events.back().message.find("ulimit -v"), std::string::npos);
   ASSERT_TRUE(reconnects());
   send_all();
-  EXPECT_EQ(rig.handle(inbox), "small");
-  EXPECT_TRUE(rig.handle(inbox) == large);
+  EXPECT_EQ(rig.handle(subscription), "small");
+  EXPECT_TRUE(rig.handle(subscription) == large);
   EXPECT_TRUE(rig.events_of(Event::Kind::peer_lost).empty());
 }
 

@@ -1,4 +1,4 @@
-#include "protocol/names.hpp"
+#include "protocol/wire/names.hpp"
 
 #include <gtest/gtest.h>
 

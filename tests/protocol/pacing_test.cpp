@@ -14,20 +14,20 @@ class Pacing : public ::testing::Test {
   }
 
   Rig rig;
-  Outlet& outlet = rig.publish("jobs");
+  PublisherState& publisher = rig.publish("jobs");
   HandPeer ann{rig, 1};
   HandPeer bob{rig, 2};
 };
 
 TEST_F(Pacing, AMemberStartsWithOneMessageAWorker) {
-  rig.send(outlet, "job", 100);
+  rig.send(publisher, "job", 100);
   EXPECT_EQ(ann.arrivals(), Sequences{1});
   ann.settle(1, {.workers = 3});
   EXPECT_EQ(ann.arrivals(), (Sequences{2, 3}));
 }
 
 TEST_F(Pacing, ASlowMemberStaysAtOneAndAQuickOneHoldsTenMilliseconds) {
-  rig.send(outlet, "job", 100);
+  rig.send(publisher, "job", 100);
   ann.settle(1, {.handled = {{1, 1}}, .pace = 50ms});
   EXPECT_EQ(ann.arrivals(), (Sequences{1, 2}));
   ann.settle(1, {.handled = {{2, 1}}, .pace = 1ms});
@@ -35,7 +35,7 @@ TEST_F(Pacing, ASlowMemberStaysAtOneAndAQuickOneHoldsTenMilliseconds) {
 }
 
 TEST_F(Pacing, PrefetchOverridesThePaceButNotCredit) {
-  rig.send(outlet, "job", 100);
+  rig.send(publisher, "job", 100);
   ann.settle(1, {.credit = 1, .prefetch = 60, .pace = 1s});
   EXPECT_EQ(ann.arrivals().size(), 1U);
   ann.settle(1, {.prefetch = 60, .pace = 1s});
@@ -44,10 +44,10 @@ TEST_F(Pacing, PrefetchOverridesThePaceButNotCredit) {
 
 TEST_F(Pacing, WorkIsTakenBackOnlyForAnIdleMemberAndAfterThirtyMilliseconds) {
   ann.settle(1, {.prefetch = 10});
-  rig.send(outlet, "job", 3);
+  rig.send(publisher, "job", 3);
   rig.pass(100ms);
   ann.settle(1, {.handled = {{1, 3}}, .prefetch = 10});
-  rig.send(outlet, "job", 3);
+  rig.send(publisher, "job", 3);
   join(bob);
   rig.pass(29ms);
   EXPECT_TRUE(ann.ops<wire::Recall>().empty());
@@ -62,10 +62,10 @@ TEST_F(Pacing, WorkIsTakenBackOnlyForAnIdleMemberAndAfterThirtyMilliseconds) {
 
 TEST_F(Pacing, ABatchIsCutShortEvenIfTheLinkWasDownWhenThatBecameDue) {
   ann.settle(1, {.prefetch = 2, .batching = true});
-  rig.send(outlet, "job", 2);
+  rig.send(publisher, "job", 2);
   EXPECT_TRUE(ann.ops<wire::Waiting>().empty());
   rig.step([&] { rig.node.on_link_down(ann.link); });
-  rig.send(outlet, "job");
+  rig.send(publisher, "job");
   ann.dial();
   ann.hello();
   EXPECT_EQ(ann.ops<wire::Waiting>().size(), 1U);
@@ -73,11 +73,11 @@ TEST_F(Pacing, ABatchIsCutShortEvenIfTheLinkWasDownWhenThatBecameDue) {
 
 TEST(EmptyGroup, KeepsItsBacklogForItsTimeout) {
   Rig rig;
-  Outlet& outlet = rig.publish("jobs", {.group_timeout = 60s});
+  PublisherState& publisher = rig.publish("jobs", {.group_timeout = 60s});
   HandPeer ann{rig, 1};
   ann.open();
   ann.subscribe(1, "jobs", "workers");
-  rig.send(outlet, "job", 2);
+  rig.send(publisher, "job", 2);
   ann.send_op([](Builder& out) { return wire::CreateUnsubscribe(out, 1); });
   rig.pass(59s);
   EXPECT_TRUE(rig.reports.empty());
@@ -87,7 +87,7 @@ TEST(EmptyGroup, KeepsItsBacklogForItsTimeout) {
 
 TEST(Recall, AMemberAsksAgainAsSoonAsAWorkerIsFreeThoughAnotherPublisherKeepsItBusy) {
   Rig rig;
-  Inbox& inbox = rig.subscribe("jobs", {.group = "workers"});
+  SubscriptionState& subscription = rig.subscribe("jobs", {.group = "workers"});
   HandPeer peer{rig, 1};
   peer.open();
   for (const std::uint32_t flow : {1U, 2U}) {
@@ -104,16 +104,16 @@ TEST(Recall, AMemberAsksAgainAsSoonAsAWorkerIsFreeThoughAnotherPublisherKeepsItB
   EXPECT_TRUE(last_of_flow_1()->recalled());
   EXPECT_EQ(last_of_flow_1()->returned()->size(), 1U);
   EXPECT_EQ(last_of_flow_1()->workers(), 0U);
-  EXPECT_EQ(rig.handle(inbox), "job");
+  EXPECT_EQ(rig.handle(subscription), "job");
   EXPECT_EQ(last_of_flow_1()->workers(), 1U);
 }
 
 TEST(Waiting, ThatCrossedAReportDoesNotCutABatchShort) {
   Rig rig;
-  Inbox& inbox = rig.subscribe("t");
+  SubscriptionState& subscription = rig.subscribe("t");
   const auto has_batch = [&] {
     bool is_ready = false;
-    rig.step([&] { is_ready = inbox.has_batch(10, Duration::max()); });
+    rig.step([&] { is_ready = subscription.has_batch(10, Duration::max()); });
     return is_ready;
   };
   EXPECT_FALSE(has_batch());
@@ -132,26 +132,27 @@ TEST(Waiting, ThatCrossedAReportDoesNotCutABatchShort) {
 
 TEST(DropOldest, ARetryAtTheEndOfAStreamDoesNotWaitForAFullBatch) {
   Rig rig;
-  Inbox& inbox = rig.subscribe("ticks", {.producers = 0, .drop_oldest = true, .retry_delay = {}});
-  Outlet& outlet = rig.publish("ticks");
-  rig.send(outlet, "tick");
-  rig.step([&] { outlet.finish(); });
+  SubscriptionState& subscription =
+      rig.subscribe("ticks", {.producers = 0, .drop_oldest = true, .retry_delay = {}});
+  PublisherState& publisher = rig.publish("ticks");
+  rig.send(publisher, "tick");
+  rig.step([&] { publisher.finish(); });
   rig.step([&] {
-    ASSERT_TRUE(inbox.has_batch(10, Duration::max()));
-    inbox.retry(inbox.take(10).value(), {Errc::failed});
-    EXPECT_TRUE(inbox.has_batch(10, Duration::max()));
+    ASSERT_TRUE(subscription.has_batch(10, Duration::max()));
+    subscription.retry(subscription.take(10).value(), {Errc::failed});
+    EXPECT_TRUE(subscription.has_batch(10, Duration::max()));
   });
 }
 
 TEST(DropOldest, BothEndsCountALastMessageThatWasTooLarge) {
   Rig rig;
-  Outlet& outlet = rig.publish("ticks");
+  PublisherState& publisher = rig.publish("ticks");
   HandPeer peer{rig, 1};
   peer.open({.max_message_bytes = 3});
   peer.subscribe(1, "ticks", nullptr, wire::Mode::drop_oldest);
-  rig.send(outlet, "tick");
-  rig.step([&] { outlet.finish(); });
-  EXPECT_EQ(outlet.stats().total.dropped, 1U);
+  rig.send(publisher, "tick");
+  rig.step([&] { publisher.finish(); });
+  EXPECT_EQ(publisher.stats().total.dropped, 1U);
   ASSERT_EQ(peer.ops<wire::Dropped>().size(), 1U);
   EXPECT_EQ(peer.ops<wire::Dropped>()[0]->count(), 1U);
 }

@@ -6,7 +6,7 @@
 #include <towpath/codecs/detail/checksum.hpp>
 
 #include "protocol/hand_peer.hpp"
-#include "protocol/header_block.hpp"
+#include "protocol/wire/header_block.hpp"
 
 namespace towpath::protocol::testing {
 namespace {
@@ -38,7 +38,7 @@ class Script {
         const Ledger& sum = stats.total;
         insist(sum.accepted == sum.handled + sum.reported + sum.dropped + sum.pending);
       }
-      insist(inboxes_[0]->stats().pending < 1U << 30);
+      insist(subscriptions_[0]->stats().pending < 1U << 30);
     }
     rig_.step([&] { rig_.node.stop(); });
   }
@@ -176,35 +176,36 @@ class Script {
 
   void use() {
     const std::uint32_t kind = below(10);
-    Inbox& inbox = *inboxes_[below(2)];
+    SubscriptionState& subscription = *subscriptions_[below(2)];
     if (kind < 3 && is_sending_) {
       const std::uint32_t count = 1 + below(4);
-      rig_.send(outlet_, "job", count, {.key = std::string(below(3), 'k')});
+      rig_.send(publisher_, "job", count, {.key = std::string(below(3), 'k')});
     }
     if (kind == 3) rig_.pass(std::chrono::milliseconds{1 << below(14)});
     if (kind == 4) is_sending_ = false;
     rig_.step([&] {
-      if (kind == 4) flag() ? outlet_.finish() : outlet_.close();
-      if (kind == 5) inbox.leave();
-      if (kind == 6 && !inbox.has_left()) static_cast<void>(inbox.has_batch(3, Duration::max()));
-      if (kind > 6) take(inbox);
+      if (kind == 4) flag() ? publisher_.finish() : publisher_.close();
+      if (kind == 5) subscription.leave();
+      if (kind == 6 && !subscription.has_left())
+        static_cast<void>(subscription.has_batch(3, Duration::max()));
+      if (kind > 6) take(subscription);
     });
   }
 
-  void take(Inbox& inbox) {
-    const std::optional<Run> run = inbox.take(1);
+  void take(SubscriptionState& subscription) {
+    const std::optional<Run> run = subscription.take(1);
     if (!run) return;
     if (run->batch->is_deflated()) static_cast<void>(run->batch->inflate());
     static_cast<void>(detail::xxh3(run->batch->payload(run->begin)));
     static_cast<void>(read_header_block(run->batch->header_block(run->begin)));
-    if (flag()) return inbox.settle(*run);
-    inbox.retry(*run, {Errc::failed});
+    if (flag()) return subscription.settle(*run);
+    subscription.retry(*run, {Errc::failed});
   }
 
   FuzzedDataProvider input_;
   Rig rig_;
-  Outlet& outlet_ = rig_.publish("a.a", {.budget_bytes = 1000});
-  std::array<Inbox*, 2> inboxes_{
+  PublisherState& publisher_ = rig_.publish("a.a", {.budget_bytes = 1000});
+  std::array<SubscriptionState*, 2> subscriptions_{
       &rig_.subscribe("b.*", {.group = "g", .budget_bytes = 2000}),
       &rig_.subscribe("b.>", {.drop_oldest = true, .budget_bytes = 600})};
   std::array<HandPeer, 2> peers_{HandPeer{rig_, 1}, HandPeer{rig_, 2}};

@@ -1,6 +1,6 @@
 #include "protocol/rig.hpp"
 
-#include "protocol/header_block.hpp"
+#include "protocol/wire/header_block.hpp"
 
 namespace towpath::protocol::testing {
 
@@ -33,37 +33,37 @@ void Rig::pass(Duration span) {
   now_ = end;
 }
 
-Outlet& Rig::publish(std::string topic, PublisherOptions options, const WireType& type) {
-  Outlet::Observer& observer = *this;
+PublisherState& Rig::publish(std::string topic, PublisherOptions options, const WireType& type) {
+  PublisherState::Observer& observer = *this;
   step([&] {
-    outlets_.emplace_back(publishers, observer, outlets_.size() + 1, std::move(topic),
-                          node.types().intern(type).value(), std::move(options));
+    publishers_.emplace_back(publishers, observer, publishers_.size() + 1, std::move(topic),
+                             node.types().intern(type).value(), std::move(options));
   });
-  return outlets_.back();
+  return publishers_.back();
 }
 
-Inbox& Rig::subscribe(std::string pattern, SubscriptionOptions options) {
-  Inbox::Observer& observer = *this;
+SubscriptionState& Rig::subscribe(std::string pattern, SubscriptionOptions options) {
+  SubscriptionState::Observer& observer = *this;
   step([&] {
-    inboxes_.emplace_back(subscribers, observer, std::move(pattern),
-                          node.types().intern(bytes_type).value(), std::move(options), false);
+    subscriptions_.emplace_back(subscribers, observer, std::move(pattern),
+                                node.types().intern(bytes_type).value(), std::move(options), false);
   });
-  return inboxes_.back();
+  return subscriptions_.back();
 }
 
-void Rig::send(Outlet& outlet, std::string_view payload, std::size_t count,
+void Rig::send(PublisherState& publisher, std::string_view payload, std::size_t count,
                const Headers& headers) {
-  step([&] { outlet.add(make_batch(builders_[&outlet], payload, count, headers)); });
+  step([&] { publisher.add(make_batch(builders_[&publisher], payload, count, headers)); });
 }
 
-std::optional<std::string> Rig::handle(Inbox& inbox) {
+std::optional<std::string> Rig::handle(SubscriptionState& subscription) {
   std::optional<std::string> payload;
   step([&] {
-    const std::optional<Run> run = inbox.take(1);
+    const std::optional<Run> run = subscription.take(1);
     if (!run) return;
     if (run->batch->is_deflated()) run->batch->inflate().or_throw();
     payload = as_text(run->batch->payload(run->begin));
-    inbox.settle(*run);
+    subscription.settle(*run);
   });
   return payload;
 }

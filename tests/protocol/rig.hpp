@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "protocol/inspection.hpp"
-#include "protocol/topics/publishers.hpp"
-#include "protocol/topics/subscribers.hpp"
+#include "protocol/topics/publisher_table.hpp"
+#include "protocol/topics/subscription_table.hpp"
 
 namespace towpath::protocol::testing {
 
@@ -16,8 +16,8 @@ inline const WireType bytes_type{"bytes", "bytes"};
 /// One real node with its services, on time that the test moves. It keeps all that comes out.
 class Rig final : private Driver,
                   private Service,
-                  private Outlet::Observer,
-                  private Inbox::Observer {
+                  private PublisherState::Observer,
+                  private SubscriptionState::Observer {
  public:
   static constexpr std::uint64_t id = 0xB05;
   /// Messages of up to 2 MiB, and a timeout of 5 s.
@@ -32,20 +32,20 @@ class Rig final : private Driver,
   /// The process stands still.
   void skip(Duration span) { now_ += span; }
 
-  Outlet& publish(std::string topic, PublisherOptions options = {},
-                  const WireType& type = bytes_type);
-  Inbox& subscribe(std::string pattern, SubscriptionOptions options = {});
+  PublisherState& publish(std::string topic, PublisherOptions options = {},
+                          const WireType& type = bytes_type);
+  SubscriptionState& subscribe(std::string pattern, SubscriptionOptions options = {});
   /// One batch of `count` equal messages.
-  void send(Outlet& outlet, std::string_view payload, std::size_t count = 1,
+  void send(PublisherState& publisher, std::string_view payload, std::size_t count = 1,
             const Headers& headers = {});
   /// Takes and settles one message, and returns its payload.
-  std::optional<std::string> handle(Inbox& inbox);
+  std::optional<std::string> handle(SubscriptionState& subscription);
 
   [[nodiscard]] std::vector<Event> events_of(Event::Kind kind) const;
 
   Node node;
-  Publishers publishers{node};
-  Subscribers subscribers{node};
+  PublisherTable publishers{node};
+  SubscriptionTable subscribers{node};
   Inspection inspection;
 
   LinkId last_link = self_link;
@@ -72,12 +72,12 @@ class Rig final : private Driver,
                       const Error& why) override;
   void on_progress() override {}
   void on_change() override {}
-  void reclaim(const Inflow* /*flow*/) override {}
+  void reclaim(const ReceiveFlow* /*flow*/) override {}
 
   Time now_ = node.now();
-  std::list<Outlet> outlets_;
-  std::list<Inbox> inboxes_;
-  std::map<const Outlet*, BatchBuilder> builders_;
+  std::list<PublisherState> publishers_;
+  std::list<SubscriptionState> subscriptions_;
+  std::map<const PublisherState*, BatchBuilder> builders_;
 };
 
 /// A batch of `count` equal messages, numbered on from `builder`'s last.

@@ -8,7 +8,7 @@ towpath_test(
           race_test.cpp
           select_test.cpp
           task_test.cpp
-          vigil_test.cpp
+          poll_source_test.cpp
   LINK towpath::runtime)
 target_include_directories(runtime_test PRIVATE ${PROJECT_SOURCE_DIR}/bus)
 

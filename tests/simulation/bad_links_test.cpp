@@ -1,7 +1,7 @@
 // Sessions on links that are slow, late or keep breaking.
 #include <gtest/gtest.h>
 
-#include "protocol/endian.hpp"
+#include "protocol/wire/endian.hpp"
 #include "simulation/network.hpp"
 
 namespace towpath::simulation {

@@ -31,7 +31,7 @@ class TopicOnABadLink : public ::testing::Test {
     network.connect(1, 0);
   }
   std::uint64_t handled() {
-    return station_at(network, 1)->consumers().front().inbox().stats().handled;
+    return station_at(network, 1)->consumers().front().subscription().stats().handled;
   }
   void expect_all_once_within(Duration limit) {
     EXPECT_TRUE(network.run_until(

@@ -5,7 +5,7 @@
 
 #include "protocol/calls/callees.hpp"
 #include "protocol/calls/callers.hpp"
-#include "protocol/endian.hpp"
+#include "protocol/wire/endian.hpp"
 #include "simulation/network.hpp"
 
 namespace towpath::simulation {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "protocol/endian.hpp"
+#include "protocol/wire/endian.hpp"
 #include "simulation/network.hpp"
 
 namespace towpath::simulation {

@@ -71,9 +71,11 @@ class Delivering : public ::testing::Test {
   }
 
   Stream& stream() { return world.streams.at(0); }
-  protocol::Outlet& outlet() { return station_at(network, 0)->producers().front().outlet(); }
-  const protocol::Inbox& inbox(HostId host) {
-    return station_at(network, host)->consumers().front().inbox();
+  protocol::PublisherState& publisher() {
+    return station_at(network, 0)->producers().front().publisher();
+  }
+  const protocol::SubscriptionState& subscription(HostId host) {
+    return station_at(network, host)->consumers().front().subscription();
   }
   void in_step(HostId host, Function<void()> action) {
     network.process(host)->post({}, std::move(action));
@@ -126,7 +128,7 @@ TEST_F(Delivering, AnAddressThatNeverAnswersIsWaitedForOnceAndNamed) {
   network.connect(0, add("up", {.consumers = {member("g")}, .listens = true}, {}));
   EXPECT_FALSE(finishes(4900ms));
   EXPECT_EQ(stream().handled_by("g"), 10U) << "messages flow meanwhile";
-  EXPECT_TRUE(says(outlet().explain(), {"roll call", "sim://down"}));
+  EXPECT_TRUE(says(publisher().explain(), {"roll call", "sim://down"}));
   EXPECT_TRUE(finishes(200ms));
   EXPECT_TRUE(says(said("source", Kind::absent).at(0), {"sim://down"}));
 }
@@ -148,12 +150,12 @@ TEST_F(Delivering, AGroupThatStartsWithinAMinuteGetsAllAndALaterOneIsToldWhatItM
   const HostId late = add_consumer("late", member("audit"), 65s);
   network.run_for(70s);
   EXPECT_EQ(stream().handled_by("sink"), 1000U);
-  EXPECT_EQ(inbox(soon).stats().missed, 0U);
-  EXPECT_EQ(inbox(late).stats().missed, 1000U);
-  EXPECT_EQ(outlet().stats().missed, 1000U);
+  EXPECT_EQ(subscription(soon).stats().missed, 0U);
+  EXPECT_EQ(subscription(late).stats().missed, 1000U);
+  EXPECT_EQ(publisher().stats().missed, 1000U);
   EXPECT_TRUE(says(said("source", Kind::missed).at(0), {"audit", "1000 messages"}));
   EXPECT_TRUE(says(said("late", Kind::missed).at(0), {"1000 messages"}));
-  EXPECT_EQ(outlet().log().spare_bytes(), 0U);
+  EXPECT_EQ(publisher().log().spare_bytes(), 0U);
 }
 
 TEST_F(Delivering, ALateGroupStartsAtTheOldestMessageThatThereWasRoomFor) {
@@ -164,7 +166,7 @@ TEST_F(Delivering, ALateGroupStartsAtTheOldestMessageThatThereWasRoomFor) {
   const HostId late = add_consumer("late", member("h"), 20s);
   network.run_for(25s);
   EXPECT_GT(stream().handled_by("h"), 500U);
-  EXPECT_EQ(stream().handled_by("h") + inbox(late).stats().missed, 5000U);
+  EXPECT_EQ(stream().handled_by("h") + subscription(late).stats().missed, 5000U);
 }
 
 TEST_F(Delivering, AGroupThatIsAwayOrPausedForOverAMinuteGetsAllAndIsNamedMeanwhile) {
@@ -191,9 +193,9 @@ TEST_F(Delivering, AGroupOfTheWrongTypeIsWaitedForByName) {
   wrong.type = {"string", "string"};
   const HostId host = add_consumer("wrong", wrong);
   EXPECT_FALSE(finishes(2min));
-  EXPECT_TRUE(says(outlet().explain(), {"group audit", "10 messages", "type"}));
-  EXPECT_EQ(outlet().stats().mismatches, 1U);
-  EXPECT_EQ(inbox(host).stats().mismatches, 1U);
+  EXPECT_TRUE(says(publisher().explain(), {"group audit", "10 messages", "type"}));
+  EXPECT_EQ(publisher().stats().mismatches, 1U);
+  EXPECT_EQ(subscription(host).stats().mismatches, 1U);
   add_consumer("mended", member("audit"));
   ASSERT_TRUE(finishes(1s));
   EXPECT_EQ(stream().handled_by("audit"), 10U);
@@ -208,10 +210,10 @@ TEST_F(Delivering, APausedProducerLosesRepeatsAndReportsNothing) {
   network.stall(0, 7s);
   ASSERT_TRUE(finishes(1min));
   EXPECT_EQ(said("a", Kind::peer_lost).size(), 1U);
-  EXPECT_EQ(outlet().reported().count, 0U);
+  EXPECT_EQ(publisher().reported().count, 0U);
   for (const Reader& reader : world.readers)
     EXPECT_EQ(stream().successes_at(reader.destination), 1100U);
-  for (const HostId host : hosts) EXPECT_TRUE(inbox(host).outcome());
+  for (const HostId host : hosts) EXPECT_TRUE(subscription(host).outcome());
 }
 
 TEST_F(Delivering, ASubscriptionThatIsSilentForOverAMinuteIsToldItsGap) {
@@ -221,11 +223,11 @@ TEST_F(Delivering, ASubscriptionThatIsSilentForOverAMinuteIsToldItsGap) {
   network.run_for(2s);
   network.stall(host, 80s);
   network.run_for(110s);
-  const SubscriptionStats stats = inbox(host).stats();
+  const SubscriptionStats stats = subscription(host).stats();
   EXPECT_GT(stats.missed, 700U);
   EXPECT_EQ(stats.handled + stats.missed, 1000U);
-  EXPECT_EQ(outlet().stats().missed, stats.missed);
-  EXPECT_EQ(inbox(host).outcome().code(), Errc::peer_lost);
+  EXPECT_EQ(publisher().stats().missed, stats.missed);
+  EXPECT_EQ(subscription(host).outcome().code(), Errc::peer_lost);
 }
 
 TEST_F(Delivering, ASubscriptionWhoseConnectionIsGoneKeepsItsPlaceForOneTimeout) {
@@ -236,7 +238,7 @@ TEST_F(Delivering, ASubscriptionWhoseConnectionIsGoneKeepsItsPlaceForOneTimeout)
   network.exit(host);
   EXPECT_FALSE(finishes(3s));
   EXPECT_TRUE(finishes(3s));
-  EXPECT_GT(outlet().reported().count, 0U);
+  EXPECT_GT(publisher().reported().count, 0U);
 }
 
 TEST_F(Delivering, AMemberThatLosesAPublisherHasMissedNothingOnceItIsBack) {
@@ -245,9 +247,9 @@ TEST_F(Delivering, AMemberThatLosesAPublisherHasMissedNothingOnceItIsBack) {
   network.run_for(1s);
   network.stall(0, 20s);
   network.run_for(10s);
-  EXPECT_EQ(inbox(host).outcome().code(), Errc::peer_lost);
+  EXPECT_EQ(subscription(host).outcome().code(), Errc::peer_lost);
   ASSERT_TRUE(finishes(1min));
-  EXPECT_TRUE(inbox(host).outcome());
+  EXPECT_TRUE(subscription(host).outcome());
 }
 
 TEST_F(Delivering, AForgottenGroupIsReportedAndToldWhenItComesBack) {
@@ -255,15 +257,15 @@ TEST_F(Delivering, AForgottenGroupIsReportedAndToldWhenItComesBack) {
   add_consumer("steady", member("g"));
   const HostId host = add_consumer("gone", member("h"));
   network.run_for(2s);
-  in_step(0, [&] { EXPECT_EQ(outlet().forget_group("h").code(), Errc::refused); });
+  in_step(0, [&] { EXPECT_EQ(publisher().forget_group("h").code(), Errc::refused); });
   stop(host, 5s);
   network.run_for(2s);
   std::uint64_t pending = 0;
-  in_step(0, [&] { pending = outlet().forget_group("h").value(); });
+  in_step(0, [&] { pending = publisher().forget_group("h").value(); });
   EXPECT_GT(pending, 10U);
-  EXPECT_EQ(outlet().reported().count, pending);
+  EXPECT_EQ(publisher().reported().count, pending);
   ASSERT_TRUE(finishes(20s));
-  EXPECT_EQ(inbox(host).stats().missed, pending);
+  EXPECT_EQ(subscription(host).stats().missed, pending);
   EXPECT_EQ(stream().successes_at("h") + pending, 100U);
 }
 
@@ -280,8 +282,8 @@ TEST_F(Delivering, AnOutageCostsNothingIsLoggedAndDrawsFewAttempts) {
   ASSERT_EQ(log.size(), 3U);
   EXPECT_TRUE(says(log[0], {"orders", "the database is away", "tried again"}));
   EXPECT_TRUE(says(log[1], {"more attempts failed"}));
-  EXPECT_LT(inbox(host).stats().retries, 700U) << "one every 50 ms";
-  EXPECT_EQ(outlet().stats().retries, inbox(host).stats().retries);
+  EXPECT_LT(subscription(host).stats().retries, 700U) << "one every 50 ms";
+  EXPECT_EQ(publisher().stats().retries, subscription(host).stats().retries);
 }
 
 TEST_F(Delivering, ABadRowHoldsUpNothingElseAndIsNamed) {
@@ -294,7 +296,8 @@ TEST_F(Delivering, ABadRowHoldsUpNothingElseAndIsNamed) {
   EXPECT_FALSE(finishes(1h));
   for (const Reader& reader : world.readers)
     EXPECT_EQ(stream().handled_by(reader.destination), 19'999U);
-  EXPECT_TRUE(says(outlet().stats().destinations.at(0).waiting_for, {"message 686", "database"}));
+  EXPECT_TRUE(
+      says(publisher().stats().destinations.at(0).waiting_for, {"message 686", "database"}));
   EXPECT_TRUE(says(said("source", Kind::stalled).at(0), {"message 686", "database"}));
   EXPECT_TRUE(says(said("sink", Kind::handler_failed).at(0), {"message 686"}));
 }
@@ -309,7 +312,7 @@ TEST_F(Delivering, ABadRowHoldsUpOnlyItsKeyAndPinsNoBatches) {
   add_consumer("b", member("g"));
   network.run_for(59s);
   EXPECT_EQ(stream().handled_by("g"), 49'500U);
-  EXPECT_LT(outlet().stats().unsettled_bytes, 400'000U);
+  EXPECT_LT(publisher().stats().unsettled_bytes, 400'000U);
   EXPECT_TRUE(finishes(10s));
 }
 
@@ -336,7 +339,7 @@ TEST_F(Delivering, ABadRowInABatchEndsUpAlone) {
   network.run_for(3s);
   EXPECT_EQ(stream().handled_by("g"), 1999U);
   EXPECT_EQ(stream().handled_by("h"), 1999U);
-  EXPECT_EQ(outlet().reported().count, 1U);
+  EXPECT_EQ(publisher().reported().count, 1U);
 }
 
 class SickMember : public Delivering, public ::testing::WithParamInterface<std::uint64_t> {};
@@ -350,10 +353,10 @@ TEST_P(SickMember, LeavesAllToTheOtherIsGivenLittleAndRecovers) {
   add_consumer("healthy", member("g"));
   network.run_for(30s);
   EXPECT_GT(stream().handled_by("g"), stream().count() - 20);
-  EXPECT_LT(inbox(host).stats().retries, 150U);
+  EXPECT_LT(subscription(host).stats().retries, 150U);
   ASSERT_TRUE(finishes(31s));
-  EXPECT_GT(inbox(host).stats().handled, 200U);
-  EXPECT_EQ(outlet().reported().count, 0U);
+  EXPECT_GT(subscription(host).stats().handled, 200U);
+  EXPECT_EQ(publisher().reported().count, 0U);
 }
 
 INSTANTIATE_TEST_SUITE_P(Keys, SickMember, ::testing::Values(0U, 40U));
@@ -370,7 +373,7 @@ TEST_F(Delivering, WhatOneMemberCannotDecodeGoesToAnotherAndIsReportedIfNoneCan)
   ASSERT_TRUE(finishes(5s));
   EXPECT_EQ(stream().handled_by("mixed"), 300U);
   EXPECT_EQ(stream().handled_by("old"), 200U);
-  EXPECT_EQ(outlet().reported().count, 100U);
+  EXPECT_EQ(publisher().reported().count, 100U);
 }
 
 // Messages that crash workers
@@ -456,12 +459,12 @@ TEST_F(Delivering, WhatExpiresIsCountedAtBothEndsWhereverItWaited) {
   ASSERT_TRUE(finishes(20s));
   std::uint64_t expired = 0;
   for (const HostId host : {away, paused}) {
-    EXPECT_GT(inbox(host).stats().expired, 15U);
-    expired += inbox(host).stats().expired;
+    EXPECT_GT(subscription(host).stats().expired, 15U);
+    expired += subscription(host).stats().expired;
   }
-  EXPECT_EQ(outlet().stats().expired, expired);
-  EXPECT_EQ(outlet().stats().total.handled + expired, 200U);
-  EXPECT_EQ(outlet().reported().count, 0U);
+  EXPECT_EQ(publisher().stats().expired, expired);
+  EXPECT_EQ(publisher().stats().total.handled + expired, 200U);
+  EXPECT_EQ(publisher().reported().count, 0U);
 }
 
 TEST_F(Delivering, ANearMissIsNamedAtBothEnds) {

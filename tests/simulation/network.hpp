@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "protocol/node.hpp"
+#include "protocol/session/node.hpp"
 #include "simulation/seeds.hpp"
 
 // Real `protocol::Node`s on simulated time, joined by links that behave as the transport's do.

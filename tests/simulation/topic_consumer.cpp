@@ -8,7 +8,7 @@ namespace {
 using namespace std::chrono_literals;
 
 /// Numbers subscriptions across all processes, so that no two destinations have one name.
-Reader& enrol(World& world, Process& process, protocol::Subscribers& subscribers,
+Reader& enrol(World& world, Process& process, protocol::SubscriptionTable& subscribers,
               const ConsumerPlan& plan) {
   const auto number = static_cast<std::uint32_t>(2 * (world.readers.size() + 1));
   while (subscribers.next_id() + 1 < number) {
@@ -29,23 +29,24 @@ Reader& enrol(World& world, Process& process, protocol::Subscribers& subscribers
 
 }  // namespace
 
-Consumer::Consumer(World& world, Process& process, protocol::Subscribers& subscribers,
+Consumer::Consumer(World& world, Process& process, protocol::SubscriptionTable& subscribers,
                    ConsumerPlan plan)
     : world_{world},
       process_{process},
       plan_{std::move(plan)},
       reader_{enrol(world, process, subscribers, plan_)},
       workers_(plan_.workers),
-      inbox_{subscribers,   *this,
-             plan_.pattern, process.node().types().intern(plan_.type).value(),
-             plan_.options, plan_.is_tap} {
+      subscription_{subscribers,   *this,
+                    plan_.pattern, process.node().types().intern(plan_.type).value(),
+                    plan_.options, plan_.is_tap} {
   process.network().trace("{} subscribes {} to {} as {}{}{}", process.node().config().name,
                           reader_.subscription, plan_.pattern, reader_.destination,
                           reader_.is_reliable ? "" : ", lossy", plan_.gathers ? ", gathering" : "");
   if (plan_.ignores_keys) {
-    inbox_.add_lanes(1, plan_.workers);
+    subscription_.add_lanes(1, plan_.workers);
   } else if (!plan_.gathers || plan_.workers > 1) {
-    inbox_.add_lanes(static_cast<std::ptrdiff_t>(plan_.workers), plan_.gathers ? plan_.slice : 1);
+    subscription_.add_lanes(static_cast<std::ptrdiff_t>(plan_.workers),
+                            plan_.gathers ? plan_.slice : 1);
   }
   on_change();
 }
@@ -56,7 +57,7 @@ Stream& Consumer::stream_of(const Job& job) const {
 
 // Only a group has to let go of what came through a flow that has closed.
 std::uint32_t Consumer::epoch_of(const protocol::Run& run) const {
-  const protocol::Session* session = protocol::Inflow::of(run).session();
+  const protocol::Session* session = protocol::ReceiveFlow::of(run).session();
   require(session != nullptr || !reader_.is_group,
           "subscription {} was given a message that its publisher has given up",
           reader_.subscription);
@@ -72,7 +73,7 @@ void Consumer::on_change() {
   });
 }
 
-void Consumer::reclaim(const protocol::Inflow* flow) {
+void Consumer::reclaim(const protocol::ReceiveFlow* flow) {
   for (Worker& worker : workers_) {
     if (worker.jobs.empty()) continue;
     if (flow == nullptr || worker.jobs.back().run.origin.get() == flow) put_back_unstarted(worker);
@@ -81,18 +82,18 @@ void Consumer::reclaim(const protocol::Inflow* flow) {
 
 void Consumer::put_back_unstarted(Worker& worker) {
   for (; worker.jobs.size() > worker.started; worker.jobs.pop_back()) {
-    inbox_.put_back(worker.jobs.back().run);
+    subscription_.put_back(worker.jobs.back().run);
   }
 }
 
 void Consumer::take(Worker& worker) {
   std::vector<protocol::Run> runs;
   if (!plan_.gathers) {
-    if (std::optional<protocol::Run> run = inbox_.take(plan_.slice)) runs.push_back(*run);
+    if (std::optional<protocol::Run> run = subscription_.take(plan_.slice)) runs.push_back(*run);
   } else {
-    if (plan_.workers == 1) inbox_.want(plan_.slice);
-    if (plan_.workers > 1 || inbox_.has_batch(plan_.slice, Duration::max())) {
-      inbox_.take_batch(plan_.slice, runs);
+    if (plan_.workers == 1) subscription_.want(plan_.slice);
+    if (plan_.workers > 1 || subscription_.has_batch(plan_.slice, Duration::max())) {
+      subscription_.take_batch(plan_.slice, runs);
     }
   }
   Network& network = process_.network();
@@ -105,16 +106,16 @@ void Consumer::take(Worker& worker) {
       const Job& job = worker.jobs.emplace_back(Job{protocol::split_front(run, 1), epoch});
       const Time deadline = stream_of(job).letter(job.run.first()).deadline;
       require(network.now() - 20ms <= deadline || network.fault_count() > 0 ||
-                  !protocol::Inflow::of(job.run).is_recent(),
+                  !protocol::ReceiveFlow::of(job.run).is_recent(),
               "message {} was started after it had expired", job.run.first());
     }
   }
   // As a drain's lane that has found work passes on the watch.
-  if (!runs.empty() && inbox_.has_more()) on_change();
+  if (!runs.empty() && subscription_.has_more()) on_change();
 }
 
 void Consumer::work(Worker& worker) {
-  if (worker.started > 0 || inbox_.has_left() || !process_.is_alive()) return;
+  if (worker.started > 0 || subscription_.has_left() || !process_.is_alive()) return;
   Network& network = process_.network();
   if (reader_.is_group && network.now() - worker.taken_at > 10ms) put_back_unstarted(worker);
   if (worker.jobs.empty()) take(worker);
@@ -175,7 +176,7 @@ std::optional<protocol::Attempt> Consumer::failure_of(const Job& job) const {
 }
 
 void Consumer::finish(Worker& worker, Duration elapsed) {
-  inbox_.note_time(worker.started, elapsed);
+  subscription_.note_time(worker.started, elapsed);
   const auto started = static_cast<std::ptrdiff_t>(std::exchange(worker.started, 0));
   const std::vector<Job> jobs{worker.jobs.begin(), worker.jobs.begin() + started};
   worker.jobs.erase(worker.jobs.begin(), worker.jobs.begin() + started);
@@ -196,7 +197,7 @@ void Consumer::finish(Worker& worker, Duration elapsed) {
     if (is_held_up) {
       stream_of(jobs[i]).on_outcome(reader_, jobs[i].epoch, jobs[i].run.first(), false,
                                     Stream::Outcome::failed);
-      inbox_.put_back(jobs[i].run);
+      subscription_.put_back(jobs[i].run);
       continue;
     }
     conclude(jobs[i], shared ? shared : failures[i]);
@@ -214,10 +215,11 @@ void Consumer::conclude(const Job& job, const std::optional<protocol::Attempt>& 
           "message {} had too many attempts", sequence);
   auto outcome = Stream::Outcome::handled;
   if (failure) {
-    outcome = inbox_.retry(job.run, *failure) ? Stream::Outcome::failed : Stream::Outcome::given_up;
+    outcome = subscription_.retry(job.run, *failure) ? Stream::Outcome::failed
+                                                     : Stream::Outcome::given_up;
   } else {
     ++handled_;
-    inbox_.settle(job.run);
+    subscription_.settle(job.run);
   }
   stream.on_outcome(reader_, job.epoch, sequence, job.run.redelivered, outcome);
 }
@@ -225,13 +227,13 @@ void Consumer::conclude(const Job& job, const std::optional<protocol::Attempt>& 
 void Consumer::leave() {
   process_.network().trace("subscription {} leaves", reader_.subscription);
   reader_.until = std::min(reader_.until, process_.network().now());
-  inbox_.leave();
+  subscription_.leave();
 }
 
-void Consumer::abandon() { inbox_.abandon(); }
+void Consumer::abandon() { subscription_.abandon(); }
 
 void Consumer::check() const {
-  const SubscriptionStats stats = inbox_.stats();
+  const SubscriptionStats stats = subscription_.stats();
   const std::uint64_t known = stats.handled + stats.failed + stats.returned + stats.pending;
   require(stats.handled == handled_ && stats.received >= known &&
               stats.received <= known + stats.dropped &&
@@ -248,7 +250,7 @@ void Consumer::check() const {
     for (std::size_t k = 1; k <= flows; ++k) allowed += budget / k + 1 + largest_batch_;
     for (const Worker& worker : workers_) {
       for (const Job& job : worker.jobs) {
-        const bool is_orphan = protocol::Inflow::of(job.run).session() == nullptr;
+        const bool is_orphan = protocol::ReceiveFlow::of(job.run).session() == nullptr;
         if (is_orphan) allowed += protocol::share_of_batch(job.run);
       }
     }

@@ -7,7 +7,7 @@
 #include <towpath/bus/topic_options.hpp>
 #include <vector>
 
-#include "protocol/topics/inflow.hpp"
+#include "protocol/topics/receive_flow.hpp"
 #include "simulation/seeds.hpp"
 
 // What really became of each message, as the users at both ends saw it, and the promises of

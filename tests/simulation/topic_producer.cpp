@@ -1,4 +1,4 @@
-#include "protocol/header_block.hpp"
+#include "protocol/wire/header_block.hpp"
 #include "simulation/topic_world.hpp"
 
 namespace towpath::simulation {
@@ -21,19 +21,19 @@ const SharedBytes& payload_source() {
 
 }  // namespace
 
-Producer::Producer(World& world, Process& process, protocol::Publishers& publishers,
+Producer::Producer(World& world, Process& process, protocol::PublisherTable& publishers,
                    ProducerPlan plan)
     : world_{world},
       process_{process},
       plan_{std::move(plan)},
       stream_{world.streams.emplace_back(world.streams.size() + 1, plan_.topic, plan_.options)},
       compressor_{plan_.options.compression},
-      outlet_{publishers,
-              *this,
-              stream_.id(),
-              plan_.topic,
-              process.node().types().intern({"bytes", "bytes"}).value(),
-              plan_.options} {
+      publisher_{publishers,
+                 *this,
+                 stream_.id(),
+                 plan_.topic,
+                 process.node().types().intern({"bytes", "bytes"}).value(),
+                 plan_.options} {
   stream_.has_only_crashes = world.has_only_crashes;
   process.network().trace("{} publishes {} as {}", process.node().config().name, plan_.topic,
                           stream_.id());
@@ -46,7 +46,7 @@ void Producer::act_after(Duration delay) {
 
 void Producer::act() {
   using Ending = ProducerPlan::Ending;
-  if (outlet_.is_closed()) return;
+  if (publisher_.is_closed()) return;
   Random& random = process_.network().random();
   const auto has_budget = [&] { return used_ + builder_.size() < plan_.options.budget_bytes; };
   for (std::size_t burst = random.between(1, plan_.longest_burst);
@@ -57,21 +57,21 @@ void Producer::act() {
 
   if (stream_.count() < plan_.messages) {
     is_blocked_ = !has_budget();
-    outlet_.set_waiting(is_blocked_);
+    publisher_.set_waiting(is_blocked_);
     const Duration pause = random.up_to(random.one_of<Duration>({100us, 5ms, 60ms}));
     if (!is_blocked_) act_after(plan_.pause.value_or(pause));
   } else if (plan_.ending == Ending::flush_and_close) {
-    outlet_.set_waiting(true);
-    is_blocked_ = !outlet_.is_drained();
+    publisher_.set_waiting(true);
+    is_blocked_ = !publisher_.is_drained();
     if (!is_blocked_) close();
-  } else if (plan_.ending != Ending::close_at_once && !outlet_.has_finished()) {
+  } else if (plan_.ending != Ending::close_at_once && !publisher_.has_finished()) {
     stream_.on_finish();
-    outlet_.finish();
+    publisher_.finish();
     is_blocked_ = true;
   } else {
-    if (outlet_.has_finished() && stream_.finished_at == Time::max()) {
+    if (publisher_.has_finished() && stream_.finished_at == Time::max()) {
       stream_.finished_at = process_.network().now();
-      stream_.last_stats = outlet_.stats();
+      stream_.last_stats = publisher_.stats();
       if (world_.on_finished) world_.on_finished(stream_);
     }
     if (plan_.ending != Ending::finish) close();
@@ -81,8 +81,8 @@ void Producer::act() {
 void Producer::on_progress() {
   const bool is_ending = stream_.count() == plan_.messages;
   const bool is_over = plan_.ending == ProducerPlan::Ending::flush_and_close
-                           ? outlet_.is_drained()
-                           : outlet_.has_finished();
+                           ? publisher_.is_drained()
+                           : publisher_.has_finished();
   if (is_blocked_ && (is_ending ? is_over : used_ < plan_.options.budget_bytes)) {
     is_blocked_ = false;
     act_after(20us);
@@ -119,7 +119,7 @@ void Producer::send_one() {
 
   if (const std::uint64_t sequence = stream_.count(); process_.network().random().chance(0.03)) {
     tracked_.insert(sequence);
-    outlet_.track(sequence, [this, sequence](Status outcome) {
+    publisher_.track(sequence, [this, sequence](Status outcome) {
       require(tracked_.erase(sequence) == 1, "tracked message {} has two outcomes", sequence);
       const Letter& sent = stream_.letter(sequence);
       const bool may_fail = sent.was_reported || plan_.options.min_destinations == 0 ||
@@ -145,7 +145,7 @@ void Producer::add(protocol::Sealed sealed) {
   compressor_.apply(sealed);
   used_ += sealed.cost;
   largest_cost_ = std::max(largest_cost_, sealed.cost);
-  outlet_.add(std::move(sealed));
+  publisher_.add(std::move(sealed));
 }
 
 void Producer::on_undelivered(const protocol::Slice& slice, const std::string& destination,
@@ -157,31 +157,31 @@ void Producer::on_undelivered(const protocol::Slice& slice, const std::string& d
 }
 
 void Producer::close() {
-  if (outlet_.is_closed()) return;
+  if (publisher_.is_closed()) return;
   process_.network().trace("publisher {} closes", stream_.id());
   note_accepted();
   stream_.on_end();
-  outlet_.close();
+  publisher_.close();
   require(used_ == 0 && tracked_.empty(), "publisher {} kept messages past its close",
           stream_.id());
-  stream_.last_stats = outlet_.stats();
+  stream_.last_stats = publisher_.stats();
   stream_.on_drained(stream_.last_stats, process_.network().now());
 }
 
 void Producer::note_accepted() {
-  for (const DestinationStats& destination : outlet_.stats().destinations) {
+  for (const DestinationStats& destination : publisher_.stats().destinations) {
     stream_.accepted[destination.name] = destination.ledger.accepted;
   }
 }
 
 void Producer::check() {
-  if (outlet_.is_closed()) return;
-  const bool is_drained = outlet_.is_drained() && stream_.count() == plan_.messages;
+  if (publisher_.is_closed()) return;
+  const bool is_drained = publisher_.is_drained() && stream_.count() == plan_.messages;
   const bool has_drained = !std::exchange(was_drained_, is_drained) && is_drained;
   // Statistics take longer than the step that they follow.
   if (!has_drained && !process_.network().random().chance(stream_.count() < 100 ? 0.2 : 0.01))
     return;
-  const PublisherStats& stats = stream_.last_stats = outlet_.stats();
+  const PublisherStats& stats = stream_.last_stats = publisher_.stats();
   if (has_drained) stream_.on_drained(stats, process_.network().now());
   for (const DestinationStats& destination : stats.destinations) {
     const Ledger& ledger = destination.ledger;
@@ -192,26 +192,26 @@ void Producer::check() {
             "publisher {} has dropped messages of group {}", stream_.id(), destination.name);
   }
   const std::size_t budget = plan_.options.budget_bytes;
-  require(outlet_.log().spare_bytes() <= std::max(budget, largest_cost_),
+  require(publisher_.log().spare_bytes() <= std::max(budget, largest_cost_),
           "publisher {} keeps {} bytes that are settled", stream_.id(),
-          outlet_.log().spare_bytes());
+          publisher_.log().spare_bytes());
   const Ledger& total = stats.total;
   require(total.accepted == total.handled + total.reported + total.dropped + total.pending &&
-              total.reported == reports_ && outlet_.reported().count == reports_,
+              total.reported == reports_ && publisher_.reported().count == reports_,
           "the totals of publisher {} do not balance", stream_.id());
   require(stats.unsettled_bytes == used_, "publisher {} keeps {} bytes, and its budget says {}",
           stream_.id(), stats.unsettled_bytes, used_);
-  require(!outlet_.has_finished() || (used_ == 0 && tracked_.empty()),
+  require(!publisher_.has_finished() || (used_ == 0 && tracked_.empty()),
           "publisher {} finished with messages unsettled", stream_.id());
 }
 
 std::string Producer::unfinished() const {
-  if (outlet_.is_closed()) return {};
-  const PublisherStats stats = outlet_.stats();
+  if (publisher_.is_closed()) return {};
+  const PublisherStats stats = publisher_.stats();
   const bool stays = plan_.ending == ProducerPlan::Ending::finish;
-  if (stays && outlet_.has_finished() && stats.total.pending == 0) return {};
+  if (stays && publisher_.has_finished() && stats.total.pending == 0) return {};
   return fmt::format("publisher {} has sent {} of {}, and says: {}", stream_.id(), stats.sent,
-                     plan_.messages, outlet_.explain());
+                     plan_.messages, publisher_.explain());
 }
 
 }  // namespace towpath::simulation

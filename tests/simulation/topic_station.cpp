@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "protocol/names.hpp"
+#include "protocol/wire/names.hpp"
 #include "simulation/topic_world.hpp"
 
 namespace towpath::simulation {
@@ -90,7 +90,7 @@ void Station::after_step() {
   }
   for (auto next = consumers_.begin(); next != consumers_.end();) {
     const auto consumer = next++;
-    if (!consumer->inbox().has_left()) {
+    if (!consumer->subscription().has_left()) {
       consumer->check();
       continue;
     }

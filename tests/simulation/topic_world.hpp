@@ -4,13 +4,14 @@
 #include <functional>
 #include <list>
 
-#include "protocol/topics/publishers.hpp"
-#include "protocol/topics/subscribers.hpp"
+#include "protocol/topics/publisher_table.hpp"
+#include "protocol/topics/subscription_table.hpp"
 #include "simulation/network.hpp"
 #include "simulation/topic_oracle.hpp"
 
 // The cast of the topic simulation: stations, each a bus with producers and consumers that use the
-// real `Outlet` and `Inbox` as the library's handles do, and tell the oracle all that they see.
+// real `PublisherState` and `SubscriptionState` as the library's handles do, and tell the oracle
+// all that they see.
 
 namespace towpath::simulation {
 
@@ -103,14 +104,14 @@ class Station;
 /// Null while the host is down.
 [[nodiscard]] Station* station_at(const Network& network, HostId host);
 
-class Producer final : private protocol::Outlet::Observer {
+class Producer final : private protocol::PublisherState::Observer {
  public:
-  Producer(World& world, Process& process, protocol::Publishers& publishers, ProducerPlan plan);
+  Producer(World& world, Process& process, protocol::PublisherTable& publishers, ProducerPlan plan);
   ~Producer() override { stream_.on_end(); }
 
   [[nodiscard]] Stream& stream() const noexcept { return stream_; }
-  [[nodiscard]] protocol::Outlet& outlet() noexcept { return outlet_; }
-  [[nodiscard]] bool is_closed() const noexcept { return outlet_.is_closed(); }
+  [[nodiscard]] protocol::PublisherState& publisher() noexcept { return publisher_; }
+  [[nodiscard]] bool is_closed() const noexcept { return publisher_.is_closed(); }
   [[nodiscard]] bool wants_exit() const noexcept {
     return is_closed() && plan_.ending == ProducerPlan::Ending::finish_and_exit;
   }
@@ -139,7 +140,7 @@ class Producer final : private protocol::Outlet::Observer {
   Stream& stream_;
   protocol::BatchBuilder builder_;
   protocol::BatchCompressor compressor_;
-  protocol::Outlet outlet_;
+  protocol::PublisherState publisher_;
   std::size_t used_ = 0;
   std::uint64_t reports_ = 0;
   std::set<std::uint64_t> tracked_;
@@ -148,14 +149,17 @@ class Producer final : private protocol::Outlet::Observer {
   bool was_drained_ = false;
 };
 
-class Consumer final : private protocol::Inbox::Observer {
+class Consumer final : private protocol::SubscriptionState::Observer {
  public:
-  Consumer(World& world, Process& process, protocol::Subscribers& subscribers, ConsumerPlan plan);
+  Consumer(World& world, Process& process, protocol::SubscriptionTable& subscribers,
+           ConsumerPlan plan);
   ~Consumer() override { reader_.until = std::min(reader_.until, process_.network().now()); }
 
   [[nodiscard]] const ConsumerPlan& plan() const noexcept { return plan_; }
   [[nodiscard]] const Reader& reader() const noexcept { return reader_; }
-  [[nodiscard]] const protocol::Inbox& inbox() const noexcept { return inbox_; }
+  [[nodiscard]] const protocol::SubscriptionState& subscription() const noexcept {
+    return subscription_;
+  }
   void leave();
   void abandon();
   /// A batch of this many bytes has arrived for it.
@@ -176,7 +180,7 @@ class Consumer final : private protocol::Inbox::Observer {
   };
 
   void on_change() override;
-  void reclaim(const protocol::Inflow* flow) override;
+  void reclaim(const protocol::ReceiveFlow* flow) override;
 
   void work(Worker& worker);
   void take(Worker& worker);
@@ -194,7 +198,7 @@ class Consumer final : private protocol::Inbox::Observer {
   ConsumerPlan plan_;
   Reader& reader_;
   std::vector<Worker> workers_;
-  protocol::Inbox inbox_;
+  protocol::SubscriptionState subscription_;
   bool is_woken_ = false;
   std::uint64_t handled_ = 0;
   std::size_t largest_batch_ = 0;
@@ -235,8 +239,8 @@ class Station final : public Application, private protocol::Service {
 
   World& world_;
   Process& process_;
-  protocol::Publishers publishers_;
-  protocol::Subscribers subscribers_;
+  protocol::PublisherTable publishers_;
+  protocol::SubscriptionTable subscribers_;
   std::list<Producer> producers_;
   std::list<Consumer> consumers_;
   /// Jobs and wake-ups that are under way still refer to them.

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "protocol/names.hpp"
+#include "protocol/wire/names.hpp"
 #include "simulation/topic_world.hpp"
 
 namespace towpath::simulation {
@@ -112,7 +112,7 @@ std::string unfinished(const Network& network) {
   }
   for (HostId host = 0; host < network.host_count(); ++host) {
     for (const Consumer& consumer : station_at(network, host)->consumers()) {
-      const SubscriptionStats stats = consumer.inbox().stats();
+      const SubscriptionStats stats = consumer.subscription().stats();
       const auto finished = static_cast<std::size_t>(std::ranges::count_if(
           topics, [&](const auto& topic) { return protocol::matches(stats.pattern, topic); }));
       const std::size_t producers = consumer.plan().options.producers;
@@ -137,7 +137,7 @@ void check_drops(const Network& network, World& world) {
       if (!consumer.plan().options.drop_oldest) continue;
       std::uint64_t sent = 0;
       for (Stream& stream : world.streams) sent += stream.accepted[consumer.reader().destination];
-      const SubscriptionStats stats = consumer.inbox().stats();
+      const SubscriptionStats stats = consumer.subscription().stats();
       require(stats.handled + stats.failed + stats.dropped == sent,
               "subscription {} ended {} and dropped {} of {}", stats.id,
               stats.handled + stats.failed, stats.dropped, sent);

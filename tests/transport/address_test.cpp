@@ -1,4 +1,4 @@
-#include "transport/address.hpp"
+#include "transport/address/address.hpp"
 
 #include <fstream>
 

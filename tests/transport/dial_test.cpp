@@ -4,7 +4,7 @@
 
 #include "support.hpp"
 #include "transport/backoff.hpp"
-#include "transport/binding.hpp"
+#include "transport/zeromq/binding.hpp"
 
 namespace towpath::transport::testing {
 namespace {

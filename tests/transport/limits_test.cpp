@@ -6,7 +6,7 @@
 #include <array>
 
 #include "support.hpp"
-#include "transport/address.hpp"
+#include "transport/address/address.hpp"
 
 namespace towpath::transport::testing {
 namespace {

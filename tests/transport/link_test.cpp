@@ -199,8 +199,8 @@ TEST(Polling, EndsAtADeadlineThatAnotherThreadSets) {
 }
 
 TEST(Polling, AndALookoutTakeTurnsAndKeepTheOrder) {
-  const auto lookout = std::make_shared<Lookout>();
-  Transport server{{}, resolve_host, lookout};
+  const auto reader_poller = std::make_shared<ReaderPoller>();
+  Transport server{{}, resolve_host, reader_poller};
   Peer client;
   client.dial(server.listen("tcp://127.0.0.1:0"));
   const LinkId link = client.await(Kind::dialled).link;
@@ -213,8 +213,8 @@ TEST(Polling, AndALookoutTakeTurnsAndKeepTheOrder) {
     std::vector<LinkEvent> events;
     while (events.empty() && Clock::now() < limit) {
       if (turn % 2 == 0) {
-        lookout->wait(limit);
-        if (server.serve_lookout()) server.take(events);
+        reader_poller->wait(limit);
+        if (server.serve_reader()) server.take(events);
       } else {
         poll_once(server, limit, events);
       }
@@ -222,9 +222,9 @@ TEST(Polling, AndALookoutTakeTurnsAndKeepTheOrder) {
     ASSERT_EQ(events.size(), 1U);
     EXPECT_EQ(as_text(events[0].packet.head), std::to_string(turn));
   }
-  lookout->interrupt();
-  lookout->wait(Time::max());
-  EXPECT_FALSE(server.serve_lookout());
+  reader_poller->interrupt();
+  reader_poller->wait(Time::max());
+  EXPECT_FALSE(server.serve_reader());
 }
 
 TEST(Polling, EndsAtItsDeadlineOrAnEarlierWake) {

@@ -1,5 +1,5 @@
 #include "support.hpp"
-#include "transport/policy.hpp"
+#include "transport/security/policy.hpp"
 
 namespace towpath::transport::testing {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "transport/address.hpp"
+#include "transport/address/address.hpp"
 
 namespace towpath::transport::testing {
 namespace {

@@ -10,7 +10,7 @@
 #include <string>
 #include <thread>
 
-#include "transport/descriptor.hpp"
+#include "transport/loop/descriptor.hpp"
 #include "transport/transport.hpp"
 
 namespace towpath::transport::testing {

@@ -110,8 +110,8 @@ class MetricsPage {
             publisher.mismatches);
     age("publisher_oldest_pending_seconds", "The age of the oldest held or pending message.",
         labels, publisher.oldest_pending);
-    gauge("publisher_waiting", "Publishers that wait for a destination or the roll call.", labels,
-          publisher.waiting_for.empty() ? 0 : 1);
+    gauge("publisher_waiting", "PublisherTable that wait for a destination or the roll call.",
+          labels, publisher.waiting_for.empty() ? 0 : 1);
     comment("waiting", labels, publisher.waiting_for);
     for (const DestinationStats& destination : publisher.destinations) add(labels, destination);
   }
@@ -164,7 +164,7 @@ class MetricsPage {
             subscription.expired);
     counter("subscription_missed_messages_total", "Messages that it will never get.", labels,
             subscription.missed);
-    counter("subscription_type_mismatches_total", "Publishers refused for their type.", labels,
+    counter("subscription_type_mismatches_total", "PublisherTable refused for their type.", labels,
             subscription.mismatches);
     comment("last error", labels, subscription.last_error);
     histogram("handler_duration_seconds", "How long handlers took.", labels,

@@ -10,7 +10,7 @@
 #include <towpath/interop/zeromq_options.hpp>
 #include <towpath/runtime/detail/signal.hpp>
 
-#include "transport/plain_socket.hpp"
+#include "transport/plain/plain_socket.hpp"
 
 namespace towpath::detail {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "protocol/calls/callee.hpp"
-#include "protocol/node.hpp"
+#include "protocol/session/node.hpp"
 
 namespace towpath::protocol {
 

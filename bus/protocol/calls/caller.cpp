@@ -73,18 +73,18 @@ void Caller::on_offer(const std::shared_ptr<Offer>& offer) {
     misfits_.push_back({offer.get(), service_.report_misfit(*offer, fits.error())});
   }
   owner_.on_servers_changed();
-  route_.soon();
+  route_.at_end_of_step();
 }
 
 void Caller::on_withdrawn(const Offer& offer) {
   std::erase_if(servers_, [&](const auto& server) { return server.get() == &offer; });
   std::erase_if(misfits_, [&](const Misfit& misfit) { return misfit.offer == &offer; });
-  route_.soon();
+  route_.at_end_of_step();
 }
 
 void Caller::on_room() {
   awaits_room_ = false;
-  route_.soon();
+  route_.at_end_of_step();
 }
 
 std::optional<Result<std::shared_ptr<const Offer>>> Caller::server() const {
@@ -127,7 +127,7 @@ void Caller::route(std::shared_ptr<Outcall> call) {
     return send(std::move(call), *offer);
   }
   enqueue(std::move(call), Outcall::Stage::waiting);
-  route_.soon();
+  route_.at_end_of_step();
 }
 
 void Caller::route_waiting() {

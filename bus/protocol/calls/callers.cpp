@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "protocol/names.hpp"
+#include "protocol/wire/names.hpp"
 
 namespace towpath::protocol {
 namespace {

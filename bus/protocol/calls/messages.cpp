@@ -5,7 +5,7 @@
 #include <limits>
 #include <towpath/bus/headers.hpp>
 
-#include "protocol/endian.hpp"
+#include "protocol/wire/endian.hpp"
 
 namespace towpath::protocol {
 namespace {

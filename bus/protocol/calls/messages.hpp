@@ -5,8 +5,8 @@
 #include <memory>
 #include <towpath/core/wait.hpp>
 
-#include "protocol/frame.hpp"
-#include "protocol/types.hpp"
+#include "protocol/wire/frame.hpp"
+#include "protocol/wire/types.hpp"
 
 // The binary messages of calls; docs/protocol-calls.md gives their layout.
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "protocol/calls/messages.hpp"
-#include "protocol/session.hpp"
+#include "protocol/session/session.hpp"
 
 // The servers of a method, and which of them gets the next call.
 //

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "protocol/calls/messages.hpp"
-#include "protocol/session.hpp"
+#include "protocol/session/session.hpp"
 
 namespace towpath::protocol {
 

@@ -1,7 +1,7 @@
 #include "protocol/topics/batch_builder.hpp"
 
-#include "protocol/header_block.hpp"
 #include "protocol/topics/key_hash.hpp"
+#include "protocol/wire/header_block.hpp"
 
 namespace towpath::protocol {
 namespace {

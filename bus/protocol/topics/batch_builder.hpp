@@ -7,9 +7,9 @@
 #include <towpath/bus/headers.hpp>
 #include <vector>
 
-#include "protocol/header_block.hpp"
 #include "protocol/topics/blocks.hpp"
 #include "protocol/topics/records.hpp"
+#include "protocol/wire/header_block.hpp"
 
 namespace towpath::protocol {
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <limits>
 
-#include "protocol/header_block.hpp"
-#include "protocol/lanes.hpp"
+#include "protocol/session/lanes.hpp"
 #include "protocol/topics/blocks.hpp"
+#include "protocol/wire/header_block.hpp"
 
 namespace towpath::protocol {
 namespace {

@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "protocol/node.hpp"
-#include "protocol/topics/inflow.hpp"
+#include "protocol/session/node.hpp"
+#include "protocol/topics/receive_flow.hpp"
 
 namespace towpath::protocol {
 

@@ -5,7 +5,7 @@
 
 #include <bit>
 
-#include "protocol/topics/outlet.hpp"
+#include "protocol/topics/publisher_state.hpp"
 #include "protocol/topics/wording.hpp"
 
 namespace towpath::protocol {
@@ -22,9 +22,9 @@ int log2_of(std::uint64_t count) { return static_cast<int>(std::bit_width(count 
 
 }  // namespace
 
-Group::Group(Outlet& outlet, std::string name)
-    : ReliableDestination{outlet, std::move(name)},
-      expiry_{outlet.timers(), [this] { expire_group(); }} {
+Group::Group(PublisherState& publisher, std::string name)
+    : ReliableDestination{publisher, std::move(name)},
+      expiry_{publisher.timers(), [this] { expire_group(); }} {
   counts_.is_group = true;
 }
 
@@ -35,18 +35,18 @@ void Group::miss(std::uint64_t count, std::string_view because) {
 
 void Group::on_refusal(const std::string& why) {
   refusal_ = why;
-  if (members_.empty() && !outlet_.requires_group(name_)) {
-    expiry_.after(outlet_.options().group_timeout);
+  if (members_.empty() && !publisher_.requires_group(name_)) {
+    expiry_.after(publisher_.options().group_timeout);
   }
 }
 
 Status Group::forget() {
-  for (const Outflow* member : members_) {
+  for (const SendFlow* member : members_) {
     const Session& session = member->session();
     if (member->is_leaving() || !session.is_connected() || session.is_in_doubt()) continue;
     return Error{Errc::refused,
                  fmt::format("group {} of {} has a member, {}; stop its members first", name_,
-                             outlet_.topic(), member->name())};
+                             publisher_.topic(), member->name())};
   }
   is_forgotten_ = true;
   if (members_.empty()) expire_group();
@@ -58,7 +58,7 @@ void Group::expire_group() {
                         ? Error{Errc::closed, fmt::format("group {} was forgotten", name_)}
                         : Error{Errc::timed_out,
                                 fmt::format("group {} had no member for its group_timeout", name_)};
-  outlet_.retire(*this, why, is_forgotten_ || !expects_restart_);
+  publisher_.retire(*this, why, is_forgotten_ || !expects_restart_);
 }
 
 DestinationStats Group::stats() const {
@@ -77,7 +77,7 @@ std::string Group::why_unsent(std::uint64_t sequence) const {
         refusal_.empty() ? "" : fmt::format(" whose type fits ({})", refusal_));
   }
   const auto history = histories_.find(sequence);
-  const Time now = outlet_.timers().now();
+  const Time now = publisher_.timers().now();
   if (history != histories_.end() && history->second.parked_until > now) {
     return fmt::format("it crashes members, and is offered again in {}",
                        in_seconds(history->second.parked_until - now));
@@ -87,7 +87,7 @@ std::string Group::why_unsent(std::uint64_t sequence) const {
 
 // Members
 
-void Group::add(Outflow& member) {
+void Group::add(SendFlow& member) {
   Destination::add(member);
   states_.emplace(&member, Member{});
   expiry_.cancel();
@@ -97,21 +97,21 @@ void Group::add(Outflow& member) {
 }
 
 void Group::choose_owners() {
-  std::vector<const Outflow*> staying;
-  std::vector<const Outflow*> healthy;
-  for (const Outflow* member : members_) {
+  std::vector<const SendFlow*> staying;
+  std::vector<const SendFlow*> healthy;
+  for (const SendFlow* member : members_) {
     if (member->is_leaving()) continue;
     staying.push_back(member);
     if (!member->is_sick()) healthy.push_back(member);
   }
-  for (const Outflow* member : staying) {
+  for (const SendFlow* member : staying) {
     if (member->is_sick() && !healthy.empty()) states_.at(member).holds_stuck = true;
   }
   owners_.set_members(healthy.empty() ? std::move(staying) : std::move(healthy));
   replan();
 }
 
-Status Group::on_settle(Outflow& member, const wire::Settle& settle) {
+Status Group::on_settle(SendFlow& member, const wire::Settle& settle) {
   const bool was_sick = member.is_sick();
   Status applied = ReliableDestination::on_settle(member, settle);
   untold_missed_ = 0;
@@ -119,12 +119,12 @@ Status Group::on_settle(Outflow& member, const wire::Settle& settle) {
   if (member.is_sick() != was_sick) choose_owners();
   if (Trial& trial = states_.at(&member).trial;
       settle.trial_granted() && trial.stage == Trial::Stage::asked) {
-    trial = {.stage = Trial::Stage::granted, .until = outlet_.timers().now() + longest_trial};
+    trial = {.stage = Trial::Stage::granted, .until = publisher_.timers().now() + longest_trial};
   }
   return applied;
 }
 
-void Group::remove(Outflow& member, const Error* lost) {
+void Group::remove(SendFlow& member, const Error* lost) {
   const bool is_orderly = lost == nullptr || lost->code() == Errc::closed || member.is_leaving();
   std::erase(members_, &member);
   const bool has_crashed = lost != nullptr && lost->code() != Errc::closed;
@@ -138,14 +138,14 @@ void Group::remove(Outflow& member, const Error* lost) {
   expects_restart_ = !is_orderly;
   if (is_forgotten_) {
     expire_group();
-  } else if (!outlet_.requires_group(name_)) {
-    expiry_.after(outlet_.options().group_timeout);
+  } else if (!publisher_.requires_group(name_)) {
+    expiry_.after(publisher_.options().group_timeout);
   }
 }
 
 bool Group::awaits_stop() const noexcept {
   if (members_.empty()) return expects_restart_ && !had_stop_;
-  return std::ranges::any_of(members_, &Outflow::awaits_stop);
+  return std::ranges::any_of(members_, &SendFlow::awaits_stop);
 }
 
 // Failures
@@ -164,7 +164,7 @@ void Group::on_done(Cursor::Page& page, const Parcel& parcel) {
   if (!diverted_.empty() && page[parcel.front()].state == Note::State::unsent) replan();
 }
 
-void Group::on_trouble(Outflow& member, std::uint64_t sequence, const wire::Trouble& trouble) {
+void Group::on_trouble(SendFlow& member, std::uint64_t sequence, const wire::Trouble& trouble) {
   // Its handler has run and left the member standing, or runs still and may yet succeed.
   Note& note = cursor_.page_of(sequence)[sequence];
   if (note.losses > 0 || trouble.overdue()) note.losses = 1;
@@ -174,7 +174,7 @@ void Group::on_trouble(Outflow& member, std::uint64_t sequence, const wire::Trou
   history.strikes = trouble.failures();
   history.crashes = 0;
   if (!trouble.stuck()) return;
-  const auto has_failed = [&](const Outflow* any) {
+  const auto has_failed = [&](const SendFlow* any) {
     return std::ranges::count(history.failed_at, any->identity()) > 0;
   };
   if (trouble.unreadable()) {
@@ -188,10 +188,10 @@ void Group::on_trouble(Outflow& member, std::uint64_t sequence, const wire::Trou
 
   const Log::Entry& entry = cursor_.page_of(sequence).entry();
   const std::size_t size = entry.batch->payload(entry.index_of(sequence)).size();
-  const auto could_try = [&](const Outflow* other) {
+  const auto could_try = [&](const SendFlow* other) {
     return other != &member && can_read(*other, history, size);
   };
-  const bool has_fresh_hope = std::ranges::any_of(owners_.members(), [&](const Outflow* other) {
+  const bool has_fresh_hope = std::ranges::any_of(owners_.members(), [&](const SendFlow* other) {
     return could_try(other) && !has_failed(other);
   });
   // Once all have failed it, they take turns.
@@ -203,7 +203,7 @@ void Group::on_trouble(Outflow& member, std::uint64_t sequence, const wire::Trou
 
 // Any message may be in flight through one loss. After two it is a suspect, and from then on it is
 // in flight only during a trial, so each further loss is evidence.
-std::vector<std::uint64_t> Group::raise_suspicion(const Outflow& member) {
+std::vector<std::uint64_t> Group::raise_suspicion(const SendFlow& member) {
   std::uint64_t suspects = 0;
   std::uint64_t new_suspects = 0;
   const auto for_each_note = [&](auto visit) {
@@ -233,12 +233,12 @@ std::vector<std::uint64_t> Group::raise_suspicion(const Outflow& member) {
   return alone;
 }
 
-void Group::on_crash(const Outflow& member, std::uint64_t sequence, const Error& lost) {
+void Group::on_crash(const SendFlow& member, std::uint64_t sequence, const Error& lost) {
   History& history = history_of(sequence);
   if (++history.crashes < crashes_to_park) return;
   const std::uint32_t doublings = std::min(history.crashes - crashes_to_park, 6U);
   const Duration pause = std::min<Duration>(first_parking * (1 << doublings), longest_parking);
-  history.parked_until = outlet_.timers().now() + pause;
+  history.parked_until = publisher_.timers().now() + pause;
   if (member.limits_attempts()) {
     report({sequence, 1},
            {Errc::peer_lost,
@@ -248,11 +248,12 @@ void Group::on_crash(const Outflow& member, std::uint64_t sequence, const Error&
     return;
   }
   const Log::Entry& entry = cursor_.page_of(sequence).entry();
-  outlet_.raise(Event::Kind::parked, name_, Errc::peer_lost,
-                fmt::format("{} on {} seems to crash the members of group {}, most recently {}; it "
-                            "is kept, and offered again in {}",
-                            name_of_message(*entry.batch, entry.index_of(sequence)),
-                            outlet_.topic(), name_, member.name(), in_seconds(pause)));
+  publisher_.raise(
+      Event::Kind::parked, name_, Errc::peer_lost,
+      fmt::format("{} on {} seems to crash the members of group {}, most recently {}; it "
+                  "is kept, and offered again in {}",
+                  name_of_message(*entry.batch, entry.index_of(sequence)), publisher_.topic(),
+                  name_, member.name(), in_seconds(pause)));
 }
 
 }  // namespace towpath::protocol

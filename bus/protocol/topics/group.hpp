@@ -15,7 +15,7 @@ namespace towpath::protocol {
 /// another member, or one with a history is unsent: it then sends one message at a time.
 class Group final : public ReliableDestination {
  public:
-  Group(Outlet& outlet, std::string name);
+  Group(PublisherState& publisher, std::string name);
 
   /// It came too late for this many messages.
   void miss(std::uint64_t count, std::string_view because);
@@ -27,10 +27,10 @@ class Group final : public ReliableDestination {
   [[nodiscard]] DestinationStats stats() const override;
   [[nodiscard]] Opening opening() const override { return {.missed = untold_missed_}; }
   void on_roll_call() override { replan(); }
-  void add(Outflow& member) override;
-  void on_leave(Outflow& /*member*/) override { choose_owners(); }
-  Status on_settle(Outflow& member, const wire::Settle& settle) override;
-  void remove(Outflow& member, const Error* lost) override;
+  void add(SendFlow& member) override;
+  void on_leave(SendFlow& /*member*/) override { choose_owners(); }
+  Status on_settle(SendFlow& member, const wire::Settle& settle) override;
+  void remove(SendFlow& member, const Error* lost) override;
   [[nodiscard]] bool awaits_stop() const noexcept override;
 
  private:
@@ -55,8 +55,8 @@ class Group final : public ReliableDestination {
   /// What has gone wrong with one message.
   struct History {
     std::uint32_t strikes = 0;
-    std::vector<Outflow::Identity> failed_at = {};
-    std::vector<Outflow::Identity> unreadable_at = {};
+    std::vector<SendFlow::Identity> failed_at = {};
+    std::vector<SendFlow::Identity> unreadable_at = {};
     std::optional<Error> unreadable = {};
     /// How many members were lost while it was the only suspect that they held.
     std::uint32_t crashes = 0;
@@ -71,39 +71,39 @@ class Group final : public ReliableDestination {
   // In group.cpp: members, and what their failures mean.
 
   [[nodiscard]] std::string why_unsent(std::uint64_t sequence) const override;
-  void on_trouble(Outflow& member, std::uint64_t sequence, const wire::Trouble& trouble) override;
+  void on_trouble(SendFlow& member, std::uint64_t sequence, const wire::Trouble& trouble) override;
   void on_done(Cursor::Page& page, const Parcel& parcel) override;
   void choose_owners();
   History& history_of(std::uint64_t sequence);
   /// Returns the suspects that the lost member held alone.
-  std::vector<std::uint64_t> raise_suspicion(const Outflow& member);
-  void on_crash(const Outflow& member, std::uint64_t sequence, const Error& lost);
+  std::vector<std::uint64_t> raise_suspicion(const SendFlow& member);
+  void on_crash(const SendFlow& member, std::uint64_t sequence, const Error& lost);
   void expire_group();
 
   // In group_dispatch.cpp: who is sent what.
 
   void dispatch() override;
-  void on_back(Outflow& member, const Parcel& parcel) override;
+  void on_back(SendFlow& member, const Parcel& parcel) override;
   void on_unsent(const Parcel& parcel) override;
   void replan();
   void find_diversions();
   void share_out();
-  bool serve(Outflow& member, std::size_t share);
-  Parcel pick(const Outflow& member, const Cursor::Page& page, std::uint64_t& from,
+  bool serve(SendFlow& member, std::size_t share);
+  Parcel pick(const SendFlow& member, const Cursor::Page& page, std::uint64_t& from,
               std::size_t most);
-  Parcel pick_own(const Outflow& member, const Cursor::Page& page, std::uint64_t& from,
+  Parcel pick_own(const SendFlow& member, const Cursor::Page& page, std::uint64_t& from,
                   std::size_t most);
-  [[nodiscard]] bool may_take_with_history(const Outflow& member, const Log::Entry& entry,
+  [[nodiscard]] bool may_take_with_history(const SendFlow& member, const Log::Entry& entry,
                                            std::uint64_t sequence);
-  [[nodiscard]] bool can_read(const Outflow& member, const History& history,
+  [[nodiscard]] bool can_read(const SendFlow& member, const History& history,
                               std::size_t size) const;
-  [[nodiscard]] bool is_last_resort(const Outflow& member, const History* history,
+  [[nodiscard]] bool is_last_resort(const SendFlow& member, const History* history,
                                     std::size_t size) const;
-  [[nodiscard]] bool fit_into_trial(Outflow& member, const Note& note, Parcel& parcel);
+  [[nodiscard]] bool fit_into_trial(SendFlow& member, const Note& note, Parcel& parcel);
   void end_trials();
   void take_work_back();
 
-  std::unordered_map<const Outflow*, Member> states_;
+  std::unordered_map<const SendFlow*, Member> states_;
   /// Those that are given work: not leaving, and not sick unless all are.
   KeyOwners owners_;
   std::unordered_map<std::uint64_t, Diversion> diverted_;  // by key
@@ -118,7 +118,7 @@ class Group final : public ReliableDestination {
   bool had_stop_ = false;
   bool is_forgotten_ = false;
   Timer expiry_;
-  std::vector<Outflow*> takers_;  // scratch
+  std::vector<SendFlow*> takers_;  // scratch
   std::vector<std::uint64_t> picked_;
 };
 

@@ -1,12 +1,12 @@
 // Which member of a group is sent which messages, and when they are taken back.
 #include "protocol/topics/group.hpp"
-#include "protocol/topics/outlet.hpp"
+#include "protocol/topics/publisher_state.hpp"
 
 namespace towpath::protocol {
 
 void Group::dispatch() {
-  outlet_.expire_due();
-  if (replan_at_ <= outlet_.timers().now()) find_diversions();
+  publisher_.expire_due();
+  if (replan_at_ <= publisher_.timers().now()) find_diversions();
   end_trials();
   share_out();
   end_trials();
@@ -44,7 +44,7 @@ void Group::find_diversions() {
   }
 
   const auto for_each_key_in_flight = [&](auto visit) {
-    for (const Outflow* member : members_) {
+    for (const SendFlow* member : members_) {
       member->for_each_in_flight([&](const Parcel& parcel) {
         const Log::Entry& entry = cursor_.page_of(parcel.front()).entry();
         if (entry.batch->keys.empty()) return;
@@ -56,18 +56,18 @@ void Group::find_diversions() {
       });
     }
   };
-  for_each_key_in_flight([&](const Outflow* member, std::uint64_t key) {
+  for_each_key_in_flight([&](const SendFlow* member, std::uint64_t key) {
     if (owners_.owner_of(key) == member) return;
     diverted_[key];
     states_.at(member).holds_movable = true;
   });
   if (diverted_.empty()) return;
-  for_each_key_in_flight([&](const Outflow*, std::uint64_t key) {
+  for_each_key_in_flight([&](const SendFlow*, std::uint64_t key) {
     if (const auto known = diverted_.find(key); known != diverted_.end()) ++known->second.in_flight;
   });
 }
 
-void Group::on_back(Outflow& /*member*/, const Parcel& parcel) {
+void Group::on_back(SendFlow& /*member*/, const Parcel& parcel) {
   if (diverted_.empty() || replan_at_ == Time::min()) return;
   const Log::Entry& entry = cursor_.page_of(parcel.front()).entry();
   if (entry.batch->keys.empty()) return;
@@ -88,26 +88,26 @@ void Group::share_out() {
   if (cursor_.unsent() == 0) return;
   takers_.clear();
   const bool are_all_sick = !owners_.members().empty() && owners_.members()[0]->is_sick();
-  for (Outflow* member : members_) {
+  for (SendFlow* member : members_) {
     if ((are_all_sick || !member->is_sick()) && room_of(*member, true) > 0) {
       takers_.push_back(member);
     }
   }
-  std::ranges::sort(takers_, {}, [](const Outflow* member) {
+  std::ranges::sort(takers_, {}, [](const SendFlow* member) {
     return std::pair{member->load(), member->identity()};
   });
   // Each pass gives every member one parcel, so that the least busy are served first.
   while (!takers_.empty() && cursor_.unsent() > 0) {
     const std::size_t share = (cursor_.unsent() + takers_.size() - 1) / takers_.size();
     std::size_t kept = 0;
-    for (Outflow* member : takers_) {
+    for (SendFlow* member : takers_) {
       if (serve(*member, share)) takers_[kept++] = member;
     }
     takers_.resize(kept);
   }
 }
 
-bool Group::serve(Outflow& member, std::size_t share) {
+bool Group::serve(SendFlow& member, std::size_t share) {
   Member& state = states_.at(&member);
   const std::size_t room = room_of(member, true);
   if (room == 0 || state.trial.stage == Trial::Stage::asked) return false;
@@ -161,7 +161,7 @@ bool Group::serve(Outflow& member, std::size_t share) {
 }
 
 // What it picks all has the note of the message at `from`. If that is nothing, it moves `from` on.
-Parcel Group::pick(const Outflow& member, const Cursor::Page& page, std::uint64_t& from,
+Parcel Group::pick(const SendFlow& member, const Cursor::Page& page, std::uint64_t& from,
                    std::size_t most) {
   const Log::Entry& entry = page.entry();
   const std::vector<std::uint64_t>& keys = entry.batch->keys;
@@ -194,7 +194,7 @@ Parcel Group::pick(const Outflow& member, const Cursor::Page& page, std::uint64_
 }
 
 // The same in the usual case, with no branch on whose key it is, which could not be predicted.
-Parcel Group::pick_own(const Outflow& member, const Cursor::Page& page, std::uint64_t& from,
+Parcel Group::pick_own(const SendFlow& member, const Cursor::Page& page, std::uint64_t& from,
                        std::size_t most) {
   const Note note = page[from];
   const std::uint64_t* const keys = page.entry().batch->keys.data();
@@ -217,20 +217,21 @@ Parcel Group::pick_own(const Outflow& member, const Cursor::Page& page, std::uin
   return count == 0 ? Parcel{} : Parcel{std::span{picked, count}};
 }
 
-bool Group::can_read(const Outflow& member, const History& history, std::size_t size) const {
+bool Group::can_read(const SendFlow& member, const History& history, std::size_t size) const {
   return size <= member.session().peer().max_message_bytes &&
          std::ranges::count(history.unreadable_at, member.identity()) == 0;
 }
 
-bool Group::is_last_resort(const Outflow& member, const History* history, std::size_t size) const {
-  return !outlet_.log().is_pinned() && std::ranges::none_of(members_, [&](const Outflow* other) {
-    return other != &member && !other->is_leaving() &&
-           (history == nullptr || can_read(*other, *history, size));
-  });
+bool Group::is_last_resort(const SendFlow& member, const History* history, std::size_t size) const {
+  return !publisher_.log().is_pinned() &&
+         std::ranges::none_of(members_, [&](const SendFlow* other) {
+           return other != &member && !other->is_leaving() &&
+                  (history == nullptr || can_read(*other, *history, size));
+         });
 }
 
 // Gives the message up if no member can read it.
-bool Group::may_take_with_history(const Outflow& member, const Log::Entry& entry,
+bool Group::may_take_with_history(const SendFlow& member, const Log::Entry& entry,
                                   std::uint64_t sequence) {
   const History& history = histories_.at(sequence);
   const std::uint32_t index = entry.index_of(sequence);
@@ -241,16 +242,16 @@ bool Group::may_take_with_history(const Outflow& member, const Log::Entry& entry
     }
     return false;
   }
-  if (history.parked_until > outlet_.timers().now()) {
+  if (history.parked_until > publisher_.timers().now()) {
     replan_at_ = std::min(replan_at_, history.parked_until);
     return false;
   }
-  const auto is_able = [&](const Outflow* any) { return can_read(*any, history, size); };
-  const auto is_fresh = [&](const Outflow* any) {
+  const auto is_able = [&](const SendFlow* any) { return can_read(*any, history, size); };
+  const auto is_fresh = [&](const SendFlow* any) {
     return is_able(any) && std::ranges::count(history.failed_at, any->identity()) == 0;
   };
   const bool has_fresh = std::ranges::any_of(owners_.members(), is_fresh);
-  const auto is_allowed = [&](const Outflow* any) {
+  const auto is_allowed = [&](const SendFlow* any) {
     return has_fresh ? is_fresh(any) : is_able(any);
   };
 
@@ -258,14 +259,14 @@ bool Group::may_take_with_history(const Outflow& member, const Log::Entry& entry
   if (key == 0) return is_allowed(&member);
   const Diversion& diversion = diverted_.at(key);
   if (diversion.in_flight > 0 || diversion.next != sequence) return false;
-  const Outflow* owner = owners_.owner_of(key);
+  const SendFlow* owner = owners_.owner_of(key);
   return is_allowed(owner) ? owner == &member : is_allowed(&member);
 }
 
 // Trials
 
 // False if the parcel has to wait for a trial to begin or to end.
-bool Group::fit_into_trial(Outflow& member, const Note& note, Parcel& parcel) {
+bool Group::fit_into_trial(SendFlow& member, const Note& note, Parcel& parcel) {
   Trial& trial = states_.at(&member).trial;
   const bool is_suspect = note.losses == Note::suspect;
   if (trial.stage == Trial::Stage::none) {
@@ -275,7 +276,7 @@ bool Group::fit_into_trial(Outflow& member, const Note& note, Parcel& parcel) {
       member.say_trial(false);
       return false;
     }
-    trial = {.stage = Trial::Stage::granted, .until = outlet_.timers().now() + longest_trial};
+    trial = {.stage = Trial::Stage::granted, .until = publisher_.timers().now() + longest_trial};
   }
   if (!trial.log2) {
     trial.log2 = note.trial_log2;
@@ -288,11 +289,11 @@ bool Group::fit_into_trial(Outflow& member, const Note& note, Parcel& parcel) {
 }
 
 void Group::end_trials() {
-  for (Outflow* member : members_) {
+  for (SendFlow* member : members_) {
     Trial& trial = states_.at(member).trial;
     if (trial.stage != Trial::Stage::granted) continue;
     const bool has_sent_all = (trial.log2 && trial.room == 0) || cursor_.unsent() == 0;
-    if ((has_sent_all && member->busy() == 0) || trial.until <= outlet_.timers().now()) {
+    if ((has_sent_all && member->busy() == 0) || trial.until <= publisher_.timers().now()) {
       trial = {};
       if (member->is_recent()) member->say_trial(true);
       wake();
@@ -305,12 +306,12 @@ void Group::end_trials() {
 // Taking back
 
 void Group::take_work_back() {
-  const Time now = outlet_.timers().now();
-  const auto is_idle = [this](Outflow* member) {
+  const Time now = publisher_.timers().now();
+  const auto is_idle = [this](SendFlow* member) {
     return member->has_free_worker() && !member->is_sick() && room_of(*member, true) > 0;
   };
   const auto idle = members_.size() > 1 ? std::ranges::count_if(members_, is_idle) : 0;
-  for (Outflow* member : members_) {
+  for (SendFlow* member : members_) {
     Member& state = states_.at(member);
     if (state.holds_stuck && !member->is_recalling()) {
       state.holds_stuck = false;

@@ -6,8 +6,8 @@
 
 namespace towpath::protocol {
 
-const Outflow* KeyOwners::highest_bidder(std::uint64_t slot) const noexcept {
-  return *std::ranges::max_element(members_, {}, [slot](const Outflow* member) {
+const SendFlow* KeyOwners::highest_bidder(std::uint64_t slot) const noexcept {
+  return *std::ranges::max_element(members_, {}, [slot](const SendFlow* member) {
     std::array<std::byte, 16> bid{};
     store<std::uint64_t>(bid.data(), member->identity().first);
     store<std::uint32_t>(&bid[8], member->identity().second);

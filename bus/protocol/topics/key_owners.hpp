@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "protocol/topics/outflow.hpp"
+#include "protocol/topics/send_flow.hpp"
 
 namespace towpath::protocol {
 
@@ -11,17 +11,17 @@ namespace towpath::protocol {
 /// same members agree, and a member that comes or goes moves only its own share of the keys.
 class KeyOwners {
  public:
-  void set_members(std::vector<const Outflow*> members) {
+  void set_members(std::vector<const SendFlow*> members) {
     members_ = std::move(members);
     slots_.clear();
   }
-  [[nodiscard]] const std::vector<const Outflow*>& members() const noexcept { return members_; }
+  [[nodiscard]] const std::vector<const SendFlow*>& members() const noexcept { return members_; }
 
   /// Null if there are no members.
-  [[nodiscard]] const Outflow* owner_of(std::uint64_t key) {
+  [[nodiscard]] const SendFlow* owner_of(std::uint64_t key) {
     if (members_.size() < 2) return members_.empty() ? nullptr : members_[0];
     if (slots_.empty()) slots_.resize(slot_count);
-    const Outflow*& owner = slots_[key % slot_count];
+    const SendFlow*& owner = slots_[key % slot_count];
     return owner != nullptr ? owner : owner = highest_bidder(key % slot_count);
   }
 
@@ -29,10 +29,10 @@ class KeyOwners {
   /// Keys are owned by the slot, so that most are looked up and not worked out.
   static constexpr std::size_t slot_count = 4096;
 
-  [[nodiscard]] const Outflow* highest_bidder(std::uint64_t slot) const noexcept;
+  [[nodiscard]] const SendFlow* highest_bidder(std::uint64_t slot) const noexcept;
 
-  std::vector<const Outflow*> members_;
-  std::vector<const Outflow*> slots_;  // null where not yet known
+  std::vector<const SendFlow*> members_;
+  std::vector<const SendFlow*> slots_;  // null where not yet known
 };
 
 }  // namespace towpath::protocol

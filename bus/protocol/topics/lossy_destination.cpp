@@ -1,12 +1,12 @@
 #include "protocol/topics/lossy_destination.hpp"
 
-#include "protocol/topics/outlet.hpp"
+#include "protocol/topics/publisher_state.hpp"
 
 namespace towpath::protocol {
 namespace {
 
 template <typename Ranges>
-Status settle_counts(Outflow& member, const Ranges* ranges, std::uint64_t& total) {
+Status settle_counts(SendFlow& member, const Ranges* ranges, std::uint64_t& total) {
   for (std::uint32_t i = 0; ranges != nullptr && i < ranges->size(); ++i) {
     const std::uint64_t count = ranges->Get(i)->count();
     if (count == 0) return violation("it settled an empty range");
@@ -18,23 +18,24 @@ Status settle_counts(Outflow& member, const Ranges* ranges, std::uint64_t& total
 
 }  // namespace
 
-LossyDestination::LossyDestination(Outlet& outlet, const Outflow& flow, std::uint64_t start)
-    : Destination{outlet, flow.name()},
+LossyDestination::LossyDestination(PublisherState& publisher, const SendFlow& flow,
+                                   std::uint64_t start)
+    : Destination{publisher, flow.name()},
       is_tap_{flow.mode() == wire::Mode::tap},
       start_{start},
       next_{start} {
-  counts_.ledger.accepted = outlet.log().released() - start;
+  counts_.ledger.accepted = publisher.log().released() - start;
 }
 
 DestinationStats LossyDestination::stats() const {
   DestinationStats stats = Destination::stats();
-  stats.ledger.pending += outlet_.log().released() - next_;
+  stats.ledger.pending += publisher_.log().released() - next_;
   return stats;
 }
 
 // A batch that expired while it was held is among its numbers too, and is found missing.
 void LossyDestination::accept(std::uint64_t /*count*/) {
-  counts_.ledger.accepted = outlet_.log().released() - start_;
+  counts_.ledger.accepted = publisher_.log().released() - start_;
   wake();
 }
 
@@ -42,8 +43,8 @@ void LossyDestination::dispatch() {
   if (members_.empty()) return;
   while (room_of(*members_[0], false) > 0 && send_next()) {
   }
-  const Log::Entry* oldest = outlet_.log().find(next_);
-  skip_to(oldest != nullptr ? oldest->first : outlet_.log().released());
+  const Log::Entry* oldest = publisher_.log().find(next_);
+  skip_to(oldest != nullptr ? oldest->first : publisher_.log().released());
 }
 
 void LossyDestination::skip_to(std::uint64_t sequence) {
@@ -54,8 +55,8 @@ void LossyDestination::skip_to(std::uint64_t sequence) {
 }
 
 bool LossyDestination::send_next() {
-  Outflow& member = *members_[0];
-  const Log::Entry* entry = outlet_.log().find(next_);
+  SendFlow& member = *members_[0];
+  const Log::Entry* entry = publisher_.log().find(next_);
   if (entry == nullptr) return false;
   skip_to(entry->first);
   const bool is_whole = entry->batch->count() == entry->end - entry->first;
@@ -66,8 +67,8 @@ bool LossyDestination::send_next() {
   }
   if (untold_drops_ > 0) member.say_dropped(std::exchange(untold_drops_, 0), false);
   next_ += parcel.count();
-  member.send(*entry, std::move(parcel), {}, outlet_.timers().now());
-  outlet_.trim_soon();
+  member.send(*entry, std::move(parcel), {}, publisher_.timers().now());
+  publisher_.trim_at_end_of_step();
   return true;
 }
 
@@ -75,7 +76,7 @@ bool LossyDestination::send_next() {
 void LossyDestination::send_all() {
   while (!members_.empty() && !members_[0]->is_leaving() && send_next()) {
   }
-  skip_to(outlet_.log().released());
+  skip_to(publisher_.log().released());
   if (untold_drops_ > 0 && !members_.empty()) {
     members_[0]->say_dropped(std::exchange(untold_drops_, 0), false);
   }
@@ -83,10 +84,10 @@ void LossyDestination::send_all() {
 
 void LossyDestination::send_stop() {
   send_all();
-  for (Outflow* member : members_) member->send_stop(outlet_.log().end());
+  for (SendFlow* member : members_) member->send_stop(publisher_.log().end());
 }
 
-Status LossyDestination::on_settle(Outflow& member, const wire::Settle& settle) {
+Status LossyDestination::on_settle(SendFlow& member, const wire::Settle& settle) {
   Ledger& ledger = counts_.ledger;
   Status known = accept_terms(member, settle);
   if (known) known = settle_counts(member, settle.handled(), ledger.handled);
@@ -100,15 +101,15 @@ Status LossyDestination::on_settle(Outflow& member, const wire::Settle& settle) 
   return known;
 }
 
-void LossyDestination::remove(Outflow& member, const Error* /*lost*/) {
+void LossyDestination::remove(SendFlow& member, const Error* /*lost*/) {
   counts_.ledger.dropped += member.in_flight();
   members_.clear();
-  outlet_.retire(*this, Errc::closed, true);
+  publisher_.retire(*this, Errc::closed, true);
 }
 
 std::uint64_t LossyDestination::give_up(const Error& /*why*/) {
   send_all();
-  for (Outflow* member : members_) {
+  for (SendFlow* member : members_) {
     counts_.ledger.dropped += member->in_flight();
     static_cast<void>(member->settle_all());
   }

@@ -8,7 +8,7 @@ namespace towpath::protocol {
 /// and what it finds missing it counts as dropped.
 class LossyDestination final : public Destination {
  public:
-  LossyDestination(Outlet& outlet, const Outflow& flow, std::uint64_t start);
+  LossyDestination(PublisherState& publisher, const SendFlow& flow, std::uint64_t start);
 
   /// The first message that it has not been sent.
   [[nodiscard]] std::uint64_t next() const noexcept { return next_; }
@@ -17,8 +17,8 @@ class LossyDestination final : public Destination {
   [[nodiscard]] DestinationStats stats() const override;
   [[nodiscard]] Opening opening() const override { return {.start = next_}; }
   void accept(std::uint64_t count) override;
-  Status on_settle(Outflow& member, const wire::Settle& settle) override;
-  void remove(Outflow& member, const Error* lost) override;
+  Status on_settle(SendFlow& member, const wire::Settle& settle) override;
+  void remove(SendFlow& member, const Error* lost) override;
   void send_stop() override;
   std::uint64_t give_up(const Error& why) override;
 

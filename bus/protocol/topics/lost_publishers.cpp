@@ -11,7 +11,8 @@ constexpr std::size_t most_kept_ever = max_handles;
 
 }  // namespace
 
-void LostPublishers::add(std::shared_ptr<Inflow> flow, Error why, Time now, Time awaited_until) {
+void LostPublishers::add(std::shared_ptr<ReceiveFlow> flow, Error why, Time now,
+                         Time awaited_until) {
   const std::uint64_t publisher = flow->publisher;
   static_cast<void>(take(publisher));
   holding_.insert(flow.get());
@@ -29,7 +30,7 @@ void LostPublishers::add(std::shared_ptr<Inflow> flow, Error why, Time now, Time
   }
 }
 
-std::shared_ptr<Inflow> LostPublishers::take(std::uint64_t publisher) {
+std::shared_ptr<ReceiveFlow> LostPublishers::take(std::uint64_t publisher) {
   auto loss = losses_.extract(publisher);
   if (!loss) return nullptr;
   awaited_.erase(awaited_.find(loss.mapped().awaited_until));
@@ -46,7 +47,7 @@ Time LostPublishers::awaited_until() const noexcept {
 }
 
 std::size_t LostPublishers::count_holding() const noexcept {
-  std::erase_if(holding_, [](const Inflow* flow) { return flow->unsettled() == 0; });
+  std::erase_if(holding_, [](const ReceiveFlow* flow) { return flow->unsettled() == 0; });
   return holding_.size();
 }
 

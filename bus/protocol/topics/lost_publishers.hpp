@@ -6,7 +6,7 @@
 #include <optional>
 #include <set>
 
-#include "protocol/topics/inflow.hpp"
+#include "protocol/topics/receive_flow.hpp"
 
 namespace towpath::protocol {
 
@@ -14,9 +14,9 @@ namespace towpath::protocol {
 class LostPublishers {
  public:
   /// One that is `awaited_until` some time keeps the subscription from ending before then.
-  void add(std::shared_ptr<Inflow> flow, Error why, Time now, Time awaited_until);
+  void add(std::shared_ptr<ReceiveFlow> flow, Error why, Time now, Time awaited_until);
   /// Forgets a publisher that has come back, and returns its last flow; null if it was not lost.
-  [[nodiscard]] std::shared_ptr<Inflow> take(std::uint64_t publisher);
+  [[nodiscard]] std::shared_ptr<ReceiveFlow> take(std::uint64_t publisher);
   /// Messages are known to be missing, whoever comes back.
   void add_for_good(Error why);
 
@@ -28,7 +28,7 @@ class LostPublishers {
 
  private:
   struct Loss {
-    std::shared_ptr<Inflow> flow;
+    std::shared_ptr<ReceiveFlow> flow;
     Error why;
     Time at;
     Time awaited_until;
@@ -38,7 +38,7 @@ class LostPublishers {
   std::deque<std::pair<Time, std::uint64_t>> order_;
   std::multiset<Time> awaited_;
   /// Those that had messages here when last counted.
-  mutable std::set<const Inflow*> holding_;
+  mutable std::set<const ReceiveFlow*> holding_;
   std::optional<Error> for_good_;
 };
 

@@ -2,24 +2,25 @@
 
 #include <fmt/core.h>
 
-#include "protocol/topics/outlet.hpp"
+#include "protocol/topics/publisher_state.hpp"
 
 namespace towpath::protocol {
 
-PlainDestination::PlainDestination(Outlet& outlet, const Outflow& flow, std::uint64_t place_id)
-    : ReliableDestination{outlet, flow.name()},
+PlainDestination::PlainDestination(PublisherState& publisher, const SendFlow& flow,
+                                   std::uint64_t place_id)
+    : ReliableDestination{publisher, flow.name()},
       identity_{flow.identity()},
       place_id_{place_id},
-      absence_{outlet.timers(), [this] { stop_waiting(); }} {}
+      absence_{publisher.timers(), [this] { stop_waiting(); }} {}
 
-void PlainDestination::stop_waiting() { outlet_.retire(*this, Error{loss_}, false); }
+void PlainDestination::stop_waiting() { publisher_.retire(*this, Error{loss_}, false); }
 
 Destination::Opening PlainDestination::opening() const {
   return {.place = place_id_,
-          .start = pending() > 0 ? cursor_.oldest().sequence : outlet_.log().released()};
+          .start = pending() > 0 ? cursor_.oldest().sequence : publisher_.log().released()};
 }
 
-void PlainDestination::add(Outflow& member) {
+void PlainDestination::add(SendFlow& member) {
   Destination::add(member);
   absence_.cancel();
   is_resuming_ = std::exchange(can_resume_, false) && member.is_recent();
@@ -27,9 +28,9 @@ void PlainDestination::add(Outflow& member) {
 }
 
 void PlainDestination::dispatch() {
-  outlet_.expire_due();
+  publisher_.expire_due();
   if (members_.empty() || is_resuming_) return;
-  Outflow& member = *members_[0];
+  SendFlow& member = *members_[0];
   while (cursor_.unsent() > 0) {
     const std::size_t room = room_of(member, false);
     if (room == 0) break;
@@ -45,7 +46,7 @@ void PlainDestination::dispatch() {
   tell_members();
 }
 
-Status PlainDestination::on_settle(Outflow& member, const wire::Settle& settle) {
+Status PlainDestination::on_settle(SendFlow& member, const wire::Settle& settle) {
   if (Status accepted = accept_terms(member, settle); !accepted) return accepted;
   had_stop_ = had_stop_ || member.has_stopped();
   if (!std::exchange(is_resuming_, false)) return apply_outcomes(member, settle, false);
@@ -57,7 +58,7 @@ Status PlainDestination::on_settle(Outflow& member, const wire::Settle& settle) 
 }
 
 // It got its messages in order, so it has had all before `received_below` and none of the rest.
-void PlainDestination::resume(Outflow& member, std::uint64_t received_below) {
+void PlainDestination::resume(SendFlow& member, std::uint64_t received_below) {
   std::uint64_t from = 0;
   while (Cursor::Page* page = cursor_.seek_unsent(from)) {
     if ((*page)[from].losses == 0) break;
@@ -67,14 +68,14 @@ void PlainDestination::resume(Outflow& member, std::uint64_t received_below) {
     if (has_it) {
       parcel.for_each([&](std::uint64_t sequence) { (*page)[sequence].losses = 0; });
       cursor_.move(*page, parcel, Note::State::sent);
-      member.adopt(parcel, outlet_.timers().now());
+      member.adopt(parcel, publisher_.timers().now());
     } else {
-      outlet_.check_expiry(page->entry());
+      publisher_.check_expiry(page->entry());
     }
   }
 }
 
-void PlainDestination::remove(Outflow& member, const Error* lost) {
+void PlainDestination::remove(SendFlow& member, const Error* lost) {
   members_.clear();
   take_back_all(member, lost != nullptr);
   const bool is_orderly = lost == nullptr || lost->code() == Errc::closed || member.is_leaving();
@@ -83,9 +84,9 @@ void PlainDestination::remove(Outflow& member, const Error* lost) {
   loss_ = lost != nullptr ? *lost : Error{Errc::closed, fmt::format("{} has left", name_)};
   if (can_resume_ && member.session().may_return()) {
     absence_.after(longest_silence);
-    outlet_.keep_place(*this);
+    publisher_.keep_place(*this);
   } else {
-    outlet_.retire(*this, Error{loss_}, is_orderly);
+    publisher_.retire(*this, Error{loss_}, is_orderly);
   }
 }
 

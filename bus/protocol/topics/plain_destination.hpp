@@ -9,9 +9,9 @@ namespace towpath::protocol {
 /// *vacant*, holding what it had not handled for whoever comes next.
 class PlainDestination final : public ReliableDestination {
  public:
-  PlainDestination(Outlet& outlet, const Outflow& flow, std::uint64_t place_id);
+  PlainDestination(PublisherState& publisher, const SendFlow& flow, std::uint64_t place_id);
 
-  [[nodiscard]] const Outflow::Identity& identity() const noexcept { return identity_; }
+  [[nodiscard]] const SendFlow::Identity& identity() const noexcept { return identity_; }
   /// It has no member, and its subscription may come back to what it was sent.
   [[nodiscard]] bool can_resume() const noexcept { return can_resume_; }
   void vacate() { absence_.cancel(); }
@@ -19,9 +19,9 @@ class PlainDestination final : public ReliableDestination {
   void stop_waiting();
 
   [[nodiscard]] Opening opening() const override;
-  void add(Outflow& member) override;
-  Status on_settle(Outflow& member, const wire::Settle& settle) override;
-  void remove(Outflow& member, const Error* lost) override;
+  void add(SendFlow& member) override;
+  Status on_settle(SendFlow& member, const wire::Settle& settle) override;
+  void remove(SendFlow& member, const Error* lost) override;
   [[nodiscard]] bool awaits_stop() const noexcept override;
 
  private:
@@ -31,9 +31,9 @@ class PlainDestination final : public ReliableDestination {
   [[nodiscard]] bool may_expire(const Note& note) const override {
     return note.losses == 0 || !(can_resume_ || is_resuming_);
   }
-  void resume(Outflow& member, std::uint64_t received_below);
+  void resume(SendFlow& member, std::uint64_t received_below);
 
-  Outflow::Identity identity_;
+  SendFlow::Identity identity_;
   std::uint64_t place_id_;
   /// Nothing before this is unsent.
   std::uint64_t from_ = 0;

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "protocol/header_block.hpp"
 #include "protocol/topics/key_hash.hpp"
+#include "protocol/wire/header_block.hpp"
 
 namespace towpath::detail {
 

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <towpath/bus/detail/run.hpp>
 
-#include "protocol/endian.hpp"
-#include "protocol/frame.hpp"
+#include "protocol/wire/endian.hpp"
+#include "protocol/wire/frame.hpp"
 
 // Records, and batches of them. A record is its payload's size (u32), a control
 // tag (u8), flags (u8) and its header block's size (u16), then the payload and the block, each

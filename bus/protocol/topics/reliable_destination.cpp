@@ -2,32 +2,32 @@
 
 #include <fmt/format.h>
 
-#include "protocol/topics/outlet.hpp"
+#include "protocol/topics/publisher_state.hpp"
 #include "protocol/topics/wording.hpp"
 
 namespace towpath::protocol {
 
-ReliableDestination::ReliableDestination(Outlet& outlet, std::string name)
-    : Destination{outlet, std::move(name)},
-      cursor_{outlet.log()},
-      progressed_at_{outlet.timers().now()} {}
+ReliableDestination::ReliableDestination(PublisherState& publisher, std::string name)
+    : Destination{publisher, std::move(name)},
+      cursor_{publisher.log()},
+      progressed_at_{publisher.timers().now()} {}
 
 void ReliableDestination::inherit(ReliableDestination& vacant) {
   std::swap(cursor_, vacant.cursor_);
   counts_.ledger.accepted += cursor_.pending();
   vacant.counts_.ledger.accepted -= cursor_.pending();
-  cursor_.for_each_unsent_page([&](Cursor::Page& page) { outlet_.check_expiry(page.entry()); });
+  cursor_.for_each_unsent_page([&](Cursor::Page& page) { publisher_.check_expiry(page.entry()); });
 }
 
 void ReliableDestination::reach_back(std::uint64_t start) {
   cursor_.reach_back(start, [this](const Parcel& added) {
     counts_.ledger.accepted += added.count();
-    outlet_.on_owed(added);
+    publisher_.on_owed(added);
   });
 }
 
 void ReliableDestination::accept(std::uint64_t count) {
-  if (cursor_.pending() == 0) progressed_at_ = outlet_.timers().now();
+  if (cursor_.pending() == 0) progressed_at_ = publisher_.timers().now();
   counts_.ledger.accepted += count;
   cursor_.accept(count);
   wake();
@@ -39,14 +39,15 @@ DestinationStats ReliableDestination::stats() const {
   DestinationStats stats = Destination::stats();
   stats.ledger.pending += cursor_.unsent();
   if (pending() > 0) {
-    stats.oldest_pending = outlet_.timers().now() - cursor_.oldest().entry->batch->born;
+    stats.oldest_pending = publisher_.timers().now() - cursor_.oldest().entry->batch->born;
   }
   stats.waiting_for = explain();
   return stats;
 }
 
 Time ReliableDestination::stuck_since() const {
-  if (pending() == 0) return awaits_stop() && outlet_.is_finishing() ? progressed_at_ : Time::max();
+  if (pending() == 0)
+    return awaits_stop() && publisher_.is_finishing() ? progressed_at_ : Time::max();
   const Cursor::Oldest oldest = cursor_.oldest();
   const bool keeps_failing = failure_ && failure_->sequence == oldest.sequence;
   return keeps_failing ? std::min(oldest.entry->batch->born, progressed_at_) : progressed_at_;
@@ -55,17 +56,17 @@ Time ReliableDestination::stuck_since() const {
 std::string ReliableDestination::explain() const {
   const std::string who = counts_.is_group ? "group " + name_ : name_;
   if (pending() == 0) {
-    if (!awaits_stop() || !outlet_.is_finishing()) return {};
+    if (!awaits_stop() || !publisher_.is_finishing()) return {};
     return fmt::format("{} has yet to confirm Stop{}", who,
                        members_.empty() ? ": " + why_unsent(0) : "");
   }
   const auto [sequence, entry] = cursor_.oldest();
   const auto holder = std::ranges::find_if(
-      members_, [at = sequence](const Outflow* member) { return member->holds(at); });
+      members_, [at = sequence](const SendFlow* member) { return member->holds(at); });
   std::string text = fmt::format(
       "{} has {} pending; the oldest, {}, is {} old and {}", who, messages(pending()),
       name_of_message(*entry->batch, entry->index_of(sequence)),
-      in_seconds(outlet_.timers().now() - entry->batch->born),
+      in_seconds(publisher_.timers().now() - entry->batch->born),
       holder != members_.end() ? "is with " + (*holder)->name() : "waits: " + why_unsent(sequence));
   if (failure_ && cursor_.is_pending(failure_->sequence)) {
     text += fmt::format(
@@ -78,14 +79,14 @@ std::string ReliableDestination::explain() const {
 
 // Sending
 
-void ReliableDestination::send_unsent(Outflow& member, Cursor::Page& page, Parcel parcel,
+void ReliableDestination::send_unsent(SendFlow& member, Cursor::Page& page, Parcel parcel,
                                       DataHead head) {
   head.is_redelivered = page[parcel.front()].losses > 0;
   cursor_.move(page, parcel, Note::State::sent);
-  member.send(page.entry(), std::move(parcel), head, outlet_.timers().now());
+  member.send(page.entry(), std::move(parcel), head, publisher_.timers().now());
 }
 
-Error ReliableDestination::too_large(const Outflow& member, std::size_t size) {
+Error ReliableDestination::too_large(const SendFlow& member, std::size_t size) {
   const Peer& peer = member.session().peer();
   return {Errc::limit_exceeded,
           fmt::format("it has {} bytes and {} takes {}; raise its max_message_bytes", size,
@@ -96,28 +97,28 @@ void ReliableDestination::tell_members() {
   if (untold_expiries_ > 0 && !members_.empty() && has_lane_room(*members_[0])) {
     members_[0]->say_dropped(std::exchange(untold_expiries_, 0), true);
   }
-  if (cursor_.unsent() == 0 && !outlet_.is_waiting()) return;
-  for (Outflow* member : members_) {
+  if (cursor_.unsent() == 0 && !publisher_.is_waiting()) return;
+  for (SendFlow* member : members_) {
     if (cursor_.unsent() == 0 || has_lane_room(*member)) member->say_waiting();
   }
 }
 
 void ReliableDestination::send_stop() {
   if (pending() > 0) return;
-  for (Outflow* member : members_) {
+  for (SendFlow* member : members_) {
     if (untold_expiries_ > 0) member->say_dropped(std::exchange(untold_expiries_, 0), true);
-    member->send_stop(outlet_.log().end());
+    member->send_stop(publisher_.log().end());
   }
 }
 
 // Outcomes
 
-Status ReliableDestination::on_settle(Outflow& member, const wire::Settle& settle) {
+Status ReliableDestination::on_settle(SendFlow& member, const wire::Settle& settle) {
   const Status accepted = accept_terms(member, settle);
   return accepted ? apply_outcomes(member, settle, false) : accepted;
 }
 
-Status ReliableDestination::apply_troubles(Outflow& member, const wire::Settle& settle) {
+Status ReliableDestination::apply_troubles(SendFlow& member, const wire::Settle& settle) {
   for (std::uint32_t i = 0; settle.troubles() != nullptr && i < settle.troubles()->size(); ++i) {
     const wire::Trouble& trouble = *settle.troubles()->Get(i);
     const std::uint64_t sequence = member.sequence_of(trouble.number());
@@ -130,7 +131,7 @@ Status ReliableDestination::apply_troubles(Outflow& member, const wire::Settle& 
   return {};
 }
 
-Status ReliableDestination::apply_outcomes(Outflow& member, const wire::Settle& settle,
+Status ReliableDestination::apply_outcomes(SendFlow& member, const wire::Settle& settle,
                                            bool may_repeat) {
   const auto apply = [&](const auto* ranges, auto outcome) -> Status {
     for (std::uint32_t i = 0; ranges != nullptr && i < ranges->size(); ++i) {
@@ -172,18 +173,18 @@ void ReliableDestination::finish(const Parcel& parcel, const Status& outcome) {
   Log::Entry& entry = page.entry();
   on_done(page, parcel);
   cursor_.move(page, parcel, Note::State::done);
-  progressed_at_ = outlet_.timers().now();
-  outlet_.resolve(entry, parcel, outcome);
+  progressed_at_ = publisher_.timers().now();
+  publisher_.resolve(entry, parcel, outcome);
 }
 
 void ReliableDestination::hand_back(const Parcel& parcel) {
   Cursor::Page& page = cursor_.page_of(parcel.front());
   cursor_.move(page, parcel, Note::State::unsent);
-  outlet_.check_expiry(page.entry());
+  publisher_.check_expiry(page.entry());
   on_unsent(parcel);
 }
 
-void ReliableDestination::take_back_all(Outflow& member, bool lost) {
+void ReliableDestination::take_back_all(SendFlow& member, bool lost) {
   for (const Parcel& parcel : member.settle_all()) {
     Cursor::Page& page = cursor_.page_of(parcel.front());
     parcel.for_each([&](std::uint64_t sequence) {
@@ -197,20 +198,20 @@ void ReliableDestination::take_back_all(Outflow& member, bool lost) {
 void ReliableDestination::report(const Parcel& parcel, const Error& why) {
   const Cursor::Page& page = cursor_.page_of(parcel.front());
   counts_.ledger.reported += parcel.count();
-  outlet_.report(page.entry().slice(parcel), name_, why, page[parcel.front()].losses > 0);
+  publisher_.report(page.entry().slice(parcel), name_, why, page[parcel.front()].losses > 0);
   finish(parcel, why);
 }
 
 void ReliableDestination::drop_expired(const Parcel& parcel) {
   counts_.ledger.dropped += parcel.count();
   counts_.expired += parcel.count();
-  finish(parcel, Outlet::expired_error());
+  finish(parcel, PublisherState::expired_error());
 }
 
 void ReliableDestination::expire(const Log::Entry& entry) {
   const Cursor::Page* page = cursor_.page_for(entry);
   if (page == nullptr) return;
-  const Time now = outlet_.timers().now();
+  const Time now = publisher_.timers().now();
   std::vector<std::uint64_t> stale;
   for (std::uint64_t sequence = page->first(); sequence < page->end(); ++sequence) {
     const Note& note = (*page)[sequence];
@@ -227,7 +228,7 @@ void ReliableDestination::expire(const Log::Entry& entry) {
 
 std::uint64_t ReliableDestination::give_up(const Error& why) {
   const std::uint64_t unsent = cursor_.unsent();
-  for (Outflow* member : members_) take_back_all(*member, true);
+  for (SendFlow* member : members_) take_back_all(*member, true);
   std::uint64_t from = 0;
   while (const Cursor::Page* page = cursor_.seek_unsent(from)) {
     report(page->alike(from, cursor_.unsent()), why);

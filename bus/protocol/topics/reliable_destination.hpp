@@ -10,7 +10,7 @@ namespace towpath::protocol {
 /// A destination that the log keeps every message for, until it has an outcome here.
 class ReliableDestination : public Destination {
  public:
-  ReliableDestination(Outlet& outlet, std::string name);
+  ReliableDestination(PublisherState& publisher, std::string name);
 
   /// Before it has a member: takes over what `vacant` had yet to handle.
   void inherit(ReliableDestination& vacant);
@@ -36,7 +36,7 @@ class ReliableDestination : public Destination {
 
   [[nodiscard]] DestinationStats stats() const override;
   void accept(std::uint64_t count) override;
-  Status on_settle(Outflow& member, const wire::Settle& settle) override;
+  Status on_settle(SendFlow& member, const wire::Settle& settle) override;
   void send_stop() override;
   std::uint64_t give_up(const Error& why) override;
 
@@ -47,24 +47,24 @@ class ReliableDestination : public Destination {
   /// What keeps its oldest message pending, where no member holds that.
   [[nodiscard]] virtual std::string why_unsent(std::uint64_t sequence) const = 0;
   /// These have left the member that held them, whatever becomes of them.
-  virtual void on_back(Outflow& /*member*/, const Parcel& /*parcel*/) {}
+  virtual void on_back(SendFlow& /*member*/, const Parcel& /*parcel*/) {}
   /// These are unsent again.
   virtual void on_unsent(const Parcel& parcel) = 0;
   /// These are about to have their outcome.
   virtual void on_done(Cursor::Page& /*page*/, const Parcel& /*parcel*/) {}
-  virtual void on_trouble(Outflow& /*member*/, std::uint64_t /*sequence*/,
+  virtual void on_trouble(SendFlow& /*member*/, std::uint64_t /*sequence*/,
                           const wire::Trouble& /*trouble*/) {}
   /// Whether an unsent message with this note can be dropped without its subscription's say.
   [[nodiscard]] virtual bool may_expire(const Note& /*note*/) const { return true; }
 
   /// Applies a settlement's outcomes. With `may_repeat`, it may name messages a second time.
-  Status apply_outcomes(Outflow& member, const wire::Settle& settle, bool may_repeat);
-  void send_unsent(Outflow& member, Cursor::Page& page, Parcel parcel, DataHead head);
+  Status apply_outcomes(SendFlow& member, const wire::Settle& settle, bool may_repeat);
+  void send_unsent(SendFlow& member, Cursor::Page& page, Parcel parcel, DataHead head);
   void hand_back(const Parcel& parcel);
   /// Hands back all that a member held. If it was `lost` they are marked.
-  void take_back_all(Outflow& member, bool lost);
+  void take_back_all(SendFlow& member, bool lost);
   void report(const Parcel& parcel, const Error& why);
-  [[nodiscard]] static Error too_large(const Outflow& member, std::size_t size);
+  [[nodiscard]] static Error too_large(const SendFlow& member, std::size_t size);
   /// The last part of `dispatch`: tells members that they are waited for, and what has expired.
   void tell_members();
 
@@ -78,7 +78,7 @@ class ReliableDestination : public Destination {
 
   void finish(const Parcel& parcel, const Status& outcome);
   void drop_expired(const Parcel& parcel);
-  Status apply_troubles(Outflow& member, const wire::Settle& settle);
+  Status apply_troubles(SendFlow& member, const wire::Settle& settle);
 
   /// Of the oldest message that keeps failing.
   std::optional<Failure> failure_;

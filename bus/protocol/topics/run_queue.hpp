@@ -4,7 +4,7 @@
 #include <tuple>
 #include <vector>
 
-#include "protocol/topics/inflow.hpp"
+#include "protocol/topics/receive_flow.hpp"
 
 namespace towpath::protocol {
 

@@ -23,7 +23,7 @@ std::uint32_t leading(const Run& run, Alike alike) {
 
 }  // namespace
 
-Schedule::Schedule(std::size_t budget, Function<void(Inflow&)> on_aside)
+Schedule::Schedule(std::size_t budget, Function<void(ReceiveFlow&)> on_aside)
     : budget_{budget}, on_aside_{std::move(on_aside)} {}
 
 void Schedule::set_parallel(bool is_parallel) {
@@ -232,7 +232,7 @@ void Schedule::join_line(std::uint64_t name, Run run) {
   aside_bytes_ += share_of_batch(run);
   ++aside_runs_;
   packed_runs_ += run.is_packed ? 1 : 0;
-  Inflow& flow = Inflow::of(run);
+  ReceiveFlow& flow = ReceiveFlow::of(run);
   flow.set_aside += run.count();
 
   const auto place = keys_.find(name);
@@ -250,7 +250,7 @@ void Schedule::leave_line(const Run& run) {
   aside_ -= run.count();
   aside_bytes_ -= share_of_batch(run);
   if (aside_ == 0) loose_.clear();
-  Inflow& flow = Inflow::of(run);
+  ReceiveFlow& flow = ReceiveFlow::of(run);
   flow.set_aside -= run.count();
   on_aside_(flow);
 }

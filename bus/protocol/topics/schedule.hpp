@@ -34,7 +34,7 @@ class Schedule {
   };
 
   /// `on_aside(flow)` is called when `flow.set_aside` has changed.
-  Schedule(std::size_t budget, Function<void(Inflow&)> on_aside);
+  Schedule(std::size_t budget, Function<void(ReceiveFlow&)> on_aside);
 
   void set_parallel(bool is_parallel);
   [[nodiscard]] bool is_parallel() const noexcept { return is_parallel_; }
@@ -95,7 +95,7 @@ class Schedule {
   void pack(std::list<Run>& line);
 
   std::size_t budget_;
-  Function<void(Inflow&)> on_aside_;
+  Function<void(ReceiveFlow&)> on_aside_;
   bool is_parallel_ = false;
   RunQueue queue_;
 

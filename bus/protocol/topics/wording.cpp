@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "protocol/header_block.hpp"
+#include "protocol/wire/header_block.hpp"
 
 namespace towpath::protocol {
 

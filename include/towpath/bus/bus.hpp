@@ -65,8 +65,8 @@ class Bus {
   [[nodiscard]] Publisher<T, detail::Checked<C, Held<T>>> publisher(std::string_view topic, C codec,
                                                                     PublisherOptions options = {}) {
     detail::Checked<C, Held<T>> checked = std::move(codec);
-    auto publishing = std::make_shared<detail::Publishing>(engine_, topic, wire_type(checked),
-                                                           std::move(options));
+    auto publishing = std::make_shared<detail::RawPublisher>(engine_, topic, wire_type(checked),
+                                                             std::move(options));
     return detail::Access::make<Publisher<T, decltype(checked)>>(std::move(publishing),
                                                                  std::move(checked));
   }
@@ -142,7 +142,7 @@ class Bus {
     detail::CheckedFor<RequestCodec, Request> of_request = std::move(request);
     detail::CheckedFor<ReplyCodec, Reply> of_reply = std::move(reply);
     MethodType type = detail::method_type<Request, Reply>(of_request, of_reply);
-    return detail::Access::make<Server>(std::make_shared<detail::Serving>(
+    return detail::Access::make<Server>(std::make_shared<detail::RawServer>(
         engine_, method, std::move(type), options, std::move(executor),
         detail::call_handler<Request, Reply>(std::move(of_request), std::move(of_reply),
                                              std::move(handler))));
@@ -162,7 +162,7 @@ class Bus {
          const ServerOptions& options = {}) {
     detail::CheckedFor<RequestCodec, Request> of_request = std::move(request);
     detail::CheckedFor<ReplyCodec, Reply> of_reply = std::move(reply);
-    auto serving = std::make_shared<detail::Serving>(
+    auto serving = std::make_shared<detail::RawServer>(
         engine_, method, detail::method_type<Request, Reply>(of_request, of_reply), options,
         std::nullopt, nullptr);
     return detail::Access::make<Acceptor<Request, Reply, decltype(of_request), decltype(of_reply)>>(
@@ -194,8 +194,8 @@ class Bus {
   template <typename T, typename C>
   Subscription<T, C> subscription(std::string_view pattern, C codec, SubscriptionOptions options,
                                   bool is_tap) {
-    auto subscribing = std::make_shared<detail::Subscribing>(engine_, pattern, wire_type(codec),
-                                                             std::move(options), is_tap);
+    auto subscribing = std::make_shared<detail::RawSubscription>(engine_, pattern, wire_type(codec),
+                                                                 std::move(options), is_tap);
     return detail::Access::make<Subscription<T, C>>(std::move(subscribing), std::move(codec));
   }
 

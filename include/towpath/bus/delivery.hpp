@@ -2,7 +2,7 @@
 
 #include <optional>
 #include <string>
-#include <towpath/bus/detail/subscribing.hpp>
+#include <towpath/bus/detail/raw_subscription.hpp>
 #include <towpath/bus/message.hpp>
 #include <towpath/codecs/detail/message.hpp>
 #include <utility>

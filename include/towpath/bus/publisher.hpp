@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <memory>
 #include <string_view>
-#include <towpath/bus/detail/publishing.hpp>
+#include <towpath/bus/detail/raw_publisher.hpp>
 #include <towpath/codecs/handle_codec.hpp>
 #include <utility>
 
@@ -32,12 +32,12 @@ class Publisher {
   /// limit.
   template <typename V = Held<T>>
   Status send(V&& value, const Wait& wait = {}) const {
-    return pass(&detail::Publishing::send, std::forward<V>(value), nullptr, wait);
+    return pass(&detail::RawPublisher::send, std::forward<V>(value), nullptr, wait);
   }
   /// The same with headers, which `max_header_bytes` limits.
   template <typename V = Held<T>>
   Status send(V&& value, const Headers& headers, const Wait& wait = {}) const {
-    return pass(&detail::Publishing::send, std::forward<V>(value), &headers, wait);
+    return pass(&detail::RawPublisher::send, std::forward<V>(value), &headers, wait);
   }
 
   /// `send` without blocking. `value` is encoded at once; waiting sends are queued in the order
@@ -45,12 +45,12 @@ class Publisher {
   /// take as much memory as the budget, or 16 MiB if that is more; past that it is `overloaded`.
   template <typename V = Held<T>>
   [[nodiscard]] Future<void> send_async(V&& value, const Wait& wait = {}) const {
-    return pass(&detail::Publishing::send_async, std::forward<V>(value), nullptr, wait);
+    return pass(&detail::RawPublisher::send_async, std::forward<V>(value), nullptr, wait);
   }
   template <typename V = Held<T>>
   [[nodiscard]] Future<void> send_async(V&& value, const Headers& headers,
                                         const Wait& wait = {}) const {
-    return pass(&detail::Publishing::send_async, std::forward<V>(value), &headers, wait);
+    return pass(&detail::RawPublisher::send_async, std::forward<V>(value), &headers, wait);
   }
 
   /// Waits for room as `send` does. The future then succeeds once every destination has handled
@@ -58,12 +58,12 @@ class Publisher {
   /// that returns it settles its input only when its output is safe.
   template <typename V = Held<T>>
   [[nodiscard]] Future<void> send_tracked(V&& value, const Wait& wait = {}) const {
-    return pass(&detail::Publishing::send_tracked, std::forward<V>(value), nullptr, wait);
+    return pass(&detail::RawPublisher::send_tracked, std::forward<V>(value), nullptr, wait);
   }
   template <typename V = Held<T>>
   [[nodiscard]] Future<void> send_tracked(V&& value, const Headers& headers,
                                           const Wait& wait = {}) const {
-    return pass(&detail::Publishing::send_tracked, std::forward<V>(value), &headers, wait);
+    return pass(&detail::RawPublisher::send_tracked, std::forward<V>(value), &headers, wait);
   }
 
   /// Waits until `count` subscriptions are matched, counting a group's members singly.
@@ -107,11 +107,11 @@ class Publisher {
   friend struct detail::Access;
   template <typename, typename>
   friend class Publisher;
-  Publisher(std::shared_ptr<detail::Publishing> publishing, C codec)
+  Publisher(std::shared_ptr<detail::RawPublisher> publishing, C codec)
       : publishing_{std::move(publishing)}, codec_{std::move(codec)} {}
 
   template <typename R, typename V>
-  R pass(R (detail::Publishing::*send_as)(const detail::Encoded&, const Headers*, const Wait&),
+  R pass(R (detail::RawPublisher::*send_as)(const detail::Encoded&, const Headers*, const Wait&),
          V&& value, const Headers* headers, const Wait& wait) const {
     detail::MessageBuffer scratch;
     const Result<detail::Encoded> encoded =
@@ -126,7 +126,7 @@ class Publisher {
     }
   }
 
-  std::shared_ptr<detail::Publishing> publishing_;
+  std::shared_ptr<detail::RawPublisher> publishing_;
   [[no_unique_address]] C codec_;
 };
 

@@ -91,7 +91,7 @@ class Subscription {
     detail::TopicDecoder<T, C> decoder;
   };
 
-  Subscription(std::shared_ptr<detail::Subscribing> subscribing, C codec)
+  Subscription(std::shared_ptr<detail::RawSubscription> subscribing, C codec)
       : decoder_{std::move(subscribing), std::move(codec)} {}
 
   [[nodiscard]] detail::Signal& readable() const { return *decoder_.subscribing().readable(); }

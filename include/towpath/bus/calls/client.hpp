@@ -2,7 +2,7 @@
 
 #include <memory>
 #include <string>
-#include <towpath/bus/detail/calling.hpp>
+#include <towpath/bus/detail/raw_client.hpp>
 #include <utility>
 
 namespace towpath {
@@ -120,7 +120,7 @@ class Client {
          ReplyCodec reply, const ClientOptions& options)
       : request_codec_{std::move(request)},
         reply_codec_{std::make_shared<const ReplyCodec>(std::move(reply))},
-        calling_{std::make_shared<detail::Calling>(
+        calling_{std::make_shared<detail::RawClient>(
             std::move(engine), method,
             detail::method_type<Request, Reply>(request_codec_, *reply_codec_), options,
             reply_codec_, detail::is_library_codec<ReplyCodec>)} {}
@@ -164,7 +164,7 @@ class Client {
 
   [[no_unique_address]] RequestCodec request_codec_;
   std::shared_ptr<const ReplyCodec> reply_codec_;
-  std::shared_ptr<detail::Calling> calling_;
+  std::shared_ptr<detail::RawClient> calling_;
 };
 
 }  // namespace towpath

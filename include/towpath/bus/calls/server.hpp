@@ -28,10 +28,10 @@ class Server {
 
  private:
   friend struct detail::Access;
-  explicit Server(std::shared_ptr<detail::Serving> serving) noexcept
+  explicit Server(std::shared_ptr<detail::RawServer> serving) noexcept
       : serving_{std::move(serving)} {}
 
-  std::shared_ptr<detail::Serving> serving_;
+  std::shared_ptr<detail::RawServer> serving_;
 };
 
 /// An open call, to be answered at any time and from any thread. Copies share it, as do its
@@ -148,7 +148,7 @@ class Acceptor {
 
  private:
   friend struct detail::Access;
-  Acceptor(std::shared_ptr<detail::Serving> serving, RequestCodec request, ReplyCodec reply)
+  Acceptor(std::shared_ptr<detail::RawServer> serving, RequestCodec request, ReplyCodec reply)
       : serving_{std::move(serving)},
         request_codec_{std::move(request)},
         reply_codec_{std::move(reply)} {}
@@ -169,7 +169,7 @@ class Acceptor {
     return std::nullopt;
   }
 
-  std::shared_ptr<detail::Serving> serving_;
+  std::shared_ptr<detail::RawServer> serving_;
   [[no_unique_address]] RequestCodec request_codec_;
   [[no_unique_address]] ReplyCodec reply_codec_;
 };

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <memory>
-#include <towpath/bus/detail/serving.hpp>
+#include <towpath/bus/detail/raw_server.hpp>
 #include <towpath/runtime/task.hpp>
 #include <type_traits>
 #include <utility>

@@ -13,7 +13,7 @@ namespace towpath::detail {
 template <typename T, typename C>
 class TopicDecoder {
  public:
-  TopicDecoder(std::shared_ptr<Subscribing> subscribing, C codec)
+  TopicDecoder(std::shared_ptr<RawSubscription> subscribing, C codec)
       : subscribing_{std::move(subscribing)},
         limits_{&subscribing_->limits()},
         codec_{std::move(codec)} {}
@@ -23,7 +23,7 @@ class TopicDecoder {
         limits_{other.limits_},
         codec_{std::move(other.codec_)} {}
 
-  [[nodiscard]] Subscribing& subscribing() const noexcept { return *subscribing_; }
+  [[nodiscard]] RawSubscription& subscribing() const noexcept { return *subscribing_; }
   [[nodiscard]] bool is_moved_from() const noexcept { return subscribing_ == nullptr; }
 
   Status decode(const Run& run, std::uint32_t index, std::optional<Held<T>>& value) const {
@@ -79,7 +79,7 @@ class TopicDecoder {
   template <typename, typename>
   friend class TopicDecoder;
 
-  std::shared_ptr<Subscribing> subscribing_;
+  std::shared_ptr<RawSubscription> subscribing_;
   const DecodeLimits* limits_;
   [[no_unique_address]] C codec_;
 };

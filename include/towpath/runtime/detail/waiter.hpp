@@ -76,14 +76,14 @@ class SmallMutex {
   std::atomic<std::uint32_t> state_{open};
 };
 
-class Vigil;
+class PollSource;
 
 /// A waiter that blocks its thread, once.
 class Sleeper final : public Waiter {
  public:
   Sleeper() = default;
-  /// Watches `vigil`, if it can, before it sleeps.
-  explicit Sleeper(std::weak_ptr<Vigil> vigil) noexcept : vigil_{std::move(vigil)} {}
+  /// Watches `source`, if it can, before it sleeps.
+  explicit Sleeper(std::weak_ptr<PollSource> source) noexcept : poll_source_{std::move(source)} {}
 
   /// `ok` when another party won the claim; `timed_out` or `cancelled` when none can any more.
   [[nodiscard]] Errc sleep(Time deadline = Time::max(), const std::stop_token& stop = {}) noexcept;
@@ -94,10 +94,10 @@ class Sleeper final : public Waiter {
   bool change(std::uint32_t from, std::uint32_t to) noexcept {
     return state_.compare_exchange_strong(from, to);
   }
-  void keep_vigil(Time deadline) noexcept;
+  void poll_for_work(Time deadline) noexcept;
   bool sleep_until(Time deadline) noexcept;
 
-  const std::weak_ptr<Vigil> vigil_;
+  const std::weak_ptr<PollSource> poll_source_;
   std::atomic<std::uint32_t> state_{awake};
 };
 

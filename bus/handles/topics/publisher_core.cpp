@@ -1,0 +1,439 @@
+#include "handles/topics/publisher_core.hpp"
+
+#include <fmt/core.h>
+
+#include "protocol/topics/wording.hpp"
+#include "protocol/wire/header_block.hpp"
+
+namespace towpath::detail {
+namespace {
+
+/// A message leaves at once if fewer batches than this are unsettled, or if messages come further
+/// apart than it takes to send one.
+constexpr std::size_t eager_batches = 4;
+constexpr Duration leisurely_gap = std::chrono::microseconds{40};
+/// Otherwise its batch waits for a settlement, or to fill, but never longer than this.
+constexpr Duration hold = std::chrono::microseconds{100};
+/// After a full batch the next will fill too, and the I/O thread need not wake so often.
+constexpr Duration hold_in_a_flood = std::chrono::milliseconds{1};
+
+/// The publisher whose hook this thread is running. The hook may send on it past the budget, which
+/// only the hook's return would free.
+thread_local const PublisherCore* reporting_publisher = nullptr;
+
+using Reported = protocol::PublisherState::Reported;
+
+/// What may have been handled is never called "not handled".
+std::string describe(const Reported& reported, const std::string& topic, std::string_view by) {
+  const std::string which = fmt::format("{} on {}", protocol::messages(reported.count), topic);
+  if (reported.in_doubt == 0) return fmt::format("{} not handled{}", which, by);
+  return fmt::format("{} not settled{}, of which {} may have been handled", which, by,
+                     reported.in_doubt);
+}
+
+const Reported& later_of(const Reported& one, const Reported& other) {
+  return one.count > other.count ? one : other;
+}
+
+}  // namespace
+
+/// A sender's place in the line for room.
+class PublisherCore::Sending final : public SendAttempt {
+ public:
+  Sending(std::shared_ptr<PublisherCore> core, Outgoing message)
+      : core_{std::move(core)}, message_{std::move(message)}, turn_{core_->staging_.join_line()} {
+    const Engine::Step step{*core_->engine_};
+    core_->collect_unless_behind();
+  }
+  ~Sending() override {
+    core_->staging_.release_waiting(message_.reserved);
+    core_->staging_.leave_line(turn_);
+  }
+  Sending(const Sending&) = delete;
+  Sending& operator=(const Sending&) = delete;
+
+  [[nodiscard]] std::shared_ptr<Signal> signal() const override { return *turn_; }
+  std::optional<Status> ask() override {
+    core_->engine_->expect();
+    return core_->try_send(message_, &turn_);
+  }
+  [[nodiscard]] Function<Error()> explainer() const override {
+    return core_->explainer("for room in the budget of", false);
+  }
+
+ private:
+  std::shared_ptr<PublisherCore> core_;
+  Outgoing message_;
+  Staging::PlaceInLine turn_;
+};
+
+/// A wait on the publisher. Its answer is given once the hook has seen all that was reported by
+/// then.
+class PublisherCore::Watching final : public SendAttempt {
+ public:
+  Watching(std::shared_ptr<PublisherCore> core, Purpose purpose,
+           Function<std::optional<Status>()> answer)
+      : core_{std::move(core)},
+        flushes_{purpose != Purpose::subscribers},
+        tells_{purpose == Purpose::tells},
+        answer_{std::move(answer)} {
+    const Engine::Step step{*core_->engine_};
+    ++core_->watchers_;
+    if (!flushes_) return;
+    ++core_->flushers_;
+    core_->collect(Staging::Sealing::always);
+  }
+  ~Watching() override {
+    const Engine::Step step{*core_->engine_};
+    --core_->watchers_;
+    if (!flushes_) return;
+    --core_->flushers_;
+    // A wait that ran out while the hook was busy has told nobody, and leaves that to the next.
+    if (tells_ && has_answered_) core_->told_ = later_of(core_->told_, reported_);
+    core_->collect(Staging::Sealing::never);
+  }
+  Watching(const Watching&) = delete;
+  Watching& operator=(const Watching&) = delete;
+
+  [[nodiscard]] std::shared_ptr<Signal> signal() const override { return core_->progress_; }
+  std::optional<Status> ask() override {
+    core_->engine_->expect();
+    if (!outcome_) {
+      const auto held = core_->engine_->lock();
+      outcome_ = answer_();
+      reported_ = core_->publisher_.reported();
+      hooks_due_ = flushes_ && !is_in_hook_ ? core_->hooks_posted_ : 0;
+    }
+    has_answered_ = outcome_ && core_->hooks_run_ >= hooks_due_;
+    return has_answered_ ? outcome_ : std::nullopt;
+  }
+  [[nodiscard]] Function<Error()> explainer() const override {
+    return core_->explainer(flushes_ ? "for the messages of" : "for subscribers to", !flushes_);
+  }
+
+ private:
+  std::shared_ptr<PublisherCore> core_;
+  bool flushes_;
+  bool tells_;
+  bool is_in_hook_ = Callbacks::is_inside();
+  Function<std::optional<Status>()> answer_;
+  std::optional<Status> outcome_;
+  Reported reported_;
+  std::uint64_t hooks_due_ = 0;
+  bool has_answered_ = false;
+};
+
+Status complete(std::unique_ptr<PublisherCore::SendAttempt> attempt, const Wait& wait) {
+  Status outcome = await(*attempt->signal(), wait, [&] { return attempt->ask(); });
+  return outcome.code() == Errc::timed_out ? Status{attempt->explainer()()} : outcome;
+}
+
+Future<void> complete_async(std::unique_ptr<PublisherCore::SendAttempt> attempt, const Wait& wait) {
+  std::shared_ptr<Signal> signal = attempt->signal();
+  Function<Error()> explain = wait.deadline() != Time::max() ? attempt->explainer() : nullptr;
+  Future<void> done =
+      await_async(std::move(signal), wait, [attempt = std::move(attempt)]() mutable {
+        std::optional<Status> answer = attempt->ask();
+        if (answer) attempt.reset();  // gives up its place before anyone hears the answer
+        return answer;
+      });
+  if (!explain) return done;
+
+  Promise<void> promise;
+  Future<void> explained = promise.future();
+  on_cancel(promise, [done] { done.cancel(); });
+  on_ready(done, [promise = std::move(promise),
+                  explain = std::move(explain)](const Status& outcome) mutable {
+    promise.set_result(outcome.code() == Errc::timed_out ? Status{explain()} : outcome);
+  });
+  return explained;
+}
+
+PublisherCore::PublisherCore(std::shared_ptr<Engine> engine, std::string topic,
+                             protocol::TypeRef type, PublisherOptions options)
+    : engine_{std::move(engine)},
+      staging_{options, engine_->max_message_bytes()},
+      publisher_{engine_->publishers(), *this,           engine_->random_id(),
+                 std::move(topic),      std::move(type), std::move(options)},
+      linger_{engine_->node().timers(), [this] { collect(Staging::Sealing::always); }} {}
+
+// Sending
+
+std::optional<Status> PublisherCore::try_send(Outgoing& message, const Staging::PlaceInLine* turn) {
+  switch (staging_.admit(message, turn, reporting_publisher == this)) {
+    case Staging::Admission::no_room:
+      return std::nullopt;
+    case Staging::Admission::closed:
+      return Errc::closed;
+    case Staging::Admission::added_at_edge:
+      engine_->in_step([&] { on_batch_edge(); });
+      // Only now, or on a slow machine the time spent sending would itself pass for leisure.
+      last_edge_.store(Clock::now(), std::memory_order_relaxed);
+      break;
+    case Staging::Admission::added:
+      break;
+  }
+  return Status{};
+}
+
+std::unique_ptr<PublisherCore::SendAttempt> PublisherCore::sending(Outgoing message) {
+  return std::make_unique<Sending>(shared_from_this(), std::move(message));
+}
+
+void PublisherCore::on_batch_edge() {
+  const Duration gap = engine_->node().now() - last_edge_.load(std::memory_order_relaxed);
+  if (gap >= last_batch_count_ * leisurely_gap) {
+    collect(Staging::Sealing::if_alone);
+  } else if (!publisher_.keeps_messages()) {
+    collect(Staging::Sealing::never);  // no batch is ever unsettled, so haste is the only sign
+  } else {
+    collect_unless_behind();
+  }
+}
+
+void PublisherCore::collect_unless_behind() {
+  const bool is_behind = publisher_.unsettled_batches() >= eager_batches;
+  collect(is_behind ? Staging::Sealing::never : Staging::Sealing::if_alone);
+}
+
+void PublisherCore::collect(Staging::Sealing sealing) {
+  if (publisher_.is_closed()) return;
+  staging_.collect(sealing, collected_);
+  for (auto& [sequence, tracker] : collected_.trackers) {
+    publisher_.track(sequence, [this, promise = std::move(tracker)](Status outcome) mutable {
+      engine_->defer([promise = std::move(promise), outcome = std::move(outcome)] {
+        promise.set_result(outcome);
+      });
+    });
+  }
+  if (!collected_.batches.empty()) {
+    const Batch& last = *collected_.batches.back().batch;
+    last_batch_count_ = last.count();
+    is_flooded_ = last.records.size() >= protocol::block_bytes / 2;
+    linger_.cancel();
+  }
+  for (protocol::Sealed& batch : collected_.batches) publisher_.add(std::move(batch));
+  collected_.trackers.clear();
+  collected_.batches.clear();
+  if (collected_.has_open_batch) linger_.after(is_flooded_ ? hold_in_a_flood : hold);
+  publisher_.set_waiting(is_closing_ || flushers_ > 0 || staging_.is_blocked());
+}
+
+// What the publisher says
+
+void PublisherCore::on_released(std::size_t cost) {
+  if (std::shared_ptr<Signal> sender = staging_.release(cost)) engine_->notify(std::move(sender));
+}
+
+void PublisherCore::on_progress() {
+  collect_unless_behind();
+  raise_tallies();
+  if (watchers_ > 0) engine_->notify(progress_);
+}
+
+void PublisherCore::on_undelivered(const Slice& slice, const std::string& destination,
+                                   const Error& why) {
+  if (!publisher_.options().on_undelivered) {
+    Reported& tally =
+        tallies_.try_emplace({destination, why.code()}, Tally{{}, why}).first->second.reported;
+    tally.count += slice.count();
+    tally.in_doubt += slice.redelivered ? slice.count() : 0;
+    publisher_.review();
+    return;
+  }
+  // The messages count against the budget until the hook has seen them, which bounds its queue.
+  const std::size_t cost = slice.bytes() + protocol::batch_overhead;
+  staging_.charge(cost);
+  ++hooks_posted_;
+  engine_->callbacks().post([self = shared_from_this(), slice, destination, why, cost] {
+    const std::exception_ptr thrown = self->run_hook(slice, destination, why);
+    if (const std::shared_ptr<Signal> sender = self->staging_.release(cost)) sender->notify_all();
+    ++self->hooks_run_;
+    self->progress_->notify_all();
+    if (thrown) std::rethrow_exception(thrown);
+  });
+}
+
+// A hook that throws for one message still gets the others.
+std::exception_ptr PublisherCore::run_hook(const Slice& slice, const std::string& destination,
+                                           const Error& why) {
+  const Batch& batch = *slice.batch;
+  std::exception_ptr thrown;
+  reporting_publisher = this;
+  for (std::uint32_t index = slice.begin; index < slice.end; ++index) {
+    try {
+      Headers headers = protocol::read_header_block(batch.header_block(index));
+      const MessageId id = headers.id.value_or(MessageId{publisher_.id(), batch.sequence(index)});
+      publisher_.options().on_undelivered({.topic = publisher_.topic(),
+                                           .id = id,
+                                           .destination = destination,
+                                           .reason = why,
+                                           .payload = {batch.body().owner(), batch.payload(index)},
+                                           .headers = std::move(headers),
+                                           .may_have_been_handled = slice.redelivered});
+    } catch (...) {
+      thrown = std::current_exception();
+    }
+  }
+  reporting_publisher = nullptr;
+  return thrown;
+}
+
+void PublisherCore::raise_tallies() {
+  for (const auto& [kind, tally] : tallies_) {
+    const std::string& destination = kind.first;
+    engine_->node().raise(
+        {.kind = Event::Kind::undelivered,
+         .peer = destination,
+         .topic = publisher_.topic(),
+         .cause = tally.why.code(),
+         .message = fmt::format("{}: {}",
+                                describe(tally.reported, publisher_.topic(),
+                                         destination.empty() ? "" : " by " + destination),
+                                tally.why.message())});
+  }
+  tallies_.clear();
+}
+
+// Waiting
+
+std::unique_ptr<PublisherCore::SendAttempt> PublisherCore::watch(
+    Purpose purpose, Function<std::optional<Status>()> answer) {
+  return std::make_unique<Watching>(shared_from_this(), purpose, std::move(answer));
+}
+
+Status PublisherCore::undelivered(const Reported& since) const {
+  const Reported fresh{publisher_.reported().count - since.count,
+                       publisher_.reported().in_doubt - since.in_doubt};
+  if (fresh.count == 0) return {};
+  return Error{Errc::undelivered,
+               fmt::format("{}; the last because: {}", describe(fresh, publisher_.topic(), ""),
+                           publisher_.last_failure()->message()),
+               {{"count", std::to_string(fresh.count)}}};
+}
+
+Function<Error()> PublisherCore::explainer(std::string_view wait, bool is_for_subscribers) {
+  return [self = shared_from_this(), wait, is_for_subscribers] {
+    const auto held = self->engine_->lock();
+    const protocol::PublisherState& publisher = self->publisher_;
+    std::string why;
+    if (is_for_subscribers) {
+      why = publisher.is_closed() ? "" : publisher.explain_subscribers();
+      why = fmt::format("it has {}{}{}", publisher.subscribers(), why.empty() ? "" : "; ", why);
+    } else if (why = publisher.is_closed() ? "" : publisher.explain(); why.empty()) {
+      why = self->hooks_run_ < self->hooks_posted_ ? "on_undelivered has yet to return"
+                                                   : "it has only just caught up";
+    }
+    return Error{Errc::timed_out,
+                 fmt::format("timed out waiting {} {}: {}", wait, publisher.topic(), why)};
+  };
+}
+
+Status PublisherCore::forget_group(const std::string& group) {
+  const Engine::Step step{*engine_};
+  collect(Staging::Sealing::always);
+  engine_->node().poll();  // so that all that was sent is the group's backlog
+  return publisher_.forget_group(group).status();
+}
+
+std::unique_ptr<PublisherCore::SendAttempt> PublisherCore::awaiting_subscribers(std::size_t count) {
+  return watch(Purpose::subscribers, [this, count]() -> std::optional<Status> {
+    if (publisher_.is_closed()) return Errc::closed;
+    return publisher_.subscribers() >= count ? std::optional{Status{}} : std::nullopt;
+  });
+}
+
+std::unique_ptr<PublisherCore::SendAttempt> PublisherCore::flushing() {
+  const std::uint64_t end = staging_.next_sequence();
+  const Reported told = engine_->look([&] { return told_; });
+  return watch(Purpose::tells, [this, end, told]() -> std::optional<Status> {
+    if (!publisher_.is_settled_below(end)) return std::nullopt;
+    return undelivered(told);
+  });
+}
+
+std::unique_ptr<PublisherCore::SendAttempt> PublisherCore::finishing() {
+  engine_->in_step([&] {
+    refuse_sends();
+    is_finishing_ = true;
+    publisher_.finish();
+  });
+  return watch(Purpose::tells, [this]() -> std::optional<Status> {
+    // With messages lost and nobody left for Stop, the news should not wait for a new subscriber.
+    const bool has_reports = publisher_.reported().count > 0;
+    const bool has_failed = has_reports && publisher_.is_drained() && !publisher_.is_flowing();
+    if (!publisher_.has_finished() && !publisher_.is_closed() && !has_failed) return std::nullopt;
+    return has_reports || publisher_.has_finished() ? undelivered({}) : Status{Errc::closed};
+  });
+}
+
+// Closing
+
+void PublisherCore::unblock() {
+  // The publisher is waiting also for a tracked message, whose future a handler may be blocked on.
+  if (staging_.is_blocked() || watchers_ > 0 || publisher_.is_waiting()) give_up_output();
+}
+
+void PublisherCore::stop_output() {
+  if (!before_closing_) before_closing_ = publisher_.reported();
+  refuse_sends();
+}
+
+void PublisherCore::refuse_sends() {
+  if (std::shared_ptr<Signal> sender = staging_.close()) engine_->notify(std::move(sender));
+  is_closing_ = true;
+  collect(Staging::Sealing::always);
+}
+
+bool PublisherCore::is_flushed() const {
+  if (publisher_.is_closed() || publisher_.has_finished()) return true;
+  return publisher_.is_drained() && (!is_finishing_ || publisher_.reported().count > 0);
+}
+
+std::uint64_t PublisherCore::give_up_output() {
+  if (publisher_.is_closed()) return 0;
+  stop_output();
+  publisher_.close();
+  linger_.cancel();
+  raise_tallies();
+  engine_->notify(progress_);
+  engine_->discharge(*this);
+  return publisher_.reported().count - later_of(told_, *before_closing_).count;
+}
+
+Status PublisherCore::close(const Wait& wait) {
+  engine_->in_step([&] { stop_output(); });
+  const auto flushed = [this] { return is_flushed() ? std::optional{Status{}} : std::nullopt; };
+  Status waited = complete(watch(Purpose::settlement, flushed), wait);
+  Status left = engine_->in_step([&] {
+    return give_up_output() > 0 ? undelivered(later_of(told_, *before_closing_)) : Status{};
+  });
+  // The hook has a claim on what was left, however late that is.
+  Status told = complete(watch(Purpose::settlement, flushed), {});
+  if (left) return waited ? told : waited;
+  if (waited.code() != Errc::timed_out) return left;
+  return Error{left.code(),
+               fmt::format("{} ({})", left.error().message(), waited.error().message()),
+               left.error().details()};
+}
+
+void PublisherCore::close_lingering() {
+  const Time deadline = engine_->in_step([&] {
+    const bool has_peers = publisher_.is_flowing() && publisher_.subscribers() > 0;
+    return has_peers ? later(engine_->node().now(), engine_->linger())
+                     : engine_->absence_deadline();
+  });
+  // The hook or an event has been told of what was left.
+  if (!close(deadline) && Clock::now() >= deadline) {
+    engine_->in_step([&] { engine_->note_absence_ended(); });
+  }
+}
+
+PublisherStats PublisherCore::stats() {
+  const Engine::Step step{*engine_};
+  collect(Staging::Sealing::always);
+  engine_->node().poll();
+  return publisher_.stats();
+}
+
+}  // namespace towpath::detail

@@ -1,0 +1,159 @@
+#include "handles/topics/staging.hpp"
+
+#include <fmt/core.h>
+
+#include "protocol/wire/header_block.hpp"
+
+namespace towpath::detail {
+
+using protocol::BatchBuilder;
+
+void Outgoing::own() {
+  if (detached) return;
+  own_payload = SharedBytes::copy_of(payload);
+  payload = own_payload;
+  if (headers == nullptr) return;
+  own_headers = std::make_unique<Headers>(*headers);
+  headers = own_headers.get();
+}
+
+Staging::Staging(const PublisherOptions& options, std::size_t max_message_bytes)
+    : budget_{options.budget_bytes},
+      max_message_bytes_{max_message_bytes},
+      largest_packed_{std::min(max_message_bytes, BatchBuilder::smallest_detached - 1)},
+      compressor_{options.compression} {}
+
+Result<Outgoing> Staging::prepare(const Encoded& message, const Headers* headers) {
+  if (message.bytes.size() > max_message_bytes_) {
+    return Error{Errc::limit_exceeded,
+                 fmt::format("the message has {} bytes, over the limit of {}; send it in parts, or "
+                             "raise BusOptions::max_message_bytes at both ends",
+                             message.bytes.size(), max_message_bytes_)};
+  }
+  Outgoing outgoing{message.bytes, headers};
+  if (headers != nullptr) {
+    const Result<std::size_t> size = protocol::header_block_size(*headers);
+    if (!size) return size.error();
+    outgoing.header_bytes = *size;
+  }
+  if (message.bytes.size() > largest_packed_) {
+    static const Headers none;
+    outgoing.detached = BatchBuilder::detach(
+        message.shared != nullptr ? *message.shared : SharedBytes::copy_of(message.bytes),
+        headers != nullptr ? *headers : none, outgoing.header_bytes);
+    compressor_.apply(*outgoing.detached);
+  }
+  return outgoing;
+}
+
+Staging::Admission Staging::admit(Outgoing& message, const PlaceInLine* turn, bool at_once) {
+  const std::lock_guard lock{mutex_};
+  if (!is_open_) return Admission::closed;
+  const bool is_first = turn != nullptr ? *turn == line_.begin() : line_.empty();
+  if (!at_once && !(is_first && has_budget())) return Admission::no_room;
+
+  if (message.tracker)
+    trackers_.emplace_back(builder_.next_sequence(), std::move(*message.tracker));
+  if (message.detached) {
+    seal();
+    builder_.number(*message.detached);
+    message.detached->batch->born = Clock::now();
+    message.detached->batch->sent_at = std::chrono::system_clock::now();
+    used_ += message.detached->cost;
+    sealed_.push_back(std::move(*message.detached));
+    return Admission::added_at_edge;
+  }
+
+  const std::size_t record = protocol::record_size(message.payload.size(), message.header_bytes);
+  while (!builder_.grow(record)) seal();
+  const bool is_edge = builder_.is_empty();
+  if (is_edge) {
+    opened_at_ = Clock::now();
+    opened_on_ = std::chrono::system_clock::now();
+  }
+  if (message.headers != nullptr) {
+    builder_.append(message.payload, *message.headers, message.header_bytes);
+  } else {
+    builder_.append(message.payload);
+  }
+  used_ += record;
+  return is_edge ? Admission::added_at_edge : Admission::added;
+}
+
+void Staging::seal() {
+  if (builder_.is_empty()) return;
+  used_ -= builder_.size();
+  protocol::Sealed& sealed = sealed_.emplace_back(builder_.seal());
+  sealed.batch->born = opened_at_;
+  sealed.batch->sent_at = opened_on_;
+  compressor_.apply(sealed);
+  used_ += sealed.cost;
+}
+
+Status Staging::reserve_waiting(std::size_t bytes) {
+  const std::size_t limit = std::max(budget_, std::size_t{16} << 20);
+  if (waiting_bytes_.fetch_add(bytes) < limit) return {};
+  release_waiting(bytes);
+  return Error{Errc::overloaded,
+               fmt::format("sends that wait for room hold over {} bytes already; wait for their "
+                           "futures before sending more, or raise budget_bytes",
+                           limit)};
+}
+
+Staging::PlaceInLine Staging::join_line() {
+  auto signal = std::make_shared<Signal>();
+  const std::lock_guard lock{mutex_};
+  return line_.insert(line_.end(), std::move(signal));
+}
+
+void Staging::leave_line(PlaceInLine turn) {
+  std::shared_ptr<Signal> next;
+  {
+    const std::lock_guard lock{mutex_};
+    line_.erase(turn);
+    next = first_to_wake();
+  }
+  if (next) next->notify_all();
+}
+
+std::shared_ptr<Signal> Staging::first_to_wake() const {
+  return !line_.empty() && (has_budget() || !is_open_) ? line_.front() : nullptr;
+}
+
+void Staging::collect(Sealing sealing, Collected& into) {
+  const std::lock_guard lock{mutex_};
+  if (sealing == Sealing::always || (sealing == Sealing::if_alone && sealed_.empty())) seal();
+  into.batches.swap(sealed_);
+  into.trackers.swap(trackers_);
+  into.has_open_batch = !builder_.is_empty();
+}
+
+void Staging::charge(std::size_t bytes) {
+  const std::lock_guard lock{mutex_};
+  used_ += bytes;
+}
+
+std::shared_ptr<Signal> Staging::release(std::size_t bytes) {
+  const std::lock_guard lock{mutex_};
+  const bool had_budget = has_budget();
+  used_ -= bytes;
+  return had_budget ? nullptr : first_to_wake();
+}
+
+std::shared_ptr<Signal> Staging::close() {
+  const std::lock_guard lock{mutex_};
+  is_open_ = false;
+  return first_to_wake();
+}
+
+bool Staging::is_blocked() const {
+  const std::lock_guard lock{mutex_};
+  return !line_.empty() && !has_budget();
+}
+
+std::uint64_t Staging::next_sequence() const {
+  const std::lock_guard lock{mutex_};
+  return builder_.next_sequence();
+}
+
+}  // namespace towpath::detail

@@ -1,0 +1,152 @@
+#pragma once
+
+#include <atomic>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <towpath/bus/topic_options.hpp>
+#include <towpath/codecs/detail/message.hpp>
+#include <towpath/runtime/detail/signal.hpp>
+#include <vector>
+
+#include "protocol/topics/batch_builder.hpp"
+#include "protocol/topics/key_hash.hpp"
+#include "runtime/light_mutex.hpp"
+
+namespace towpath::detail {
+
+/// A message that has passed its checks. It points at the sender's memory unless it `own`s.
+struct Outgoing {
+  ByteView payload;
+  const Headers* headers = nullptr;
+  std::size_t header_bytes = 0;
+  /// Set for a payload that is a batch of its own.
+  std::optional<protocol::Sealed> detached = {};
+  std::optional<Promise<void>> tracker = {};
+
+  /// About the memory that it takes once it `own`s.
+  [[nodiscard]] std::size_t own_cost() const noexcept {
+    return payload.size() + header_bytes + 512;
+  }
+  /// Copies what it points at, to wait beyond the sender's call.
+  void own();
+
+  SharedBytes own_payload = {};
+  std::unique_ptr<Headers> own_headers = {};
+  /// What it has of `Staging::reserve_waiting`.
+  std::size_t reserved = 0;
+};
+
+/// Where a publisher's senders put their messages, and wait for its budget. It has a mutex of its
+/// own, so that most sends never meet the engine's; that one is always taken first.
+class Staging {
+ public:
+  /// A place in the line of senders that wait for room.
+  using PlaceInLine = std::list<std::shared_ptr<Signal>>::iterator;
+
+  enum class Admission {
+    added,
+    /// Added, and the engine should `collect`: the message starts or ends a batch.
+    added_at_edge,
+    no_room,
+    closed,
+  };
+
+  /// What `collect` does with the open batch. After a full one more is coming, so `if_alone` waits.
+  enum class Sealing { never, if_alone, always };
+
+  struct Collected {
+    std::vector<protocol::Sealed> batches;
+    std::vector<std::pair<std::uint64_t, Promise<void>>> trackers;
+    bool has_open_batch = false;
+  };
+
+  Staging(const PublisherOptions& options, std::size_t max_message_bytes);
+
+  /// The common case, a small message without headers that joins the open batch.
+  bool try_append(ByteView payload) {
+    const std::size_t record = protocol::record_size(payload.size(), 0);
+    const std::lock_guard lock{mutex_};
+    if (!fits_open_batch(payload, record)) return false;
+    builder_.append(payload);
+    used_ += record;
+    return true;
+  }
+
+  /// The same with a key alone.
+  bool try_append(ByteView payload, std::string_view key) {
+    const std::size_t header_bytes = protocol::header_entry_bytes + key.size();
+    const std::size_t record = protocol::record_size(payload.size(), header_bytes);
+    const std::uint64_t hash = protocol::hash_of_key(key);
+    const std::lock_guard lock{mutex_};
+    if (header_bytes > max_header_bytes || !fits_open_batch(payload, record)) return false;
+    builder_.append(payload, key, hash);
+    used_ += record;
+    return true;
+  }
+  /// The same with any headers, whose block has `header_bytes`.
+  bool try_append(ByteView payload, const Headers& headers, std::size_t header_bytes) {
+    const std::size_t record = protocol::record_size(payload.size(), header_bytes);
+    const std::lock_guard lock{mutex_};
+    if (!fits_open_batch(payload, record)) return false;
+    builder_.append(payload, headers, header_bytes);
+    used_ += record;
+    return true;
+  }
+
+  /// Does what needs no lock: the checks, and the copy and compression of a large message.
+  Result<Outgoing> prepare(const Encoded& message, const Headers* headers);
+  /// Without a `turn`, it goes behind anyone who has one. `at_once` ignores the budget.
+  Admission admit(Outgoing& message, const PlaceInLine* turn, bool at_once);
+
+  /// Counts what waiting `send_async` calls hold. `overloaded` if there is no room for more.
+  Status reserve_waiting(std::size_t bytes);
+  void release_waiting(std::size_t bytes) noexcept { waiting_bytes_ -= bytes; }
+
+  [[nodiscard]] PlaceInLine join_line();
+  void leave_line(PlaceInLine turn);
+
+  /// Takes the sealed batches. `into` is empty.
+  void collect(Sealing sealing, Collected& into);
+  /// Counts memory that is kept for the hook, or again for a group that came late.
+  void charge(std::size_t bytes);
+  /// Returns whom to wake, if anyone.
+  [[nodiscard]] std::shared_ptr<Signal> release(std::size_t bytes);
+  /// Refuses further messages. Returns whom to wake, who in turn wakes the next.
+  [[nodiscard]] std::shared_ptr<Signal> close();
+
+  /// Whether a sender waits for room.
+  [[nodiscard]] bool is_blocked() const;
+  /// The sequence number of the next message.
+  [[nodiscard]] std::uint64_t next_sequence() const;
+
+ private:
+  [[nodiscard]] bool has_budget() const noexcept { return used_ < budget_; }
+  [[nodiscard]] bool fits_open_batch(ByteView payload, std::size_t record) const noexcept {
+    return payload.size() <= largest_packed_ && !builder_.is_empty() && builder_.has_room(record) &&
+           is_open_ && has_budget() && line_.empty();
+  }
+  [[nodiscard]] std::shared_ptr<Signal> first_to_wake() const;
+  void seal();
+
+  const std::size_t budget_;
+  const std::size_t max_message_bytes_;
+  const std::size_t largest_packed_;
+  protocol::BatchCompressor compressor_;
+
+  std::atomic<std::size_t> waiting_bytes_{0};
+
+  mutable LightMutex mutex_;
+  bool is_open_ = true;
+  std::size_t used_ = 0;
+  protocol::BatchBuilder builder_;
+  /// When the open batch got its first message.
+  Time opened_at_;
+  std::chrono::system_clock::time_point opened_on_;
+  std::vector<protocol::Sealed> sealed_;
+  std::vector<std::pair<std::uint64_t, Promise<void>>> trackers_;
+  std::list<std::shared_ptr<Signal>> line_;
+};
+
+}  // namespace towpath::detail

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <unordered_map>
+
+#include "protocol/session/node.hpp"
+#include "protocol/topics/publisher_state.hpp"
+
+namespace towpath::protocol {
+
+/// The sending side of topics. It learns every peer's subscriptions, and opens a flow wherever one
+/// matches an publisher. Both are indexed by name, so a match costs no more with many topics.
+class PublisherTable final : public Service {
+ public:
+  explicit PublisherTable(Node& node) : node_{node} { node.add(*this); }
+
+  [[nodiscard]] Node& node() const noexcept { return node_; }
+  [[nodiscard]] std::size_t count() const noexcept { return publishers_.size(); }
+  [[nodiscard]] std::vector<PublisherStats> stats() const;
+  /// Has every publisher whose topic matches, and that knows the group, forget it.
+  std::vector<Forgotten> forget_group(std::string_view pattern, const std::string& group);
+
+  // For publishers.
+
+  void add(PublisherState& publisher);
+  void remove(PublisherState& publisher);
+  /// Tells the subscriber, and destroys the flow.
+  void close(SendFlow& flow, std::uint64_t missed);
+  void wake_on_room(SendFlow& flow);
+  /// Names a few subscriptions whose patterns nearly match the publisher's topic; empty if none
+  /// does.
+  [[nodiscard]] std::string near_misses(const PublisherState& publisher) const;
+  /// Tells those subscriptions of the topic.
+  void hint_near_misses(const PublisherState& publisher);
+
+  void on_start(Session& session) override;
+  Status on_op(Session& session, const wire::Op& op) override;
+  void on_room(Session& session) override;
+  void on_roll_call() override;
+  void on_end(Session& session, const Error& why) override;
+
+ private:
+  /// A peer's subscription.
+  struct Interest;
+  using InterestIndex = std::multimap<std::string, Interest*, std::less<>>;
+  struct Interest {
+    Session* session = nullptr;
+    std::uint32_t id = 0;
+    std::string pattern;
+    std::string group;
+    wire::Mode mode = wire::Mode::reliable;
+    TypeRef type;
+    std::set<std::uint32_t> flows = {};
+    /// Its place in `interests_`, until it leaves.
+    std::optional<InterestIndex::iterator> place = {};
+  };
+  /// What a peer's subscriptions have cost at one time, and so in one step.
+  struct Effort {
+    Time at;
+    std::size_t work = 0;
+    std::size_t refusals = 0;
+  };
+  struct Subscriber {
+    std::map<std::uint32_t, Interest> interests;
+    std::unordered_map<std::uint32_t, SendFlow> flows;
+    std::uint32_t last_flow = 0;
+    std::set<std::uint32_t> awaiting_room;
+    Effort effort;
+    /// By the writer's type and the reader's, both of which outlast the session.
+    std::map<std::pair<const WireType*, const WireType*>, Status> verdicts;
+  };
+
+  Status on_subscribe(Session& session, const wire::Subscribe& subscribe);
+  void on_leave(Subscriber& subscriber, Interest& interest);
+  void forget(Subscriber& subscriber, Interest& interest, const Error* lost);
+  void unlist(Interest& interest);
+  [[nodiscard]] Effort& effort_of(Subscriber& subscriber) const noexcept;
+  static Status check_types(Subscriber& subscriber, const WireType& writer, const WireType& reader);
+  void match(PublisherState& publisher, Interest& interest);
+  [[nodiscard]] std::vector<const Interest*> find_near_misses(
+      const PublisherState& publisher) const;
+  void refuse(PublisherState& publisher, const Interest& interest, const Error& why);
+
+  Node& node_;
+  std::map<std::pair<std::string, std::uint64_t>, PublisherState*> publishers_;  // by topic and id
+  InterestIndex interests_;  // by the pattern's stem
+  std::unordered_map<const Session*, Subscriber> subscribers_;
+};
+
+}  // namespace towpath::protocol

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+
+#include "protocol/session/node.hpp"
+#include "protocol/topics/subscription_state.hpp"
+
+namespace towpath::protocol {
+
+/// The receiving side of topics. It announces this bus's subscriptions to every peer, and routes
+/// each flow's messages to its subscription.
+class SubscriptionTable final : public Service {
+ public:
+  explicit SubscriptionTable(Node& node) : Service{MessageKind::data}, node_{node} {
+    node.add(*this);
+  }
+
+  [[nodiscard]] Node& node() const noexcept { return node_; }
+  [[nodiscard]] std::size_t count() const noexcept { return subscriptions_.size(); }
+  [[nodiscard]] std::vector<SubscriptionStats> stats() const;
+
+  // For subscriptions.
+
+  [[nodiscard]] std::uint32_t next_id();
+  void add(std::uint32_t id, SubscriptionState& subscription);
+  void say_leave(std::uint32_t id);
+  /// Publishers that are not told learn of it as the session ends.
+  void remove(std::uint32_t id, bool tells_publishers);
+  void forget(const ReceiveFlow& flow);
+
+  void on_start(Session& session) override;
+  Status on_op(Session& session, const wire::Op& op) override;
+  Status on_message(Session& session, const Incoming& message) override;
+  void on_trust(Session& session) override;
+  void on_end(Session& session, const Error& why) override;
+
+ private:
+  struct Publisher {
+    Session* session = nullptr;
+    std::map<std::uint32_t, std::shared_ptr<ReceiveFlow>> flows = {};
+  };
+
+  void on_trial(ReceiveFlow& flow, bool is_over);
+  void end_trial(const ReceiveFlow& flow);
+  void begin_next_trial();
+  void on_mismatch(const Session& session, const wire::Mismatch& mismatch);
+  Status on_open(Session& session, const wire::Open& open);
+  /// Null for a flow whose subscription has gone, which its publisher has yet to hear.
+  [[nodiscard]] std::shared_ptr<ReceiveFlow> find(const Session& session, std::uint32_t id) const;
+
+  Node& node_;
+  std::map<std::uint32_t, SubscriptionState*> subscriptions_;
+  std::uint32_t last_id_ = 0;
+  std::map<std::uint32_t, Publisher> publishers_;  // by the session's epoch
+
+  /// Flows that wait to try their suspects. One does at a time, so that a crash has one cause.
+  std::deque<ReceiveFlow*> trial_line_;
+  ReceiveFlow* trial_ = nullptr;
+  Timer next_trial_{node_.timers(), [this] { begin_next_trial(); }};
+};
+
+}  // namespace towpath::protocol

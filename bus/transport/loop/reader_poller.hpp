@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "transport/loop/poller.hpp"
+
+namespace towpath::transport {
+
+/// Where a second thread can wait for a transport's packets. While it does, they wake it and not
+/// the polling thread; so after each `wait` it must call `Transport::serve_reader`.
+class ReaderPoller {
+ public:
+  ReaderPoller() { poller_.add(flag_.descriptor(), 0, Poller::Trigger::edge); }
+
+  /// One thread at a time. It may end up to a millisecond before `deadline`.
+  void wait(Time deadline) { poller_.wait(deadline, tokens_); }
+  /// Ends the current or next `wait`, from any thread.
+  void interrupt() const noexcept { flag_.raise(); }
+
+ private:
+  friend class Endpoint;
+  friend class Loop;
+
+  Flag flag_;
+  Poller poller_;
+  std::vector<std::uint64_t> tokens_;
+};
+
+}  // namespace towpath::transport

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <towpath/bus/stats.hpp>
+#include <towpath/bus/topic_options.hpp>
+#include <towpath/codecs/detail/message.hpp>
+#include <towpath/runtime/future.hpp>
+
+namespace towpath::detail {
+
+class Engine;
+class PublisherCore;
+
+/// A publisher without its type. The copies of a `Publisher` share one; destroying it closes.
+class RawPublisher {
+ public:
+  RawPublisher(std::shared_ptr<Engine> engine, std::string_view topic, WireType type,
+               PublisherOptions options);
+  ~RawPublisher();
+  RawPublisher(const RawPublisher&) = delete;
+  RawPublisher& operator=(const RawPublisher&) = delete;
+
+  /// `headers` may be null.
+  Status send(const Encoded& message, const Headers* headers, const Wait& wait);
+  Future<void> send_async(const Encoded& message, const Headers* headers, const Wait& wait);
+  Future<void> send_tracked(const Encoded& message, const Headers* headers, const Wait& wait);
+
+  Status wait_for_subscribers(std::size_t count, const Wait& wait);
+  Future<void> wait_for_subscribers_async(std::size_t count, const Wait& wait);
+  Status flush(const Wait& wait);
+  Future<void> flush_async(const Wait& wait);
+  Status finish(const Wait& wait);
+  Future<void> finish_async(const Wait& wait);
+  Status close(const Wait& wait);
+  Status forget_group(std::string_view group);
+  [[nodiscard]] PublisherStats stats() const;
+
+ private:
+  std::shared_ptr<PublisherCore> core_;
+};
+
+}  // namespace towpath::detail
