@@ -25,9 +25,7 @@ SendFlow::SendFlow(Session& session, std::uint32_t id, std::uint32_t subscriptio
       mode_{mode},
       lane_{session.new_lane()} {}
 
-std::string SendFlow::name() const {
-  return fmt::format("{}/{}", session_.peer().name, subscription_);
-}
+std::string SendFlow::name() const { return fmt::format("{}/{}", peer().name, own_number_); }
 
 std::size_t SendFlow::room(bool is_paced) const noexcept {
   if (is_leaving_ || is_recalling_) return 0;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -26,11 +27,23 @@ class SendFlow {
   [[nodiscard]] std::uint32_t id() const noexcept { return id_; }
   [[nodiscard]] std::uint32_t subscription() const noexcept { return subscription_; }
   [[nodiscard]] wire::Mode mode() const noexcept { return mode_; }
-  [[nodiscard]] Identity identity() const noexcept { return {session_.peer().id, subscription_}; }
+  /// The session leads to a relay, and the subscription has this number in the bus `beyond` it.
+  void set_far_end(std::shared_ptr<const Peer> beyond, std::uint32_t number) noexcept {
+    beyond_ = std::move(beyond);
+    own_number_ = number;
+  }
+  /// The subscription's bus.
+  [[nodiscard]] const Peer& peer() const noexcept { return beyond_ ? *beyond_ : session_.peer(); }
+  [[nodiscard]] Identity identity() const noexcept { return {peer().id, own_number_}; }
   /// Its bus's name, a slash and its number.
   [[nodiscard]] std::string name() const;
   /// Whether it knows gaps, resuming and trials.
-  [[nodiscard]] bool is_recent() const noexcept { return session_.has(feature_delivery); }
+  [[nodiscard]] bool is_recent() const noexcept {
+    return (peer().features & feature_delivery) != 0;
+  }
+  /// Once it is lost: nothing says that the subscription is gone.
+  [[nodiscard]] bool may_return() const noexcept { return may_return_ || session_.may_return(); }
+  void expect_return() noexcept { may_return_ = true; }
 
   [[nodiscard]] std::uint64_t in_flight() const noexcept { return in_flight_; }
   /// Those in flight that it has not set aside.
@@ -105,6 +118,8 @@ class SendFlow {
   Session& session_;
   std::uint32_t id_;
   std::uint32_t subscription_;
+  std::shared_ptr<const Peer> beyond_;
+  std::uint32_t own_number_ = subscription_;
   wire::Mode mode_;
   LaneId lane_;
 
@@ -132,6 +147,7 @@ class SendFlow {
   bool is_leaving_ = false;
   bool was_sent_stop_ = false;
   bool has_stopped_ = false;
+  bool may_return_ = false;
 };
 
 }  // namespace towpath::protocol
