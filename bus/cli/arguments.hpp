@@ -17,14 +17,18 @@ struct UsageError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+class KeyWatch;
+
 struct NetworkArguments {
   std::vector<std::string> listen;
   std::vector<std::string> connect;
   std::string name;
   std::string secret_key;
   std::vector<std::string> allowed_keys;
-  std::string server_key;
+  std::vector<std::string> server_keys;
   bool allow_plaintext = false;
+  /// Outlives the verb. `open_bus` starts it.
+  KeyWatch* key_watch = nullptr;
 };
 
 struct SchemaArguments {

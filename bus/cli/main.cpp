@@ -8,6 +8,7 @@
 #include "arguments.hpp"
 #include "shell/console.hpp"
 #include "shell/interrupt.hpp"
+#include "verbs/key_files.hpp"
 
 namespace towpath::cli {
 namespace {
@@ -102,8 +103,11 @@ class CommandLine {
         throw CLI::RequiredError{"--listen ADDR or --connect ADDR"};
       }
       action_ = [this, act, &arguments, prints_data] {
-        const Interrupt interrupt{prints_data};
-        act(network_, arguments, interrupt.token());
+        const Interrupt interrupt{prints_data, !network_.secret_key.empty()};
+ KeyWatch key_watch;
+ NetworkArguments network = network_;
+ network.key_watch = &key_watch;
+        act(network, arguments, interrupt.token());
       };
     });
     return verb;
@@ -115,13 +119,12 @@ class CommandLine {
                      "Listen on tcp://HOST:PORT or ipc://PATH; port 0 picks one"),
         add_repeated(verb, "-c,--connect", network_.connect, "ADDR", "Connect to a listener"),
         verb.add_option("--name", network_.name, "What peers call this process"),
-        verb.add_option("--key", network_.secret_key, "This process's secret key")
+        verb.add_option("--key", network_.secret_key, "This process's secret key; SIGHUP reads all key files again")
             ->type_name("FILE"),
         add_repeated(verb, "--allow", network_.allowed_keys, "FILE",
-                     "A public key that may connect")
+                     "A public key that may connect, with its rights; or a folder of them")
             ->needs("--key"),
-        verb.add_option("--server-key", network_.server_key, "The listener's public key")
-            ->type_name("FILE")
+        add_repeated(verb, "--server-key", network_.server_keys, "FILE", "A public key that the listener may have, or a folder of them")
             ->needs("--key"),
         verb.add_flag("--allow-plaintext", network_.allow_plaintext,
                       "Listen beyond this machine without keys")};

@@ -37,6 +37,13 @@ protocol::NodeConfig node_config(const BusOptions& options, std::uint64_t random
       options.max_message_bytes > 0 && options.max_message_bytes <= protocol::largest_message_limit,
       "max_message_bytes must be from 1 byte to 1 GiB");
   require(options.max_peers > 0, "max_peers must be at least 1");
+  require(options.security.limited.empty() || options.security.keys,
+          "security.limited needs security.keys, without which nobody proves a key");
+  std::map<std::string, protocol::Limits> limits;
+  for (const auto& [key, rights] : options.security.limited) {
+    require(limits.emplace(key.text(), protocol::limits_of(rights)).second,
+            fmt::format("security.limited has the key {} twice", key.text()));
+  }
   return {.id = random | 1,
           .name = options.name.empty()
                       ? fmt::format("{:.200}:{}", program_invocation_short_name, ::getpid())
@@ -44,7 +51,17 @@ protocol::NodeConfig node_config(const BusOptions& options, std::uint64_t random
           .peer_timeout = std::min<Duration>(options.peer_timeout, std::chrono::hours{1000}),
           .max_message_bytes = options.max_message_bytes,
           .max_peers = options.max_peers,
-          .has_roll_call = options.roll_call};
+          .has_roll_call = options.roll_call,
+          .limits = std::move(limits)};
+}
+
+/// The transport admits keys, and knows nothing of their rights.
+Security with_limited_keys_allowed(Security security) {
+  for (const LimitedKey& one : std::exchange(security.limited, {})) {
+    std::erase(security.allowed, one.key);
+    security.allowed.push_back(one.key);
+  }
+  return security;
 }
 
 }  // namespace
@@ -105,8 +122,9 @@ Engine::Step::~Step() {
 Engine::Engine(BusOptions options)
     : linger_{options.linger},
       random_{seeded_generator()},
-      transport_{std::make_shared<transport::Transport>(
-          std::move(options.security), transport::resolve_host, reader_role_->reader_poller())},
+      transport_{std::make_shared<transport::Transport>(with_limited_keys_allowed(options.security),
+                                                        transport::resolve_host,
+                                                        reader_role_->reader_poller())},
       node_{node_config(options, random_()), *this, Clock::now()},
       callbacks_{std::move(options.on_event)} {
   const Step step{*this};
@@ -182,6 +200,14 @@ std::uint64_t Engine::bytes_received(protocol::LinkId link) {
   return transport_ ? transport_->bytes_received(link) : 0;
 }
 
+bool Engine::accepts(const std::string& key, bool is_dialled) {
+  return transport_ && transport_->accepts(key, is_dialled);
+}
+
+void Engine::expect_key(const std::string& key) {
+  if (transport_) transport_->prefer(key);
+}
+
 void Engine::raise(Event event) {
   if (event.kind == Event::Kind::refused) node_.roll_call().on_refusal(event.peer);
   if (is_news(event)) callbacks_.raise(std::move(event), node_.now());
@@ -238,6 +264,11 @@ std::shared_ptr<transport::Transport> Engine::open_transport() const {
   return transport_;
 }
 
+transport::Transport& Engine::sockets() {
+  require_open();
+  return *transport_;
+}
+
 std::string Engine::listen(std::string_view address) {
   std::string actual = open_transport()->listen(address);
   in_step([&] { node_.roll_call().on_listen(); });
@@ -245,7 +276,9 @@ std::string Engine::listen(std::string_view address) {
 }
 
 void Engine::connect(std::string_view address, const ConnectOptions& options, bool all) {
-  open_transport()->connect(address, options.server_key, all);
+  std::vector<PublicKey> server_keys = options.server_keys;
+  if (options.server_key) server_keys.insert(server_keys.begin(), *options.server_key);
+  open_transport()->connect(address, server_keys, all);
   const transport::Address target = transport::Address::parse_target(address);
   in_step([&] {
     // A name with replicas is waited for until it is resolved, which it may be already.
@@ -337,6 +370,7 @@ Result<protocol::Inspection::Survey> Engine::survey(const Wait& wait,
 Result<std::vector<Stats>> Engine::peer_stats(const Wait& wait) {
   auto taken = survey(wait, [&] { return inspection_.ask(); });
   if (!taken) return taken.error();
+  if (taken->answers.empty() && taken->refusal) return *taken->refusal;
   return std::move(taken->answers);
 }
 

@@ -18,6 +18,7 @@
 #include "protocol/calls/callees.hpp"
 #include "protocol/calls/callers.hpp"
 #include "protocol/inspection.hpp"
+#include "protocol/session/key_service.hpp"
 #include "protocol/topics/publisher_table.hpp"
 #include "protocol/topics/subscription_table.hpp"
 #include "transport/transport.hpp"
@@ -107,6 +108,8 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   Result<std::vector<Stats>> peer_stats(const Wait& wait);
   Result<std::vector<Forgotten>> forget_group(std::string_view pattern, std::string_view group,
                                               const Wait& wait);
+  /// Waits until `holds()`, which runs under the lock.
+  Status await_that(const Wait& wait, Function<bool()> holds);
   Status close(const Wait& wait);
   /// Closes as a destructor does.
   void close_lingering() noexcept;
@@ -114,6 +117,9 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   // Within a step.
 
   [[nodiscard]] protocol::Node& node() noexcept { return node_; }
+  /// Throws once the bus is closed.
+  [[nodiscard]] transport::Transport& sockets();
+  [[nodiscard]] protocol::KeyService& key_service() noexcept { return key_service_; }
   [[nodiscard]] protocol::PublisherTable& publishers() noexcept { return publishers_; }
   [[nodiscard]] protocol::SubscriptionTable& subscribers() noexcept { return subscribers_; }
   [[nodiscard]] protocol::Callers& callers() noexcept { return callers_; }
@@ -152,6 +158,8 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   void confirm(protocol::LinkId link) override;
   void raise(Event event) override;
   std::uint64_t bytes_received(protocol::LinkId link) override;
+  bool accepts(const std::string& key, bool is_dialled) override;
+  void expect_key(const std::string& key) override;
 
   void send_outgoing();
   void send_gathered();
@@ -169,8 +177,6 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
 
   /// Waits for a peer, has `ask()` begin a survey, and waits for all its answers.
   Result<protocol::Inspection::Survey> survey(const Wait& wait, Function<std::uint64_t()> ask);
-  /// Waits until `holds()`, which runs under the lock.
-  Status await_that(const Wait& wait, Function<bool()> holds);
   Status shut_down(const Wait& wait, bool is_destructor);
   Status await_outcomes(const Wait& wait, std::thread::id closer);
   Status await_each(const Wait& wait, Function<bool(const Participant&)> is_done);
@@ -197,6 +203,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   std::mt19937_64 random_;
   std::shared_ptr<transport::Transport> transport_;  // null once closed
   protocol::Node node_;
+  protocol::KeyService key_service_{node_};
   protocol::PublisherTable publishers_{node_};
   protocol::SubscriptionTable subscribers_{node_};
   protocol::Callers callers_{node_};

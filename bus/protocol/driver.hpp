@@ -21,6 +21,12 @@ class Driver {
   virtual void raise(Event event) = 0;
   /// A count that grows as bytes arrive, even in the middle of a packet; 0 if there is none.
   [[nodiscard]] virtual std::uint64_t bytes_received(LinkId /*link*/) { return 0; }
+  /// Whether a peer may have this key: at a listener of ours, or at one that we dialled.
+  [[nodiscard]] virtual bool accepts(const std::string& /*key*/, bool /*is_dialled*/) {
+    return true;
+  }
+  /// A peer is about to change to this key, so it is the one to try first.
+  virtual void expect_key(const std::string& /*key*/) {}
 };
 
 }  // namespace towpath::protocol

@@ -58,6 +58,10 @@ Status Inspection::on_op(Session& session, const wire::Op& op) {
   } else if (const wire::StatsReply* reply = op.body_as_StatsReply()) {
     Survey* survey = answered(reply->id(), session);
     if (survey == nullptr) return {};
+    if (reply->refusal() != nullptr) {
+      survey->refusal = error_of(static_cast<std::uint8_t>(Errc::refused), reply->refusal());
+      return {};
+    }
     Result<Stats> stats = decode_stats(bytes_of(reply->stats()));
     if (!stats) return stats.error();
     survey->answers.push_back(std::move(*stats));
@@ -76,9 +80,12 @@ Status Inspection::on_op(Session& session, const wire::Op& op) {
 }
 
 void Inspection::answer(Session& session, const wire::Forget& forget) {
+  const std::string pattern{text_of(forget.pattern()).substr(0, max_name_bytes)};
+  const std::string group{text_of(forget.group()).substr(0, max_name_bytes)};
+  const Status permitted = check_peer(node_, session, Right::forget, pattern);
   const std::vector<Forgotten> answers =
-      publishers_.forget_group(text_of(forget.pattern()).substr(0, max_name_bytes),
-                               std::string{text_of(forget.group()).substr(0, max_name_bytes)});
+      permitted ? publishers_.forget_group(pattern, group)
+                : std::vector<Forgotten>{{node_.config().name, pattern, permitted.error()}};
   session.send_op(peers_.at(session.epoch()).lane, [&](flatbuffers::FlatBufferBuilder& builder) {
     std::vector<flatbuffers::Offset<wire::Forgotten>> tables;
     tables.reserve(answers.size());
@@ -97,16 +104,19 @@ void Inspection::answer(Session& session, std::uint64_t id) {
     snapshot_ = {encode_stats(whole), encode_stats({.name = whole.name, .id = whole.id})};
     forget_.at_end_of_step();
   }
-  SharedBytes stats = snapshot_->whole;
+  const Status permitted = check_peer(node_, session, Right::stats, "");
+  SharedBytes stats = permitted ? snapshot_->whole : snapshot_->name_only;
   // Too much for the asker to take: the name alone still says who answered.
   if (stats.size() + 1024 > std::max(session.peer().max_message_bytes, largest_whole_body) ||
       stats.size() + 1024 > max_control_bytes) {
     stats = snapshot_->name_only;
   }
   session.send_op(peers_.at(session.epoch()).lane, [&](flatbuffers::FlatBufferBuilder& builder) {
+    const auto refusal = permitted ? 0 : builder.CreateString(permitted.error().message());
     return wire::CreateStatsReply(
         builder, id,
-        builder.CreateVector(reinterpret_cast<const std::uint8_t*>(stats.data()), stats.size()));
+        builder.CreateVector(reinterpret_cast<const std::uint8_t*>(stats.data()), stats.size()),
+        refusal);
   });
 }
 

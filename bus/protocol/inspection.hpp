@@ -19,11 +19,14 @@ class Inspection final : public Service {
     /// The epochs of the sessions that have neither answered nor ended.
     std::set<std::uint32_t> awaited;
     std::vector<Stats> answers;
+    /// From a peer that would not give its statistics.
+    std::optional<Error> refusal;
     std::vector<Forgotten> forgotten;
   };
 
   Inspection(Node& node, PublisherTable& publishers, Function<Stats()> own_stats)
-      : publishers_{publishers},
+      : node_{node},
+        publishers_{publishers},
         own_stats_{std::move(own_stats)},
         forget_{node.timers(), [this] { snapshot_.reset(); }} {
     node.add(*this);
@@ -55,6 +58,7 @@ class Inspection final : public Service {
   /// Null unless that survey awaited this session, which it then no longer does.
   Survey* answered(std::uint64_t id, const Session& session);
 
+  Node& node_;
   PublisherTable& publishers_;
   Function<Stats()> own_stats_;
   /// Taken once a step, however often peers ask.

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace towpath::transport {
 namespace {
 
@@ -39,7 +41,9 @@ bool Dialler::advance_attempt(bool has_news) {
   DialAttempt::Progress progress = attempt_->advance(has_news, packets_);
   if (progress.is_up && !link_) {
     link_ = open_link(LinkEvent::Kind::dialled, target_.address.text(),
-                      target_.server_key ? target_.server_key->text() : "");
+                      tried_.server_key ? tried_.server_key->text() : "");
+    const auto good = std::find(target_.trusted.begin(), target_.trusted.end(), tried_.server_key);
+    if (good != target_.trusted.end()) std::iter_swap(target_.trusted.begin(), good);
   }
   if (link_) {
     for (Packet& packet : packets_) deliver(*link_, std::move(packet));
@@ -71,10 +75,18 @@ void Dialler::await_addresses() {
     return permitted(loop().security(), target_.server_key.has_value(), target_.address,
                      std::move(all));
   });
-  if (usable) {
-    untried_.assign(usable->begin(), usable->end());
-  } else {
+  if (!usable) {
     note(usable.error());
+  } else if (!target_.server_key) {
+    for (const Address& address : *usable) untried_.push_back({address});
+  } else if (target_.trusted.empty()) {
+    note(
+        {Errc::refused, fmt::format("cannot connect to {}: no server key is trusted there any more",
+                                    target_.address.text())});
+  } else {
+    for (const Address& address : *usable) {
+      for (const PublicKey& key : target_.trusted) untried_.push_back({address, key});
+    }
   }
   try_next_address();
 }
@@ -82,10 +94,10 @@ void Dialler::await_addresses() {
 void Dialler::try_next_address() {
   attempt_.reset();
   while (!untried_.empty()) {
-    const Target next{std::move(untried_.front()), target_.server_key};
+    tried_ = std::move(untried_.front());
     untried_.pop_front();
     try {
-      attempt_ = dial_(*this, next);
+      attempt_ = dial_(*this, tried_);
       deadline_ = Clock::now() + attempt_time;
       return;
     } catch (const Exception& failure) {
@@ -96,9 +108,13 @@ void Dialler::try_next_address() {
   pause();
 }
 
-/// Of a round's failures, a refusal says the most.
+/// Of a round's failures, a refusal says the most, and most of all one by the right server.
 void Dialler::note(Error failure) {
-  if (!failure_ || failure.code() == Errc::refused) failure_ = std::move(failure);
+  if (failure.code() != Errc::refused || failure.detail("unlisted")) {  // no other key would help
+    std::erase_if(untried_, [&](const Target& next) { return next.address == tried_.address; });
+  }
+  if (failure_ && (failure.code() != Errc::refused || failure_->detail("unlisted"))) return;
+  failure_ = std::move(failure);
 }
 
 void Dialler::pause() {

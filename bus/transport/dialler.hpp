@@ -11,8 +11,9 @@
 
 namespace towpath::transport {
 
-/// Keeps one link to a target. Each round resolves its name, tries the addresses in turn and, if
-/// none gives a link, reports one trouble; a pause follows every round and every link.
+/// Keeps one link to a target. Each round resolves its name, tries the addresses in turn, each with
+/// every trusted key, and, if none gives a link, reports one trouble; a pause follows every round
+/// and every link.
 class Dialler final : public Endpoint {
  public:
   /// Starts an attempt on a numeric address, as `dial_socket` does.
@@ -24,6 +25,7 @@ class Dialler final : public Endpoint {
   void send(LinkId link, std::span<const Packet> burst) override;
   void drop(LinkId link) override;
   void confirm() override { backoff_.reset(); }
+  void trust(const std::vector<PublicKey>& keys) override { target_.trusted = keys; }
   [[nodiscard]] std::uint64_t bytes_received(LinkId /*link*/) const override {
     return attempt_->bytes_received();
   }
@@ -37,13 +39,15 @@ class Dialler final : public Endpoint {
   void note(Error failure);
   void pause();
 
-  const Target target_;
+  Target target_;
   const Dial dial_;
   Backoff backoff_;
   /// The end of the pause, or of the attempt's time to shake hands.
   Time deadline_ = Time::min();
   std::optional<Lookup> lookup_;
-  std::deque<Address> untried_;
+  std::deque<Target> untried_;
+  /// What the last attempt dialled.
+  Target tried_;
   std::optional<Error> failure_;
   std::unique_ptr<DialAttempt> attempt_;
   std::optional<LinkId> link_;

@@ -32,6 +32,14 @@ class Transport::Impl {
   Impl(Security security, Resolve resolve, std::shared_ptr<ReaderPoller> reader_poller)
       : loop{std::move(security), std::move(resolve), std::move(reader_poller)} {}
 
+  [[nodiscard]] Security copy_security() {
+    const std::lock_guard lock{loop.mutex()};
+    return loop.security();
+  }
+  void announce_security() {
+    for (const Entry& entry : entries) entry.endpoint->on_security();
+  }
+
   Loop loop;
   std::vector<Entry> entries;  // under the loop's mutex
 };
@@ -46,10 +54,11 @@ Transport::~Transport() = default;
 std::string Transport::listen(std::string_view address) {
   Loop& loop = impl_->loop;
   const Address parsed = Address::parse(address);
-  check_listener(loop.security(), parsed);
+  const Security security = impl_->copy_security();
+  check_listener(security, parsed);
   std::optional<Binding> binding;
   if (parsed.scheme != Address::Scheme::inproc) {
-    binding = bind_address(parsed, loop.security(), loop.resolve());
+    binding = bind_address(parsed, security, loop.resolve());
   }
   std::string actual = (binding ? binding->address : parsed).text();
 
@@ -60,14 +69,15 @@ std::string Transport::listen(std::string_view address) {
   return actual;
 }
 
-void Transport::connect(std::string_view address, const std::optional<PublicKey>& server_key,
+void Transport::connect(std::string_view address, const std::vector<PublicKey>& server_keys,
                         bool all) {
   Loop& loop = impl_->loop;
-  const Target target{Address::parse_target(address), server_key};
-  check_target(loop.security(), target);
+  Target target{.address = Address::parse_target(address), .trusted = server_keys};
+  if (!server_keys.empty()) target.server_key = server_keys.front();
   const bool is_all = all && target.address.has_host_name();
 
   const std::lock_guard lock{loop.mutex()};
+  check_target(loop.security(), target);
   for (const Impl::Entry& entry : impl_->entries) {
     if (!entry.target || entry.target->address != target.address) continue;
     if (entry.target == target && entry.is_all == is_all) return;
@@ -110,6 +120,85 @@ std::vector<LinkId> Transport::links_of(std::string_view address) const {
   }
   std::ranges::sort(links);
   return links;
+}
+
+std::optional<PublicKey> Transport::public_key() const {
+  const std::lock_guard lock{impl_->loop.mutex()};
+  const std::optional<KeyPair>& keys = impl_->loop.security().keys;
+  return keys ? std::optional{keys->public_key()} : std::nullopt;
+}
+
+void Transport::use_keys(const KeyPair& keys) {
+  const std::lock_guard lock{impl_->loop.mutex()};
+  const auto listeners =
+      std::ranges::count_if(impl_->entries, [](const Impl::Entry& entry) { return !entry.target; });
+  // So that it does not fail half way.
+  require_descriptors(static_cast<std::size_t>(listeners) * (descriptors_per_socket + 1));
+  impl_->loop.security().keys = keys;
+  for (Impl::Entry& entry : impl_->entries) {
+    if (std::unique_ptr<Endpoint> next = entry.endpoint->successor()) entry.endpoint.swap(next);
+  }
+  impl_->announce_security();
+}
+
+void Transport::admit(const PublicKey& key) {
+  const std::lock_guard lock{impl_->loop.mutex()};
+  std::vector<PublicKey>& allowed = impl_->loop.security().allowed;
+  if (std::ranges::count(allowed, key) > 0) return;
+  allowed.push_back(key);
+  impl_->announce_security();
+}
+
+std::vector<PublicKey> Transport::admitted() const { return impl_->copy_security().allowed; }
+
+void Transport::trust(std::string_view address, const std::vector<PublicKey>& server_keys) {
+  const std::lock_guard lock{impl_->loop.mutex()};
+  for (Impl::Entry& entry : impl_->entries) {
+    if (!entry.is_named(address) || !entry.target || !entry.target->server_key) continue;
+    if (entry.target->trusted != server_keys) entry.endpoint->trust(server_keys);
+    entry.target->trusted = server_keys;
+    return;
+  }
+  throw Exception{
+      Errc::not_found,
+      fmt::format("cannot trust keys at {}: give an address as it was given to connect, "
+                  "with a server key",
+                  address)};
+}
+
+void Transport::prefer(const std::string& key) {
+  const std::lock_guard lock{impl_->loop.mutex()};
+  for (const Impl::Entry& entry : impl_->entries) {
+    if (!entry.target) continue;
+    std::vector<PublicKey> keys = entry.target->trusted;
+    const auto found = std::ranges::find(keys, key, &PublicKey::text);
+    if (found == keys.end()) continue;
+    std::iter_swap(keys.begin(), found);
+    entry.endpoint->trust(keys);
+  }
+}
+
+bool Transport::revoke(const PublicKey& key) {
+  const std::lock_guard lock{impl_->loop.mutex()};
+  bool was_known = std::erase(impl_->loop.security().allowed, key) > 0;
+  impl_->announce_security();
+  for (Impl::Entry& entry : impl_->entries) {
+    if (!entry.target || std::erase(entry.target->trusted, key) == 0) continue;
+    entry.endpoint->trust(entry.target->trusted);
+    was_known = true;
+  }
+  return was_known;
+}
+
+bool Transport::accepts(const std::string& key, bool is_dialled) const {
+  const auto has_key = [&](const std::vector<PublicKey>& keys) {
+    return std::ranges::find(keys, key, &PublicKey::text) != keys.end();
+  };
+  const std::lock_guard lock{impl_->loop.mutex()};
+  if (!is_dialled) return has_key(impl_->loop.security().allowed);
+  return std::ranges::any_of(impl_->entries, [&](const Impl::Entry& entry) {
+    return entry.target && has_key(entry.target->trusted);
+  });
 }
 
 void Transport::send(LinkId link, std::span<const Packet> packets) {

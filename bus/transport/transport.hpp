@@ -54,13 +54,29 @@ class Transport {
   /// Returns the address with the port it got. Throws for a bad or taken address, and for
   /// plaintext beyond this host. Resolves a host name on the calling thread.
   std::string listen(std::string_view address);
-  /// Keeps one link to `address`, or with `all` one to each address of its host name. `server_key`
-  /// is the listener's public key, if it has one. Throws as `listen` does.
-  void connect(std::string_view address, const std::optional<PublicKey>& server_key, bool all);
+  /// Keeps one link to `address`, or with `all` one to each address of its host name. If the
+  /// listener has keys, its public one is among `server_keys`. Throws as `listen` does.
+  void connect(std::string_view address, const std::vector<PublicKey>& server_keys, bool all);
   /// Undoes `listen` or `connect`; the links go `down`. Throws `not_found` for any other address.
   void disconnect(std::string_view address);
   /// The links that `disconnect(address)` would end.
   [[nodiscard]] std::vector<LinkId> links_of(std::string_view address) const;
+
+  // Keys. A change holds for connections from then on; it is the caller who ends links.
+
+  [[nodiscard]] std::optional<PublicKey> public_key() const;
+  /// Also ends the links of tcp and ipc listeners.
+  void use_keys(const KeyPair& keys);
+  void admit(const PublicKey& key);
+  [[nodiscard]] std::vector<PublicKey> admitted() const;
+  /// Throws `not_found` unless `address` was given to `connect` with server keys.
+  void trust(std::string_view address, const std::vector<PublicKey>& server_keys);
+  /// Has the diallers that trust this key try it first.
+  void prefer(const std::string& key);
+  /// Whether it was admitted or trusted.
+  bool revoke(const PublicKey& key);
+  /// Whether some dialler trusts the key, or else whether the listeners admit it.
+  [[nodiscard]] bool accepts(const std::string& key, bool is_dialled) const;
 
   /// Queues `packet`, without limit: sessions bound what is in flight. Large parts are not copied.
   /// If the link has broken the packet is dropped, and one `down` event follows.

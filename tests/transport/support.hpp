@@ -28,7 +28,7 @@ class Peer : public Transport {
   ~Peer();
 
   void dial(std::string_view address, const std::optional<PublicKey>& key = {}) {
-    connect(address, key, false);
+    connect(address, key ? std::vector{*key} : std::vector<PublicKey>{}, false);
   }
   void say(LinkId link, std::string text) { send(link, {SharedBytes{std::move(text)}}); }
 

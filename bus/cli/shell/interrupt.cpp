@@ -63,7 +63,7 @@ bool StopEvent::await(int descriptor, short events) const {
   return watched[0].revents != 0 || !is_requested();
 }
 
-Interrupt::Interrupt(bool watch_output) {
+Interrupt::Interrupt(bool watch_output, bool leaves_hangup) {
   // Both show as the error of the write that causes them.
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
@@ -73,10 +73,11 @@ Interrupt::Interrupt(bool watch_output) {
   sigaddset(&signals, SIGTERM);
   // Under nohup it is ignored, and blocking it would undo that.
   if (struct sigaction hangup{};
-      ::sigaction(SIGHUP, nullptr, &hangup) == 0 && hangup.sa_handler != SIG_IGN) {
+leaves_hangup || (::sigaction(SIGHUP, nullptr, &hangup) == 0 && hangup.sa_handler != SIG_IGN)) {
     sigaddset(&signals, SIGHUP);
   }
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  if (leaves_hangup) sigdelset(&signals, SIGHUP);
   watcher_ = std::jthread{watch, std::cref(ended_), source_,
                           opened(::signalfd(-1, &signals, SFD_CLOEXEC)), watch_output};
 }

@@ -36,8 +36,9 @@ class StopEvent {
 /// signal mask.
 class Interrupt {
  public:
-  /// With `watch_output`, the closing of the pipe on stdout is a stop request too.
-  explicit Interrupt(bool watch_output);
+  /// With `watch_output`, the closing of the pipe on stdout is a stop request too. With
+  /// `leaves_hangup`, SIGHUP is only blocked, for someone else to read.
+  explicit Interrupt(bool watch_output, bool leaves_hangup = false);
   ~Interrupt();
   Interrupt(const Interrupt&) = delete;
   Interrupt& operator=(const Interrupt&) = delete;

@@ -93,6 +93,7 @@ void info(const NetworkArguments& network, const InfoArguments& arguments,
     before = std::move(now);
   }
   if (stop.stop_requested()) return;
+  if (before.code() == Errc::refused) throw Exception{before.error()};
   throw Exception{before.code(), "a peer did not answer: " + before.error().message()};
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "key_files.hpp"
 #include "shell/console.hpp"
 
 namespace towpath::cli {
@@ -15,25 +16,19 @@ void note_event(const Event& event) {
   note("towpath: " + event.message);
 }
 
-Security security_for(const NetworkArguments& network) {
-  Security security{.allow_plaintext = network.allow_plaintext};
-  if (!network.secret_key.empty()) security.keys = KeyPair::load(network.secret_key);
-  for (const std::string& file : network.allowed_keys)
-    security.allowed.push_back(PublicKey::load(file));
-  return security;
-}
-
 }  // namespace
 
 Bus open_bus(const NetworkArguments& network) {
-  ConnectOptions connecting;
-  if (!network.server_key.empty()) connecting.server_key = PublicKey::load(network.server_key);
-  BusOptions options{
-      .name = network.name, .security = security_for(network), .on_event = note_event};
+  const KeyFiles keys = KeyFiles::read(network);
+  const ConnectOptions connecting{.server_keys = keys.server_keys};
+  BusOptions options{.name = network.name,
+                     .security = {.keys = keys.own, .allow_plaintext = network.allow_plaintext, .limited = keys.allowed},
+                     .on_event = note_event};
   return from_arguments([&] {
     Bus bus{std::move(options)};
     for (const std::string& address : network.listen) note("listening on " + bus.listen(address));
     for (const std::string& address : network.connect) bus.connect(address, connecting);
+    if (keys.own && network.key_watch != nullptr) network.key_watch->start(network, bus.keyring());
     return bus;
   });
 }

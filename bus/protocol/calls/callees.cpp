@@ -65,6 +65,10 @@ void Callees::on_start(Session& session) {
   for (const auto& [number, callee] : callees_) callee->announce(session);
 }
 
+void Callees::on_key(Session& session) {
+  visitors_.at(session.epoch()).peer = std::make_shared<const Peer>(session.peer());
+}
+
 void Callees::on_end(Session& session, const Error& why) {
   const auto is_any = [](const Incall& /*call*/) { return true; };
   for (const auto& call : visitors_.at(session.epoch()).calls.select(is_any)) {
@@ -110,6 +114,14 @@ Status Callees::on_request(Visitor& visitor, const Incoming& message) {
     return violation("it calls faster than it reads the refusals");
   }
   last = head->call;
+  if (const Status permitted =
+          check_peer(node_, *visitor.session, Right::call, callee->second->method());
+      !permitted) {
+    visitor.session->send(visitor.refusal_lane,
+                          reply_message({.call = head->call, .ending = Ending::failed}, {},
+                                        error_body(permitted.error())));
+    return {};
+  }
   callee->second->on_request(visitor, *head, headers, message);
   return {};
 }

@@ -45,6 +45,7 @@ class Callees final : public Service {
   Status on_op(Session& session, const wire::Op& op) override;
   Status on_message(Session& session, const Incoming& message) override;
   void on_room(Session& session) override;
+  void on_key(Session& session) override;
   void on_end(Session& session, const Error& why) override;
 
   // For callees.

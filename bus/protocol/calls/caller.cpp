@@ -62,7 +62,12 @@ Status Caller::check_fit(const Offer& offer) const {
 }
 
 void Caller::on_offer(const std::shared_ptr<Offer>& offer) {
-  if (const Status fits = check_fit(*offer); fits) {
+  Node& node = service_.node();
+  if (!check_peer(node, *offer->session, Right::serve, method_)) return;
+  if (const Status permitted = check_self(node, *offer->session, Right::call, method_);
+      !permitted) {
+    misfits_.push_back({offer.get(), permitted.error()});
+  } else if (const Status fits = check_fit(*offer); fits) {
     if (servers_.empty()) {
       patience_ = first_patience;
       progress_check_.cancel();

@@ -30,6 +30,8 @@ struct NodeConfig {
   bool has_roll_call = true;
   /// Only tests leave some out.
   std::uint64_t features = all_features;
+  /// By key, for those that have any.
+  std::map<std::string, Limits> limits = {};
 };
 
 /// One bus's side of the protocol: it greets links, and keeps one session for each peer and one
@@ -61,6 +63,16 @@ class Node {
   void abandon(const std::vector<std::uint32_t>& epochs);
   /// Ends every session, the one with itself too.
   void stop();
+
+  /// Sets what a key may do. Sessions are affected at `review_keys`.
+  void limit(const std::string& key, Limits limits);
+  /// Ends the sessions of keys that the driver no longer accepts, and starts those anew whose
+  /// limits have changed.
+  void review_keys();
+  /// Whether the session could go on with this key. If so, it may from now on.
+  bool expect_key(Session& session, std::string key);
+  /// Their sessions go on when they have been made again.
+  void hang_up_encrypted_links();
 
   [[nodiscard]] std::size_t open_peers() const noexcept { return open_peers_; }
   [[nodiscard]] std::vector<PeerStats> peer_stats() const;
@@ -117,6 +129,14 @@ class Node {
   void hang_up(LinkId id, Link& link);
   void watch_strangers();
   void sweep_strangers();
+
+  // In node_keys.cpp.
+  [[nodiscard]] static Error key_revoked(const std::string& key);
+  [[nodiscard]] Limits limits_for(const std::string& key) const;
+  [[nodiscard]] bool would_take(const Session& session, const std::string& key) const;
+  /// For a hello that was admitted: if it comes with the next key of its session, changes to that.
+  void follow_key(const Peer& peer);
+  void rekey(Session& session, const std::string& key);
 
   Session& create_session(Peer peer);
   Session& replace(Session& session, const FrameHeader& news);

@@ -108,8 +108,13 @@ Result<Peer> Node::admit(const Link& link, const Frame& frame) const {
                              "upgrade the older side",
                              hello->oldest_version(), hello->version(), oldest_version, version)};
   }
+  // It may have been revoked since its handshake.
+  if (!link.key.empty() && !driver_.accepts(link.key, link.is_dialled))
+    return key_revoked(link.key);
   if (const auto known = sessions_.find(hello->identity()); known != sessions_.end()) {
-    if (!known->second->is_self() && known->second->peer().key != link.key) {
+    const Peer& peer = known->second->peer();
+    const bool is_next = !link.key.empty() && link.key == peer.next_key;
+    if (!known->second->is_self() && peer.key != link.key && !is_next) {
       return Error{Errc::refused, "a session can be resumed only with the key that opened it"};
     }
   } else if (is_leaving_) {
@@ -126,7 +131,8 @@ Result<Peer> Node::admit(const Link& link, const Frame& frame) const {
               .key = link.key,
               .timeout = std::max(timeout, shortest_timeout),
               .max_message_bytes = hello->max_message_bytes(),
-              .features = hello->features() & config_.features};
+              .features = hello->features() & config_.features,
+              .limits = limits_for(link.key)};
 }
 
 void Node::on_hello(LinkId id, Link& link, const Frame& frame) {
@@ -152,6 +158,7 @@ void Node::on_hello(LinkId id, Link& link, const Frame& frame) {
     return;
   }
 
+  follow_key(*peer);
   link.state = Link::State::bound;
   link.peer = peer->id;
   ++bound_links_;

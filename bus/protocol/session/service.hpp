@@ -36,6 +36,8 @@ class Service {
   virtual void on_room(Session& /*session*/) {}
   /// `Session::is_in_doubt` has become false.
   virtual void on_trust(Session& /*session*/) {}
+  /// The peer's key or its limits have changed. If the limits have, `on_end` follows.
+  virtual void on_key(Session& /*session*/) {}
   /// The node's roll call has opened or ended.
   virtual void on_roll_call() {}
   /// `why` is `closed` after a goodbye, from either side, and otherwise `peer_lost`.

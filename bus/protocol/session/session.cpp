@@ -54,6 +54,14 @@ void Session::mark_dirty() {
   if (!is_halted_ && !std::exchange(is_dirty_, true)) node_.schedule_flush(*this);
 }
 
+void Session::set_key(const std::string& key, Limits limits) {
+  if (key != peer_.key) {
+    peer_.key = key;
+    peer_.next_key.clear();
+  }
+  peer_.limits = std::move(limits);
+}
+
 void Session::halt() {
   is_halted_ = true;
   tick_.cancel();

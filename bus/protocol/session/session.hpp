@@ -9,6 +9,7 @@
 #include "protocol/session/lanes.hpp"
 #include "protocol/session/pace.hpp"
 #include "protocol/session/pieces.hpp"
+#include "protocol/session/rights.hpp"
 #include "protocol/timers.hpp"
 #include "protocol/wire/features.hpp"
 #include "protocol/wire/types.hpp"
@@ -27,6 +28,10 @@ struct Peer {
   std::size_t max_message_bytes = 0;
   /// Those that both ends have.
   std::uint64_t features = 0;
+  /// What this bus lets its key do.
+  Limits limits = {};
+  /// The key that it has said it will change to, which may then resume the session too.
+  std::string next_key = {};
 };
 
 /// A reliable stream of messages each way between two buses, which outlives their connections.
@@ -44,6 +49,7 @@ class Session {
   /// Unique among this bus's sessions, past and present.
   [[nodiscard]] std::uint32_t epoch() const noexcept { return epoch_; }
   [[nodiscard]] bool is_self() const noexcept;
+  [[nodiscard]] Standing& standing() noexcept { return standing_; }
   [[nodiscard]] bool has(std::uint64_t feature) const noexcept {
     return (peer_.features & feature) != 0;
   }
@@ -109,6 +115,8 @@ class Session {
   /// One side's goodbye has been confirmed.
   [[nodiscard]] bool has_parted() const noexcept;
   void expect_return() noexcept { may_return_ = true; }
+  void expect_key(std::string key) { peer_.next_key = std::move(key); }
+  void set_key(const std::string& key, Limits limits);
   /// Stops all activity; the session is about to be destroyed.
   void halt();
 
@@ -153,6 +161,7 @@ class Session {
 
   Node& node_;
   Peer peer_;
+  Standing standing_;
   std::uint32_t epoch_;
   std::uint32_t peer_epoch_ = 0;
   bool is_open_ = false;

@@ -84,6 +84,7 @@ void PublisherTable::hint_near_misses(const PublisherState& publisher) {
   for (const Interest* interest : find_near_misses(publisher)) {
     Session& session = *interest->session;
     if (session.is_self() || !session.has(feature_delivery)) continue;
+    if (!permits(session.peer().limits, interest->right(), publisher.topic())) continue;
     ControlWriter& control = session.control();
     const auto topic = control.text(publisher.topic());
     control.add(wire::CreateMismatch(control.builder(), interest->id, topic, 0, true));
@@ -104,6 +105,24 @@ void PublisherTable::on_room(Session& session) {
     flow.destination->wake();
     return true;
   });
+}
+
+// What it may no longer have is let go now. The session's end would keep a place for it.
+void PublisherTable::on_key(Session& session) {
+  const Error why{Errc::refused, fmt::format("{} has lost its right", session.peer().name)};
+  Subscriber& subscriber = subscribers_.at(&session);
+  for (auto& [number, interest] : subscriber.interests) {
+    for (const std::uint32_t id : std::set{interest.flows}) {
+      SendFlow& flow = subscriber.flows.at(id);
+      PublisherState& publisher = flow.destination->publisher();
+      if (permits(session.peer().limits, interest.right(), publisher.topic())) continue;
+      publisher.detach(flow, &why);
+      flow.discard_unsent();
+      interest.flows.erase(id);
+      subscriber.awaiting_room.erase(id);
+      subscriber.flows.erase(id);
+    }
+  }
 }
 
 Status PublisherTable::on_op(Session& session, const wire::Op& op) {
@@ -209,11 +228,32 @@ Status PublisherTable::check_types(Subscriber& subscriber, const WireType& write
   return verdict->second;
 }
 
+bool PublisherTable::is_permitted(PublisherState& publisher, Interest& interest) {
+  Session& session = *interest.session;
+  Status permitted;
+  if (permits(session.peer().limits, interest.right(), publisher.topic())) {
+    permitted = check_self(node_, session, Right::publish, publisher.topic());
+  } else {
+    // It is told its own pattern, and not the names of topics that it has no right to.
+    permitted = deny_peer(node_, session, interest.right(), interest.pattern);
+    if (!session.has(feature_rights) && !std::exchange(interest.was_denied, true)) {
+      ControlWriter& control = session.control();
+      const auto pattern = control.text(interest.pattern);
+      const auto reason = control.reason(permitted.error());
+      control.add(wire::CreateMismatch(control.builder(), interest.id, pattern, reason));
+    }
+  }
+  // With no group's name, so that nobody waits for it.
+  if (!permitted) publisher.on_refusal("", permitted.error().message());
+  return permitted.code() == Errc::ok;
+}
+
 void PublisherTable::match(PublisherState& publisher, Interest& interest) {
   if (!matches(interest.pattern, publisher.topic())) return;
   Session& session = *interest.session;
   Subscriber& subscriber = subscribers_.at(&session);
   effort_of(subscriber).work += work_per_match;
+  if (!is_permitted(publisher, interest)) return;
   if (const Status readable = check_types(subscriber, *publisher.type(), *interest.type);
       !readable) {
     refuse(publisher, interest, readable.error());

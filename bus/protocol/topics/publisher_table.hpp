@@ -39,6 +39,7 @@ class PublisherTable final : public Service {
   void on_start(Session& session) override;
   Status on_op(Session& session, const wire::Op& op) override;
   void on_room(Session& session) override;
+  void on_key(Session& session) override;
   void on_roll_call() override;
   void on_end(Session& session, const Error& why) override;
 
@@ -56,6 +57,11 @@ class PublisherTable final : public Service {
     std::set<std::uint32_t> flows = {};
     /// Its place in `interests_`, until it leaves.
     std::optional<InterestIndex::iterator> place = {};
+    bool was_denied = false;
+
+    [[nodiscard]] Right right() const {
+      return mode == wire::Mode::tap ? Right::watch : Right::subscribe;
+    }
   };
   /// What a peer's subscriptions have cost at one time, and so in one step.
   struct Effort {
@@ -79,6 +85,7 @@ class PublisherTable final : public Service {
   void unlist(Interest& interest);
   [[nodiscard]] Effort& effort_of(Subscriber& subscriber) const noexcept;
   static Status check_types(Subscriber& subscriber, const WireType& writer, const WireType& reader);
+  bool is_permitted(PublisherState& publisher, Interest& interest);
   void match(PublisherState& publisher, Interest& interest);
   [[nodiscard]] std::vector<const Interest*> find_near_misses(
       const PublisherState& publisher) const;

@@ -171,6 +171,8 @@ Status SubscriptionTable::on_open(Session& session, const wire::Open& open) {
   if (!matches(subscription->second->pattern(), topic)) {
     return violation("it opened a topic that the subscription does not match");
   }
+  // Only a peer that takes no notice of its `Grant` fails here. Its flow never gets credit.
+  if (!check_peer(node_, session, Right::publish, topic)) return {};
   const Peer& peer = session.peer();
   detail::Origin origin{open.publisher(), std::string{topic}, *type, peer.name, peer.key};
   flows.emplace(open.flow(), subscription->second->on_open(std::move(origin), session, open));

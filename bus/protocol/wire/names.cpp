@@ -102,6 +102,11 @@ bool matches(std::string_view pattern, std::string_view topic) noexcept {
   return pattern.empty() && topic.empty();
 }
 
+bool covers(std::string_view pattern, std::string_view other) noexcept {
+  // Taken as a topic, `other` has a wildcard matched only by another; but '*' is less than '>'.
+  return matches(pattern, other) && (pattern.ends_with('>') || !other.ends_with('>'));
+}
+
 bool is_near_miss(std::string_view wanted, std::string_view name) {
   if (matches(wanted, name)) return false;
   const std::string meant = filled_in(wanted, name);

@@ -12,6 +12,8 @@ Status check_name(std::string_view what, std::string_view name);
 Status check_pattern(std::string_view pattern);
 
 [[nodiscard]] bool matches(std::string_view pattern, std::string_view topic) noexcept;
+/// Whether `pattern` matches all that `other`, a name or a pattern, does.
+[[nodiscard]] bool covers(std::string_view pattern, std::string_view other) noexcept;
 
 /// Whether someone who wrote `wanted`, a name or a pattern, may have meant `name`: they differ by
 /// case, by a few letters, or by one segment at either end. False if it matches.

@@ -24,6 +24,11 @@ bool Replicas::serve(bool /*has_news*/) {
   return false;
 }
 
+void Replicas::trust(const std::vector<PublicKey>& keys) {
+  target_.trusted = keys;
+  for (const auto& [host, dialler] : diallers_) dialler->trust(keys);
+}
+
 std::vector<LinkId> Replicas::links() const {
   std::vector<LinkId> all;
   for (const auto& [host, dialler] : diallers_) {
@@ -42,7 +47,8 @@ void Replicas::follow(const std::vector<Address>& addresses) {
   for (const Address& address : addresses) {
     std::unique_ptr<Dialler>& dialler = diallers_[address.name];
     if (dialler) continue;
-    dialler = std::make_unique<Dialler>(loop(), Target{address, target_.server_key}, dial_socket);
+    dialler = std::make_unique<Dialler>(
+        loop(), Target{address, target_.server_key, target_.trusted}, dial_socket);
   }
   if (gone == 0 && diallers_.size() == kept) return;
   std::vector<std::string> replicas;

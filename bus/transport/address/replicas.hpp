@@ -17,12 +17,13 @@ class Replicas final : public Endpoint {
   Replicas(Loop& loop, Target target);
 
   bool serve(bool has_news) override;
+  void trust(const std::vector<PublicKey>& keys) override;
   [[nodiscard]] std::vector<LinkId> links() const override;
 
  private:
   void follow(const std::vector<Address>& addresses);
 
-  const Target target_;
+  Target target_;
   Backoff backoff_;
   Time next_lookup_ = Time::min();
   std::optional<Lookup> lookup_;

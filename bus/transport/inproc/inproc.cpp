@@ -144,6 +144,11 @@ class InprocListener final : public Endpoint {
     peer->post({Letter::Kind::hang_up});
   }
 
+  void on_security() override {
+    const std::lock_guard lock{directory_.mutex};
+    directory_.ports.at(address_.name).security = loop().security();
+  }
+
  private:
   void read(Letter& letter) {
     if (letter.kind == Letter::Kind::refusal) return report(address_.text(), *letter.refusal);

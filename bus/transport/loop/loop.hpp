@@ -35,6 +35,12 @@ class Endpoint {
   /// The link has been forgotten already.
   virtual void drop(LinkId /*link*/) {}
   virtual void confirm() {}
+  /// The loop's `security` has changed.
+  virtual void on_security() {}
+  /// For a dialler: the server keys to try from now on, in order.
+  virtual void trust(const std::vector<PublicKey>& /*keys*/) {}
+  /// What must take its place when the bus has new keys, or null if it can go on.
+  [[nodiscard]] virtual std::unique_ptr<Endpoint> successor() { return nullptr; }
   [[nodiscard]] virtual std::uint64_t bytes_received(LinkId /*link*/) const { return 0; }
   [[nodiscard]] virtual std::vector<LinkId> links() const;
 
@@ -77,11 +83,11 @@ class Loop {
 
   /// Guards the loop, its endpoints and their sockets. `wait` releases it while it waits.
   [[nodiscard]] std::mutex& mutex() const { return mutex_; }
-  [[nodiscard]] const Security& security() const { return security_; }
   [[nodiscard]] const Resolve& resolve() const { return resolve_; }
 
   // These need the mutex held.
 
+  [[nodiscard]] Security& security() { return security_; }
   /// Null for a link that has ended.
   [[nodiscard]] Endpoint* owner_of(LinkId link) const;
   void drop(LinkId link);
@@ -107,7 +113,7 @@ class Loop {
   void serve_round();
   [[nodiscard]] Time next_alarm() const;
 
-  const Security security_;
+  Security security_;  // under the mutex
   const Resolve resolve_;
   const std::shared_ptr<Doorbell> doorbell_ = std::make_shared<Doorbell>();
   const std::shared_ptr<ReaderPoller> reader_poller_;

@@ -50,7 +50,7 @@ std::string_view trimmed(std::string_view text) {
   return text.substr(0, text.find_last_not_of(blank) + 1);
 }
 
-Certificate read_certificate(const std::filesystem::path& file) {
+std::vector<CertificateLine> read_certificate_lines(const std::filesystem::path& file) {
   const std::string text = certificate_text(file);
   if (text.find('\0') != std::string::npos) {
     throw Exception{Errc::invalid_argument,
@@ -60,22 +60,43 @@ Certificate read_certificate(const std::filesystem::path& file) {
   std::string_view rest = text;
   if (rest.starts_with("\xEF\xBB\xBF")) rest.remove_prefix(3);
 
-  Certificate certificate;
-  bool in_metadata = false;
-  while (!rest.empty()) {
+  std::vector<CertificateLine> lines;
+  std::string section;
+  bool follows_unknown_section = false;
+  for (std::size_t number = 1; !rest.empty(); ++number) {
     const std::size_t end = std::min(rest.find_first_of("\r\n"), rest.size());
     const std::string_view line = trimmed(rest.substr(0, end));
-    rest.remove_prefix(std::min(end + 1, rest.size()));
+    rest.remove_prefix(std::min(end + (rest.substr(end).starts_with("\r\n") ? 2 : 1), rest.size()));
+    if (line.empty() || line.starts_with('#')) continue;
 
-    const std::string_view name = line.substr(0, line.find_first_of(" \t=#"));
+    const std::string name{line.substr(0, line.find_first_of(" \t=#"))};
     const std::string_view after = trimmed(line.substr(name.size()));
-    if (!after.starts_with('=')) {
-      if (name == "metadata" || name == "curve") in_metadata = name == "metadata";
+    if (after.starts_with('=')) {
+      const std::string_view written = trimmed(after.substr(1));
+      const std::string_view value = unquoted_value(written);
+      const std::size_t quotes = value.data() == written.data() ? 0 : 2;
+      const std::string_view more =
+          trimmed(written.substr(std::min(value.size() + quotes, written.size())));
+      lines.push_back({number, section, follows_unknown_section, name, std::string{value},
+                       !more.empty() && !more.starts_with('#')});
       continue;
     }
-    if (in_metadata || (name != "public-key" && name != "secret-key")) continue;
+    follows_unknown_section = name != "metadata" && name != "curve" && name != "rights";
+    if (!follows_unknown_section) section = name;
+    lines.push_back(
+        {number, follows_unknown_section ? section : "", follows_unknown_section, name});
+  }
+  return lines;
+}
+
+Certificate read_certificate(const std::filesystem::path& file) {
+  Certificate certificate;
+  for (const CertificateLine& line : read_certificate_lines(file)) {
+    const std::string& name = line.name;
+    if (!line.value || line.section == "metadata") continue;
+    if (name != "public-key" && name != "secret-key") continue;
     std::string& key = name == "public-key" ? certificate.public_key : certificate.secret_key;
-    const std::string_view value = unquoted_value(trimmed(after.substr(1)));
+    const std::string& value = *line.value;
     if (!key.empty() && key != value) {
       throw Exception{Errc::invalid_argument,
                       fmt::format("{} has two different {} lines; keep one certificate in a file",

@@ -58,7 +58,9 @@ Error dialler_rebuffed(Rebuff rebuff, const Security& security, const Target& ta
         target.server_key ? "The server key may be wrong, or it has no keys"
                           : "It may use keys while this connection has none");
   }
-  return {Errc::refused, fmt::format("{} refused the connection: {}", target.address.text(), why)};
+  const Error error{Errc::refused,
+                    fmt::format("{} refused the connection: {}", target.address.text(), why)};
+  return rebuff == Rebuff::unlisted ? error.with("unlisted", "") : error;
 }
 
 Error listener_rebuffed(Rebuff rebuff, const Security& security, std::string_view address,

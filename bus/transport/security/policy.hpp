@@ -14,7 +14,10 @@ namespace towpath::transport {
 /// Where to dial, and whom to expect there.
 struct Target {
   Address address;
+  /// The key of one attempt. It is set whenever the link is to be encrypted.
   std::optional<PublicKey> server_key = {};
+  /// All that a dialler may try, in order.
+  std::vector<PublicKey> trusted = {};
 
   friend bool operator==(const Target& left, const Target& right) = default;
 };
@@ -32,6 +35,7 @@ void check_target(const Security& security, const Target& target);
 /// Why a connection ended before its handshake did.
 enum class Rebuff { unlisted, wrong_server_key, keys_on_one_side, unknown };
 
+/// With the detail "unlisted" if the server key was right, and ours is not admitted.
 [[nodiscard]] Error dialler_rebuffed(Rebuff rebuff, const Security& security, const Target& target);
 /// `who` is the peer's key and host, where known.
 [[nodiscard]] Error listener_rebuffed(Rebuff rebuff, const Security& security,

@@ -48,6 +48,13 @@ std::string Gatekeeper::open_gate(const std::vector<PublicKey>& allowed) {
   return domain;
 }
 
+void Gatekeeper::set_allowed(const std::string& domain, const std::vector<PublicKey>& allowed) {
+  std::unordered_set<std::string> keys;
+  for (const PublicKey& key : allowed) keys.insert(key.text());
+  const std::lock_guard lock{mutex_};
+  gates_.at(domain).allowed.swap(keys);
+}
+
 void Gatekeeper::close_gate(const std::string& domain) {
   const std::lock_guard lock{mutex_};
   gates_.erase(domain);

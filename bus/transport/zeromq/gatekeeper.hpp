@@ -22,6 +22,7 @@ class Gatekeeper {
 
   /// Returns the domain for a listener to name. Keys in any other domain are refused.
   [[nodiscard]] std::string open_gate(const std::vector<PublicKey>& allowed);
+  void set_allowed(const std::string& domain, const std::vector<PublicKey>& allowed);
   void close_gate(const std::string& domain);
   /// The key and host of the oldest refusal not yet taken.
   [[nodiscard]] std::string take_refusal(const std::string& domain);

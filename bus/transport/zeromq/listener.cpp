@@ -32,6 +32,13 @@ Listener::Listener(Loop& loop, Binding binding) : Endpoint{loop}, address_{bindi
 
 Listener::~Listener() { retire(socket_, parting_time); }
 
+// libzmq reads a socket's keys once, as it binds. The address stays bound throughout.
+std::unique_ptr<Endpoint> Listener::successor() {
+  auto next = std::make_unique<Listener>(loop(), socket_.share_binding(address_));
+  next->socket_.take_file_of(socket_);
+  return next;
+}
+
 bool Listener::serve(bool has_news) {
   if (has_news || is_monitor_behind_) is_monitor_behind_ = !read_monitor();
   bool is_empty = false;

@@ -26,6 +26,8 @@ class Listener final : public Endpoint {
   bool serve(bool has_news) override;
   void send(LinkId link, std::span<const Packet> burst) override;
   void drop(LinkId link) override;
+  void on_security() override { socket_.allow(loop().security().allowed); }
+  [[nodiscard]] std::unique_ptr<Endpoint> successor() override;
   [[nodiscard]] std::uint64_t bytes_received(LinkId link) const override;
 
  private:

@@ -1,5 +1,6 @@
 #include "transport/zeromq/socket.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 
 #include <atomic>
@@ -89,8 +90,19 @@ void Socket::listen(Binding binding, const Security& security) {
       throw zmq::error_t{};
     }
     listener_ = binding.socket.release();
+    numeric_ = binding.numeric;
     file_ = std::move(binding.file);
   });
+}
+
+void Socket::allow(const std::vector<PublicKey>& allowed) {
+  if (!gate_.empty()) context_->gatekeeper().set_allowed(gate_, allowed);
+}
+
+Binding Socket::share_binding(const Address& address) const {
+  Descriptor copy{::fcntl(listener_, F_DUPFD_CLOEXEC, 0)};
+  if (!copy) throw Exception{Errc::io_error, "cannot set up a listener: " + errno_text(errno)};
+  return {address, numeric_, std::move(copy)};
 }
 
 void Socket::dial(const Target& target, const Security& security) {

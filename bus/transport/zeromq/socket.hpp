@@ -34,6 +34,11 @@ class Socket {
   [[nodiscard]] int descriptor() const { return descriptor_; }
 
   void listen(Binding binding, const Security& security);
+  /// Replaces the keys that a listener admits.
+  void allow(const std::vector<PublicKey>& allowed);
+  /// The same listening socket, for another to take over; and then its file.
+  [[nodiscard]] Binding share_binding(const Address& address) const;
+  void take_file_of(Socket& other) { file_ = std::move(other.file_); }
   /// Makes a single attempt, to a numeric address.
   void dial(const Target& target, const Security& security);
   /// The key and host of the peer that the monitor has just reported as unlisted.
@@ -58,6 +63,7 @@ class Socket {
   zmq::socket_t socket_;
   int descriptor_ = -1;
   int listener_ = -1;  // libzmq owns it
+  Address numeric_;
   Time turned_away_at_;
   Time accept_failed_at_ = Time{} - std::chrono::hours{1};
   SocketFile file_;

@@ -7,6 +7,7 @@
 #include <towpath/bus/bus_options.hpp>
 #include <towpath/bus/calls/client.hpp>
 #include <towpath/bus/calls/server.hpp>
+#include <towpath/bus/keyring.hpp>
 #include <towpath/bus/publisher.hpp>
 #include <towpath/bus/stats.hpp>
 #include <towpath/bus/subscription.hpp>
@@ -55,6 +56,9 @@ class Bus {
   /// wait. If the last attempt to connect failed, running out of time gives that error instead,
   /// `unreachable` or `refused`.
   Status wait_for_peers(std::size_t count = 1, const Wait& wait = {}) const;
+
+  /// For admitting, revoking and changing keys while the bus runs.
+  [[nodiscard]] Keyring keyring() const { return Keyring{engine_}; }
 
   /// Sends on `topic`, which may have other publishers too.
   template <typename T>
@@ -171,7 +175,8 @@ class Bus {
 
   /// This bus's handles and peers, as they are now.
   [[nodiscard]] Stats stats() const;
-  /// Asks every peer for its `stats`, first waiting for a peer if there is none.
+  /// Asks every peer for its `stats`, first waiting for a peer if there is none. Those at which
+  /// this bus lacks the right are left out, or give `refused` if there are no others.
   Result<std::vector<Stats>> peer_stats(const Wait& wait = {}) const;
   /// Has every peer's publishers whose topics match `pattern` `forget_group`, waiting as
   /// `peer_stats` does. There is an answer from each that knew the group.

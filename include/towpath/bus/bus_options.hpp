@@ -8,6 +8,7 @@
 #include <towpath/bus/event.hpp>
 #include <towpath/bus/security.hpp>
 #include <towpath/core/wait.hpp>
+#include <vector>
 
 namespace towpath {
 
@@ -40,6 +41,8 @@ struct BusOptions {
 struct ConnectOptions {
   /// The listener's public key, if it has keys. This bus then needs keys too.
   std::optional<PublicKey> server_key = {};
+  /// Further keys that the listener may have, as while it changes its key, or among replicas.
+  std::vector<PublicKey> server_keys = {};
 };
 
 }  // namespace towpath

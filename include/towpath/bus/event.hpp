@@ -23,6 +23,7 @@ struct Event {
     handler_failed,  ///< Attempts to handle messages fail: the first, and then summaries.
     slow_handler,    ///< A handler has run for 30 s, or past `settle_within`.
     parked,          ///< A message crashes the members that run it, and is offered only rarely.
+    denied,          ///< A key lacks the right to a topic, a method, statistics or `forget`.
   };
 
   Kind kind = Kind::peer_up;
