@@ -1,6 +1,6 @@
 towpath_add_subdirectories(${CMAKE_CURRENT_SOURCE_DIR})
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS engine/*.cpp handles/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS engine/*.cpp handles/*.cpp interop/relay/*.cpp)
 towpath_library(towpath ${sources})
 target_link_libraries(
   towpath_towpath

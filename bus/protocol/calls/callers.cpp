@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "protocol/session/beyond.hpp"
 #include "protocol/wire/names.hpp"
 
 namespace towpath::protocol {
@@ -128,6 +129,10 @@ void Callers::on_withdraw(Session& session, const wire::Withdraw& withdraw) {
     return call.offer == offer && call.id_ > withdraw.last_call();
   };
   for (const auto& call : sent_.select(came_late)) call->caller_->on_declined(*call);
+  if (const std::optional<Loss> loss = loss_of(withdraw.loss())) {
+    const auto was_there = [&](const Outcall& call) { return call.offer == offer; };
+    for (const auto& call : sent_.select(was_there)) call->caller_->on_lost(*call, loss->why);
+  }
 }
 
 Status Callers::on_message(Session& session, const Incoming& message) {

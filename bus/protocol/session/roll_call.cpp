@@ -28,6 +28,7 @@ std::string RollCall::waiting_for() const {
   for (const auto& [address, deadline] : addresses_) {
     if (deadline != Time::min()) return fmt::format("an answer from {}", address);
   }
+  if (!is_open_) return fmt::format("the consumers of the relay {}", relays_.begin()->second);
   return "consumers that may be about to dial again";
 }
 
@@ -54,6 +55,14 @@ void RollCall::on_refusal(const std::string& address) {
 void RollCall::on_disconnect(const std::string& address) {
   addresses_.erase(address);
   on_change();
+}
+
+void RollCall::on_relay(const Session& session, bool is_calling) {
+  const bool has_changed = is_calling && node_.config().has_roll_call
+                               ? relays_.emplace(session.epoch(), session.peer().name).second
+                               : relays_.erase(session.epoch()) > 0;
+  if (!has_changed) return;
+  for (Service* service : node_.services()) service->on_roll_call();
 }
 
 void RollCall::on_stood_still() {

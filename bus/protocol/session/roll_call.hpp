@@ -9,6 +9,7 @@
 namespace towpath::protocol {
 
 class Node;
+class Session;
 
 /// A dialler never pauses longer than this between attempts, jitter included.
 inline constexpr Duration longest_redial = std::chrono::milliseconds{500};
@@ -19,7 +20,9 @@ class RollCall {
  public:
   explicit RollCall(Node& node);
 
-  [[nodiscard]] bool is_open() const noexcept { return is_open_; }
+  [[nodiscard]] bool is_open() const noexcept { return is_open_ || !relays_.empty(); }
+  /// The same, leaving aside the roll calls of relays.
+  [[nodiscard]] bool is_open_here() const noexcept { return is_open_; }
   /// Whom it waits for, as a phrase. Needs `is_open`.
   [[nodiscard]] std::string waiting_for() const;
   /// The bus has a publisher, so an address that never answers is worth an event.
@@ -32,6 +35,8 @@ class RollCall {
   /// That address has turned us away, which is an answer too.
   void on_refusal(const std::string& address);
   void on_disconnect(const std::string& address);
+  /// Waits while the relay of this session has a roll call of its own.
+  void on_relay(const Session& session, bool is_calling);
 
   // For the node.
 
@@ -53,6 +58,8 @@ class RollCall {
   Time looked_at_;
   /// Every address that the bus dials, and until when it is waited for; `Time::min()` if it is not.
   std::map<std::string, Time> addresses_;
+  /// The names of the relays that are waited for, by their sessions' epochs.
+  std::map<std::uint32_t, std::string> relays_;
   Timer review_;
   /// Without a session no timer runs, and a standstill shows only as a timer that is late.
   Timer watch_;

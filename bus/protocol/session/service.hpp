@@ -34,6 +34,8 @@ class Service {
   virtual Status on_message(Session& /*session*/, const Incoming& /*message*/) { return {}; }
   /// `Session::has_room` may have become true.
   virtual void on_room(Session& /*session*/) {}
+  /// The session has lost its last connection, or has one again.
+  virtual void on_connection(Session& /*session*/) {}
   /// `Session::is_in_doubt` has become false.
   virtual void on_trust(Session& /*session*/) {}
   /// The peer's key or its limits have changed. If the limits have, `on_end` follows.

@@ -103,6 +103,12 @@ void Session::attach(LinkId id) {
   give_backlog();
   was_relinked_ = true;
   mark_dirty();
+  if (links_.size() == 1) tell_connection();
+}
+
+void Session::tell_connection() {
+  if (!is_started() || is_halted_) return;
+  for (Service* service : node_.services()) service->on_connection(*this);
 }
 
 void Session::detach(LinkId link) {
@@ -113,6 +119,8 @@ void Session::detach(LinkId link) {
     attachments_ -= links_.size() == 1 ? 1 : 0;  // moving to a spare link is no reconnect
     attach(next.id);
     links_.back().heard = next.heard;
+  } else if (was_active) {
+    tell_connection();
   }
 }
 

@@ -61,6 +61,8 @@ class Session {
   /// In `Service::on_end`: nothing says that the peer is gone. It fell silent on a connection that
   /// was still there, or it gave the session up itself.
   [[nodiscard]] bool may_return() const noexcept { return may_return_; }
+  /// This bus has chosen to say goodbye.
+  [[nodiscard]] bool is_leaving() const noexcept { return is_leaving_; }
   /// As recent frames took it, behind what else was in flight. At most a second.
   [[nodiscard]] Duration round_trip() const noexcept { return pace_.round_trip(); }
 
@@ -138,6 +140,7 @@ class Session {
   [[nodiscard]] bool has_been_silent() const noexcept;
   [[nodiscard]] Duration beat_interval() const;
   void mark_dirty();
+  void tell_connection();
 
   // In session_sending.cpp.
   [[nodiscard]] FrameHeader header(std::uint64_t sequence) const;

@@ -161,6 +161,30 @@ Result<std::uint32_t> flow_of(const Incoming& message) {
   return load<std::uint32_t>(message.head.data());
 }
 
+bool is_stop(const Incoming& message) noexcept {
+  const ByteView body = message.body;
+  return (load<std::uint8_t>(&message.head[4]) & flag_detached) == 0 &&
+         message.head[5] == std::byte{0} && body.size() == detail::record_header_bytes &&
+         body[4] == std::byte{tag_stop};
+}
+
+std::size_t least_charge(const Incoming& message) noexcept {
+  const ByteView body = message.body;
+  std::size_t records = body.size();
+  if ((load<std::uint8_t>(&message.head[4]) & flag_gaps) != 0 && body.size() >= 8) {
+    // No record is smaller than its number.
+    const std::size_t most = body.size() / 16;
+    const bool is_plain = message.head[5] == std::byte{0};
+    const auto count = load<std::uint64_t>(&body[body.size() - 8]);
+    records -= 8 * (1 + (is_plain ? std::min<std::size_t>(count, most) : most));
+  }
+  return records + batch_overhead;
+}
+
+void mark_redelivered(Message& message) noexcept {
+  message.fixed[4] |= std::byte{flag_redelivered};
+}
+
 Result<Data> parse_data(const Incoming& message, std::size_t max_message_bytes) {
   const auto word = [&](std::size_t at) { return load<std::uint64_t>(&message.head[at]); };
   const auto flags = load<std::uint8_t>(&message.head[4]);

@@ -45,6 +45,13 @@ struct Data {
 Result<std::uint32_t> flow_of(const Incoming& message);
 Result<Data> parse_data(const Incoming& message, std::size_t max_message_bytes);
 
+// For a relay, which reads no records. The first two need a head that `flow_of` has accepted.
+
+[[nodiscard]] bool is_stop(const Incoming& message) noexcept;
+/// Never more than what it costs in credit, and just that unless it is compressed.
+[[nodiscard]] std::size_t least_charge(const Incoming& message) noexcept;
+void mark_redelivered(Message& message) noexcept;
+
 /// A steady time as it crosses the wire, and back. No value from a peer makes sums overflow.
 [[nodiscard]] std::uint64_t to_wire_time(Time time) noexcept;
 [[nodiscard]] Time from_wire_time(std::uint64_t microseconds) noexcept;

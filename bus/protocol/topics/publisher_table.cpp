@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "protocol/wire/header_block.hpp"
 #include "protocol/wire/names.hpp"
 
@@ -74,8 +76,8 @@ std::vector<const PublisherTable::Interest*> PublisherTable::find_near_misses(
 std::string PublisherTable::near_misses(const PublisherState& publisher) const {
   std::string text;
   for (const Interest* interest : find_near_misses(publisher)) {
-    text += fmt::format("{}{} subscribes to {}", text.empty() ? "" : ", ",
-                        interest->session->peer().name, interest->pattern);
+    text += fmt::format("{}{} subscribes to {}", text.empty() ? "" : ", ", interest->peer().name,
+                        interest->pattern);
   }
   return text;
 }
@@ -130,7 +132,11 @@ Status PublisherTable::on_op(Session& session, const wire::Op& op) {
   if (const wire::Settle* settle = op.body_as_Settle()) {
     const auto flow = subscriber.flows.find(settle->flow());
     if (flow == subscriber.flows.end()) return {};  // it crossed our Close
-    return flow->second.destination->on_settle(flow->second, *settle);
+    Interest& interest = subscriber.interests.at(flow->second.subscription());
+    Status applied = flow->second.destination->on_settle(flow->second, *settle);
+    if (applied || !interest.beyond) return applied;
+    refuse_beyond(subscriber, interest, applied.error());
+    return {};
   }
   if (const wire::Subscribe* subscribe = op.body_as_Subscribe()) {
     return on_subscribe(session, *subscribe);
@@ -139,17 +145,33 @@ Status PublisherTable::on_op(Session& session, const wire::Op& op) {
     const auto interest = subscriber.interests.find(leave->subscription());
     if (interest != subscriber.interests.end()) on_leave(subscriber, interest->second);
   } else if (const wire::Unsubscribe* unsubscribe = op.body_as_Unsubscribe()) {
-    if (auto interest = subscriber.interests.extract(unsubscribe->subscription())) {
-      forget(subscriber, interest.mapped(), nullptr);
+    const auto interest = subscriber.interests.find(unsubscribe->subscription());
+    if (interest == subscriber.interests.end()) return {};
+    if (std::optional<Loss> loss = loss_of(unsubscribe->loss())) {
+      lose(subscriber, interest->second, std::move(*loss));
+    } else {
+      remove_route(interest->second, true);
+      forget(subscriber, interest->second, nullptr);
     }
+    subscriber.interests.erase(interest);
+  } else if (const wire::Relaying* relaying = op.body_as_Relaying()) {
+    has_met_relay_ = true;
+    node_.roll_call().on_relay(session, is_calling(session, *relaying));
   }
   return {};
 }
 
 void PublisherTable::on_end(Session& session, const Error& why) {
   Subscriber& subscriber = subscribers_.at(&session);
-  for (auto& [id, interest] : subscriber.interests) forget(subscriber, interest, &why);
+  // First those that stand by, so that none of them takes over.
+  for (auto& [id, interest] : subscriber.interests) {
+    if (!interest.place) remove_route(interest, false);
+  }
+  for (auto& [id, interest] : subscriber.interests) {
+    lose(subscriber, interest, loss_at_end(session, why, interest.beyond != nullptr));
+  }
   subscribers_.erase(&session);
+  node_.roll_call().on_relay(session, false);
 }
 
 Status PublisherTable::on_subscribe(Session& session, const wire::Subscribe& subscribe) {
@@ -164,6 +186,8 @@ Status PublisherTable::on_subscribe(Session& session, const wire::Subscribe& sub
   }
   if (subscribe.mode() > wire::Mode::MAX) return violation("a subscription has an unknown mode");
 
+  if (subscribe.vacancy() && group.empty()) return violation("a vacancy has no group");
+
   auto& interests = subscribers_.at(&session).interests;
   if (interests.size() >= max_handles) {
     return violation(fmt::format("it has over {} subscriptions", max_handles));
@@ -173,15 +197,26 @@ Status PublisherTable::on_subscribe(Session& session, const wire::Subscribe& sub
                                          std::string{group}, subscribe.mode(), *type});
   if (!is_new) return violation("it used a subscription's number twice");
   Interest& interest = entry->second;
-  const std::string start{stem(pattern)};
-  interest.place = interests_.emplace(start, &interest);
+  const wire::Beyond* beyond = subscribe.beyond();
+  if (beyond != nullptr) interest.beyond = std::make_shared<const Peer>(far_end(session, beyond));
+  interest.own_number = beyond != nullptr ? beyond->number() : interest.id;
+  interest.within = narrowing_of(subscribe);
+  interest.is_vacancy = subscribe.vacancy();
+  return add_route(interest) ? match_all(interest, !session.is_self()) : Status{};
+}
 
-  const bool is_exact = start.size() == pattern.size();
+Status PublisherTable::match_all(Interest& interest, bool is_metered) {
+  const Session& session = *interest.session;
+  const std::string start{stem(interest.pattern)};
+  interest.place = interests_.emplace(start, &interest);
+  interest.route = ++last_route_;
+
+  const bool is_exact = start.size() == interest.pattern.size();
   Effort& effort = effort_of(subscribers_.at(&session));
   for (auto next = publishers_.lower_bound({start, 0}); next != publishers_.end(); ++next) {
     const std::string& topic = next->first.first;
     if (is_exact ? topic != start : !topic.starts_with(start)) break;
-    if (++effort.work > max_matching_work && !session.is_self()) {
+    if (++effort.work > max_matching_work && is_metered) {
       return violation("its subscriptions take too long to match; start patterns with a name");
     }
     match(*next->second, interest);
@@ -190,7 +225,8 @@ Status PublisherTable::on_subscribe(Session& session, const wire::Subscribe& sub
 }
 
 void PublisherTable::on_leave(Subscriber& subscriber, Interest& interest) {
-  if (!interest.place) return;  // it has said so before
+  remove_route(interest, true);
+  if (!interest.place) return;  // it stood by, or has said so before
   unlist(interest);
   for (const std::uint32_t id : interest.flows) {
     SendFlow& flow = subscriber.flows.at(id);
@@ -198,11 +234,12 @@ void PublisherTable::on_leave(Subscriber& subscriber, Interest& interest) {
   }
 }
 
-void PublisherTable::forget(Subscriber& subscriber, Interest& interest, const Error* lost) {
+void PublisherTable::forget(Subscriber& subscriber, Interest& interest, const Loss* loss) {
   unlist(interest);
-  for (const std::uint32_t id : interest.flows) {
+  for (const std::uint32_t id : std::exchange(interest.flows, {})) {
     SendFlow& flow = subscriber.flows.at(id);
-    flow.destination->publisher().detach(flow, lost);
+    if (loss != nullptr && loss->may_return) flow.expect_return();
+    flow.destination->publisher().detach(flow, loss != nullptr ? &loss->why : nullptr);
     flow.discard_unsent();
     subscriber.awaiting_room.erase(id);
     subscriber.flows.erase(id);
@@ -249,13 +286,16 @@ bool PublisherTable::is_permitted(PublisherState& publisher, Interest& interest)
 }
 
 void PublisherTable::match(PublisherState& publisher, Interest& interest) {
-  if (!matches(interest.pattern, publisher.topic())) return;
+  const auto fits = [&](const std::string& pattern) { return matches(pattern, publisher.topic()); };
+  if (!fits(interest.pattern)) return;
+  if (!interest.within.empty() && std::ranges::none_of(interest.within, fits)) return;
   Session& session = *interest.session;
   Subscriber& subscriber = subscribers_.at(&session);
   effort_of(subscriber).work += work_per_match;
   if (!is_permitted(publisher, interest)) return;
-  if (const Status readable = check_types(subscriber, *publisher.type(), *interest.type);
-      !readable) {
+  const Status readable = check_types(subscriber, *publisher.type(), *interest.type);
+  if (interest.is_vacancy) return;
+  if (!readable) {
     refuse(publisher, interest, readable.error());
     return;
   }
@@ -272,6 +312,7 @@ void PublisherTable::match(PublisherState& publisher, Interest& interest) {
   interest.flows.insert(id);
   SendFlow& flow =
       subscriber.flows.try_emplace(id, session, id, interest.id, interest.mode).first->second;
+  if (interest.beyond) flow.set_far_end(interest.beyond, interest.own_number);
   publisher.attach(flow, interest.group);
 
   const std::uint32_t type = session.announce(publisher.type());
@@ -283,21 +324,22 @@ void PublisherTable::match(PublisherState& publisher, Interest& interest) {
       control.builder(), id, interest.id, publisher.id(), topic, type, opening.place, opening.start,
       opening.missed,
       lifetime == Duration::max() ? 0 : std::max<std::uint64_t>(to_microseconds(lifetime), 1),
-      to_wire_time(node_.now())));
+      to_wire_time(node_.now()), session.has(feature_relay) ? interest.route : 0));
 }
 
 void PublisherTable::refuse(PublisherState& publisher, const Interest& interest, const Error& why) {
   Session& session = *interest.session;
   if (++effort_of(subscribers_.at(&session)).refusals > max_refusals_told) return;
+  const std::string& name = interest.peer().name;
   // A group that names this very topic wants it, and has only its type to mend.
   publisher.on_refusal(interest.pattern == publisher.topic() ? interest.group : "",
-                       fmt::format("{}: {}", session.peer().name, why.message()));
-  node_.raise({.kind = Event::Kind::type_mismatch,
-               .peer = session.peer().name,
-               .topic = publisher.topic(),
-               .cause = why.code(),
-               .message = fmt::format("{} is not sent {}: {}", session.peer().name,
-                                      publisher.topic(), why.message())});
+                       fmt::format("{}: {}", name, why.message()));
+  node_.raise(
+      {.kind = Event::Kind::type_mismatch,
+       .peer = name,
+       .topic = publisher.topic(),
+       .cause = why.code(),
+       .message = fmt::format("{} is not sent {}: {}", name, publisher.topic(), why.message())});
   if (session.is_self()) return;
   ControlWriter& control = session.control();
   const auto topic = control.text(publisher.topic());

@@ -4,8 +4,10 @@
 #include <memory>
 #include <set>
 #include <string>
+#include <tuple>
 #include <unordered_map>
 
+#include "protocol/session/beyond.hpp"
 #include "protocol/session/node.hpp"
 #include "protocol/topics/publisher_state.hpp"
 
@@ -40,6 +42,9 @@ class PublisherTable final : public Service {
   Status on_op(Session& session, const wire::Op& op) override;
   void on_room(Session& session) override;
   void on_key(Session& session) override;
+  void on_connection(Session& /*session*/) override {
+    if (has_met_relay_) reroute_.at_end_of_step();
+  }
   void on_roll_call() override;
   void on_end(Session& session, const Error& why) override;
 
@@ -47,6 +52,11 @@ class PublisherTable final : public Service {
   /// A peer's subscription.
   struct Interest;
   using InterestIndex = std::multimap<std::string, Interest*, std::less<>>;
+  /// The ways to each subscription that is not leaving, by its bus, number, mode, pattern and
+  /// group.
+  using Routes =
+      std::map<std::tuple<std::uint64_t, std::uint32_t, wire::Mode, std::string, std::string>,
+               std::vector<Interest*>>;
   struct Interest {
     Session* session = nullptr;
     std::uint32_t id = 0;
@@ -59,6 +69,18 @@ class PublisherTable final : public Service {
     std::optional<InterestIndex::iterator> place = {};
     bool was_denied = false;
 
+    /// Its bus, if that lies beyond a relay, and its number there.
+    std::shared_ptr<const Peer> beyond = {};
+    std::uint32_t own_number = 0;
+    /// If there are any, it takes only the topics that match one of these too.
+    std::vector<std::string> within = {};
+    /// It stands for a group that has no member.
+    bool is_vacancy = false;
+    std::optional<Routes::iterator> routes = {};
+    /// Greater than that of any route to it that was matched before.
+    std::uint64_t route = 0;
+
+    [[nodiscard]] const Peer& peer() const { return beyond ? *beyond : session->peer(); }
     [[nodiscard]] Right right() const {
       return mode == wire::Mode::tap ? Right::watch : Right::subscribe;
     }
@@ -81,7 +103,9 @@ class PublisherTable final : public Service {
 
   Status on_subscribe(Session& session, const wire::Subscribe& subscribe);
   void on_leave(Subscriber& subscriber, Interest& interest);
-  void forget(Subscriber& subscriber, Interest& interest, const Error* lost);
+  void forget(Subscriber& subscriber, Interest& interest, const Loss* loss);
+  /// With `is_metered`, it fails if that takes too long.
+  Status match_all(Interest& interest, bool is_metered);
   void unlist(Interest& interest);
   [[nodiscard]] Effort& effort_of(Subscriber& subscriber) const noexcept;
   static Status check_types(Subscriber& subscriber, const WireType& writer, const WireType& reader);
@@ -91,10 +115,27 @@ class PublisherTable final : public Service {
       const PublisherState& publisher) const;
   void refuse(PublisherState& publisher, const Interest& interest, const Error& why);
 
+  // In publisher_routes.cpp.
+
+  /// Whether it is the one to match.
+  bool add_route(Interest& interest);
+  /// Returns the route to match in its place, if there is one and the subscription is not over.
+  Interest* remove_route(Interest& interest, bool is_over);
+  static Interest* choose_route(std::vector<Interest*>& routes);
+  void lose(Subscriber& subscriber, Interest& interest, Loss loss);
+  static void close_flows(Interest& interest, const Loss& loss);
+  void reroute();
+  /// A subscription beyond a relay has broken the protocol.
+  void refuse_beyond(Subscriber& subscriber, Interest& interest, const Error& why);
+
   Node& node_;
   std::map<std::pair<std::string, std::uint64_t>, PublisherState*> publishers_;  // by topic and id
   InterestIndex interests_;  // by the pattern's stem
   std::unordered_map<const Session*, Subscriber> subscribers_;
+  Routes routes_;
+  std::uint64_t last_route_ = 0;
+  bool has_met_relay_ = false;
+  Timer reroute_{node_.timers(), [this] { reroute(); }};
 };
 
 }  // namespace towpath::protocol

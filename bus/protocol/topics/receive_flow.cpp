@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "protocol/session/beyond.hpp"
 #include "protocol/wire/header_block.hpp"
 
 namespace towpath::protocol {
@@ -22,8 +23,10 @@ ReceiveFlow::ReceiveFlow(detail::Origin origin, Session& session, const wire::Op
       session_{&session},
       key_{session.epoch(), open.flow()},
       peer_id_{session.peer().id},
+      sender_id_{far_end(session, open.beyond()).id},
+      is_relayed_{open.beyond() != nullptr},
       subscription_{&subscription},
-      is_recent_{session.has(feature_delivery)},
+      is_recent_{(far_end(session, open.beyond()).features & feature_delivery) != 0},
       place_{is_recent_ ? open.place() : 0},
       next_sequence_{open.start()},
       lifetime_{open.lifetime_us() == 0 ? Duration::max() : from_microseconds(open.lifetime_us())},
@@ -37,12 +40,13 @@ void ReceiveFlow::close(bool may_resume) noexcept {
 }
 
 bool ReceiveFlow::resume(Session& session, const wire::Open& open) {
-  if (!is_suspended_ || open.place() != place_ || session.peer().id != peer_id_ ||
-      session.peer().key != sender_key) {
+  if (!is_suspended_ || open.place() != place_ ||
+      far_end(session, open.beyond()).id != sender_id_ || session.peer().key != sender_key) {
     return false;
   }
   session_ = &session;
   key_ = {session.epoch(), open.flow()};
+  is_relayed_ = open.beyond() != nullptr;
   is_suspended_ = is_pressed = false;
   owes_resumed_ = true;
   recall = Recall::none;

@@ -52,6 +52,9 @@ class ReceiveFlow : public detail::Origin {
   [[nodiscard]] std::uint32_t id() const noexcept { return key_.second; }
   [[nodiscard]] const Key& key() const noexcept { return key_; }
   [[nodiscard]] std::uint64_t peer_id() const noexcept { return peer_id_; }
+  /// Its publisher's bus, which is not its session's peer if it comes through a relay.
+  [[nodiscard]] std::uint64_t sender_id() const noexcept { return sender_id_; }
+  [[nodiscard]] bool is_relayed() const noexcept { return is_relayed_; }
   [[nodiscard]] SubscriptionState& subscription() const noexcept { return *subscription_; }
   /// Whether its publisher knows of troubles and trials.
   [[nodiscard]] bool is_recent() const noexcept { return is_recent_; }
@@ -123,6 +126,8 @@ class ReceiveFlow : public detail::Origin {
   Session* session_;
   Key key_;
   std::uint64_t peer_id_;
+  std::uint64_t sender_id_;
+  bool is_relayed_;
   SubscriptionState* subscription_;
   bool is_recent_;
   std::uint64_t place_;

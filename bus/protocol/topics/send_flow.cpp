@@ -36,7 +36,7 @@ std::size_t SendFlow::room(bool is_paced) const noexcept {
 
   std::uint64_t allowed = prefetch_;
   if (allowed == 0) {
-    const auto ahead = pace_ > Duration{} ? (work_ahead + session_.round_trip()) / pace_ : 0;
+    const auto ahead = pace_ > Duration{} ? (work_ahead + round_trip()) / pace_ : 0;
     allowed = workers_ * (1 + static_cast<std::uint64_t>(ahead));
   }
   return allowed > busy() ? std::min<std::size_t>(allowed - busy(), unpaced) : 0;
@@ -80,6 +80,7 @@ void SendFlow::accept_terms(const wire::Settle& settle) {
   workers_ = settle.workers();
   prefetch_ = settle.prefetch();
   pace_ = std::chrono::nanoseconds{std::min<std::uint64_t>(settle.pace_ns(), 1ULL << 60)};
+  trip_beyond_ = std::min<Duration>(microseconds{settle.round_trip_us()}, std::chrono::seconds{1});
   set_aside_ = settle.set_aside();
   is_sick_ = settle.sick();
   limits_attempts_ = settle.attempts() != 0;
@@ -148,7 +149,7 @@ Time SendFlow::recall_due() const noexcept {
   if (busy() == 0 || !has_sent_since_recall_ || is_recalling_ || is_leaving_) return Time::max();
   // What it has set aside is old without being slow, and then only the newest tells.
   const Time since = set_aside_ > 0 ? sent_at_ : sent_.begin()->second.at;
-  return std::max(since, recalled_at_) + longest_patience + session_.round_trip();
+  return std::max(since, recalled_at_) + longest_patience + round_trip();
 }
 
 // In the lane, and with nothing sent until the answer: so what comes back has no later message of

@@ -115,6 +115,11 @@ class SendFlow {
     Time at;
   };
 
+  /// To the subscription and back, through any relays.
+  [[nodiscard]] Duration round_trip() const noexcept {
+    return session_.round_trip() + trip_beyond_;
+  }
+
   Session& session_;
   std::uint32_t id_;
   std::uint32_t subscription_;
@@ -136,6 +141,7 @@ class SendFlow {
   std::uint64_t prefetch_ = 0;
   std::uint64_t set_aside_ = 0;
   Duration pace_ = {};
+  Duration trip_beyond_ = {};
   bool is_sick_ = false;
   bool limits_attempts_ = false;
   bool was_told_waiting_ = false;

@@ -257,11 +257,12 @@ void SubscriptionState::on_close(ReceiveFlow& flow, std::uint64_t missed) {
   end_flow(flow, false);
 }
 
-void SubscriptionState::on_loss(const std::shared_ptr<ReceiveFlow>& flow, const Error& why) {
+void SubscriptionState::on_loss(const std::shared_ptr<ReceiveFlow>& flow, const Error& why,
+                                bool may_return) {
   const bool is_missed = !flow->has_finished() && is_active();
   if (is_missed) {
     const Time now = timers_.now();
-    const bool is_awaited = flow->session()->may_return() && flow->is_recent() && is_reliable();
+    const bool is_awaited = may_return && flow->is_recent() && is_reliable();
     lost_.add(flow,
               {Errc::peer_lost,
                fmt::format("messages on {} may be missing: {}", flow->topic, why.message())},

@@ -139,7 +139,7 @@ class SubscriptionState {
   void on_trust();
   /// Its publisher has closed, with `missed` messages that it never sent.
   void on_close(ReceiveFlow& flow, std::uint64_t missed);
-  void on_loss(const std::shared_ptr<ReceiveFlow>& flow, const Error& why);
+  void on_loss(const std::shared_ptr<ReceiveFlow>& flow, const Error& why, bool may_return);
 
  private:
   enum class State { active, leaving, left };

@@ -44,7 +44,31 @@ void SubscriptionTable::remove(std::uint32_t id, bool tells_publishers) {
 
 void SubscriptionTable::forget(const ReceiveFlow& flow) {
   end_trial(flow);
+  forget_route(flow);
   publishers_.at(flow.session()->epoch()).flows.erase(flow.id());
+}
+
+void SubscriptionTable::forget_route(const ReceiveFlow& flow) {
+  const auto route = routes_.find({&flow.subscription(), flow.sender_id(), flow.publisher});
+  if (route != routes_.end() && route->second.flow.get() == &flow) routes_.erase(route);
+}
+
+void SubscriptionTable::lose(const std::shared_ptr<ReceiveFlow>& flow, const Loss& loss) {
+  forget(*flow);
+  flow->subscription().on_loss(flow, loss.why, loss.may_return);
+}
+
+// A publisher that changes from one relay to another may be heard of through the new one first.
+bool SubscriptionTable::make_way(const Pairing& pairing, const wire::Open& open) {
+  const auto known = routes_.find(pairing);
+  if (known == routes_.end()) return true;
+  const Route route = known->second;
+  const bool is_rival = (route.flow->is_relayed() || open.beyond() != nullptr) &&
+                        route.flow->topic == text_of(open.topic());
+  if (is_rival && open.route() > route.number) {
+    lose(route.flow, {{Errc::peer_lost, "its publisher has taken another route"}, true});
+  }
+  return !is_rival || open.route() >= route.number;
 }
 
 void SubscriptionTable::on_trial(ReceiveFlow& flow, bool is_over) {
@@ -86,7 +110,9 @@ void SubscriptionTable::on_end(Session& session, const Error& why) {
   const auto ended = publishers_.extract(session.epoch());
   for (const auto& [id, flow] : ended.mapped().flows) {
     end_trial(*flow);
-    flow->subscription().on_loss(flow, why);
+    forget_route(*flow);
+    const Loss loss = loss_at_end(session, why, flow->is_relayed());
+    flow->subscription().on_loss(flow, loss.why, loss.may_return);
   }
 }
 
@@ -103,7 +129,18 @@ Status SubscriptionTable::on_message(Session& session, const Incoming& message) 
   const std::shared_ptr<ReceiveFlow> flow = find(session, *id);
   if (!flow) return {};
   Result<Data> data = parse_data(message, node_.config().max_message_bytes);
-  return data ? flow->subscription().on_data(flow, std::move(*data)) : data.status();
+  Status taken = data ? flow->subscription().on_data(flow, std::move(*data)) : data.status();
+  if (taken || !flow->is_relayed()) return taken;
+  // Ending the session would punish all the others beyond the relay.
+  const Error why{Errc::peer_lost,
+                  fmt::format("{} was given up: {}", flow->sender, taken.error().message())};
+  node_.raise({.kind = Event::Kind::peer_lost,
+               .peer = flow->sender,
+               .topic = flow->topic,
+               .cause = Errc::protocol_error,
+               .message = why.message()});
+  lose(flow, {{Errc::closed, why.message()}});
+  return {};
 }
 
 Status SubscriptionTable::on_op(Session& session, const wire::Op& op) {
@@ -121,7 +158,10 @@ Status SubscriptionTable::on_op(Session& session, const wire::Op& op) {
   } else if (const wire::Dropped* dropped = op.body_as_Dropped()) {
     if (const auto flow = find(session, dropped->flow())) flow->subscription().on_dropped(*dropped);
   } else if (const wire::Close* close = op.body_as_Close()) {
-    if (const auto flow = find(session, close->flow())) {
+    const auto flow = find(session, close->flow());
+    if (const std::optional<Loss> loss = loss_of(close->loss()); flow && loss) {
+      lose(flow, *loss);
+    } else if (flow) {
       forget(*flow);
       flow->subscription().on_close(*flow, close->missed());
     }
@@ -173,9 +213,13 @@ Status SubscriptionTable::on_open(Session& session, const wire::Open& open) {
   }
   // Only a peer that takes no notice of its `Grant` fails here. Its flow never gets credit.
   if (!check_peer(node_, session, Right::publish, topic)) return {};
-  const Peer& peer = session.peer();
+  const Peer peer = far_end(session, open.beyond());
+  const Pairing pairing{subscription->second, peer.id, open.publisher()};
+  if (!make_way(pairing, open)) return {};
   detail::Origin origin{open.publisher(), std::string{topic}, *type, peer.name, peer.key};
-  flows.emplace(open.flow(), subscription->second->on_open(std::move(origin), session, open));
+  const auto flow = subscription->second->on_open(std::move(origin), session, open);
+  flows.emplace(open.flow(), flow);
+  routes_[pairing] = {open.route(), flow};
   return {};
 }
 

@@ -3,7 +3,9 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <tuple>
 
+#include "protocol/session/beyond.hpp"
 #include "protocol/session/node.hpp"
 #include "protocol/topics/subscription_state.hpp"
 
@@ -41,7 +43,18 @@ class SubscriptionTable final : public Service {
     Session* session = nullptr;
     std::map<std::uint32_t, std::shared_ptr<ReceiveFlow>> flows = {};
   };
+  /// A subscription, a publisher's bus and the publisher.
+  using Pairing = std::tuple<const SubscriptionState*, std::uint64_t, std::uint64_t>;
+  /// The flow that joins them, by the latest route that the publisher has taken.
+  struct Route {
+    std::uint64_t number = 0;
+    std::shared_ptr<ReceiveFlow> flow;
+  };
 
+  /// Ends the flow that an `Open` replaces. False if that is itself out of date.
+  bool make_way(const Pairing& pairing, const wire::Open& open);
+  void forget_route(const ReceiveFlow& flow);
+  void lose(const std::shared_ptr<ReceiveFlow>& flow, const Loss& loss);
   void on_trial(ReceiveFlow& flow, bool is_over);
   void end_trial(const ReceiveFlow& flow);
   void begin_next_trial();
@@ -54,6 +67,7 @@ class SubscriptionTable final : public Service {
   std::map<std::uint32_t, SubscriptionState*> subscriptions_;
   std::uint32_t last_id_ = 0;
   std::map<std::uint32_t, Publisher> publishers_;  // by the session's epoch
+  std::map<Pairing, Route> routes_;
 
   /// Flows that wait to try their suspects. One does at a time, so that a crash has one cause.
   std::deque<ReceiveFlow*> trial_line_;

@@ -10,9 +10,12 @@ namespace towpath::protocol {
 inline constexpr std::uint64_t feature_delivery = 1;
 /// Frames in pieces, acknowledgements of part of a frame, and more slots for fragments.
 inline constexpr std::uint64_t feature_pace = 2;
+/// `Relaying`, and what a relay says of the buses beyond it.
+inline constexpr std::uint64_t feature_relay = 8;
 /// `Grant`, `Denied` and `NextKey`.
 inline constexpr std::uint64_t feature_rights = 16;
 
-inline constexpr std::uint64_t all_features = feature_delivery | feature_pace | feature_rights;
+inline constexpr std::uint64_t all_features =
+    feature_delivery | feature_pace | feature_relay | feature_rights;
 
 }  // namespace towpath::protocol

@@ -195,6 +195,7 @@ class Bus {
 
  private:
   friend struct detail::Access;
+  friend class Relay;
 
   template <typename T, typename C>
   Subscription<T, C> subscription(std::string_view pattern, C codec, SubscriptionOptions options,
