@@ -45,9 +45,9 @@ TEST(TopicSimulation, AClosingBusDoesNotTakeALateLinkForALoss) {
   for (const std::uint64_t seed : {16117U, 17942U}) EXPECT_NO_THROW(simulate_topics(seed)) << seed;
 }
 
-// In these a group comes back after its timeout, while a departed subscriber's messages wait.
-TEST(TopicSimulation, AGroupThatReturnsIsNotGivenWhatItHadAnOutcomeFor) {
-  for (const std::uint64_t seed : {9315U, 10752U, 11184U, 12434U, 48338U}) {
+// In these one comes back after it was let go, while a departed subscriber's messages wait.
+TEST(TopicSimulation, ADestinationThatReturnsIsNotGivenWhatItHadAnOutcomeFor) {
+  for (const std::uint64_t seed : {9315U, 10752U, 11184U, 12434U, 48338U, 76122U, 89027U}) {
     EXPECT_NO_THROW(simulate_topics(seed)) << seed;
   }
 }

@@ -48,7 +48,7 @@ std::size_t Destination::room_of(SendFlow& member, bool is_paced) {
 }
 
 Parcel Destination::fitting_part(const SendFlow& member, const Log::Entry& entry, Parcel parcel) {
-  const std::size_t limit = member.session().peer().max_message_bytes;
+  const std::size_t limit = member.peer().max_message_bytes;
   if (entry.batch->largest_payload <= limit) return parcel;
   std::uint32_t count = 0;
   while (count < parcel.count() &&

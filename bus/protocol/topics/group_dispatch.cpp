@@ -218,7 +218,7 @@ Parcel Group::pick_own(const SendFlow& member, const Cursor::Page& page, std::ui
 }
 
 bool Group::can_read(const SendFlow& member, const History& history, std::size_t size) const {
-  return size <= member.session().peer().max_message_bytes &&
+  return size <= member.peer().max_message_bytes &&
          std::ranges::count(history.unreadable_at, member.identity()) == 0;
 }
 

@@ -82,7 +82,7 @@ void PlainDestination::remove(SendFlow& member, const Error* lost) {
   can_resume_ = !is_orderly;
   is_resuming_ = false;
   loss_ = lost != nullptr ? *lost : Error{Errc::closed, fmt::format("{} has left", name_)};
-  if (can_resume_ && member.session().may_return()) {
+  if (can_resume_ && member.may_return()) {
     absence_.after(longest_silence);
     publisher_.keep_place(*this);
   } else {

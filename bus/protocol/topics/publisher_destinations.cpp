@@ -37,6 +37,12 @@ void PublisherState::on_refusal(const std::string& group, const std::string& why
   review();
 }
 
+void PublisherState::expect_group(const std::string& name) {
+  if (groups_.contains(name) || departures_.contains(name)) return;
+  add_group(name).on_refusal("");
+  review();
+}
+
 template <typename Kind, typename... Args>
 Kind& PublisherState::add_destination(Args&&... args) {
   auto made = std::make_unique<Kind>(*this, std::forward<Args>(args)...);
@@ -60,15 +66,15 @@ Destination& PublisherState::destination_for(SendFlow& flow, const std::string& 
   }
   // One that comes during the roll call may have been running all along.
   std::uint64_t start = log_.pinned_from();
-  if (const auto left = departures_.find(departure_name(flow.identity()));
-      left != departures_.end()) {
-    start = std::max(start, left->second.next);
-  }
+  const auto left = departures_.find(departure_name(flow.identity()));
+  const bool is_back = left != departures_.end();
+  if (is_back) start = std::max(start, left->second.next);
   if (flow.mode() != wire::Mode::reliable) {
     return *lossy_.emplace_back(&add_destination<LossyDestination>(flow, start));
   }
   auto& destination = add_destination<PlainDestination>(flow, ++last_place_);
-  start_reliable(destination, start);
+  start_reliable(destination, start,
+                 !is_back || (vacant_ != nullptr && vacant_->identity() == flow.identity()));
   return destination;
 }
 
@@ -78,10 +84,7 @@ Group& PublisherState::add_group(const std::string& name) {
   const std::uint64_t start = std::max(log_.whole_from(), before.next);
   Group& group = add_destination<Group>(name);
   groups_.emplace(name, &group);
-  // One that comes back inherits nothing: all from before it went has had its outcome there.
-  PlainDestination* const unwanted = before.next > 1 ? std::exchange(vacant_, nullptr) : nullptr;
-  start_reliable(group, start);
-  if (unwanted != nullptr) unwanted->stop_waiting();
+  start_reliable(group, start, before.next == 1);
 
   std::uint64_t missed = before.given_up + (start - before.next);
   missed -= std::min(missed, group.pending_below(start));
@@ -95,13 +98,16 @@ Group& PublisherState::add_group(const std::string& name) {
   return group;
 }
 
-void PublisherState::start_reliable(ReliableDestination& destination, std::uint64_t start) {
-  if (vacant_ != nullptr) {
+// One that comes back inherits nothing of another's, since it has had an outcome for all of that.
+void PublisherState::start_reliable(ReliableDestination& destination, std::uint64_t start,
+                                    bool inherits) {
+  if (vacant_ != nullptr && inherits) {
     destination.inherit(*vacant_);
     erase(*vacant_);
   }
   destination.reach_back(start);
   reliable_.push_back(&destination);
+  if (vacant_ != nullptr) std::exchange(vacant_, nullptr)->stop_waiting();
 }
 
 void PublisherState::set_counted(Destination& destination, bool is_counted) {

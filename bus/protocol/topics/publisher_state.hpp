@@ -90,6 +90,8 @@ class PublisherState {
   void detach(SendFlow& flow, const Error* lost);
   /// A subscription was not matched. If `group` is given, it is waited for all the same.
   void on_refusal(const std::string& group, const std::string& why);
+  /// A relay knows of this group, which has no member for now. It is waited for all the same.
+  void expect_group(const std::string& name);
   void on_roll_call();
 
   // For destinations.
@@ -131,7 +133,7 @@ class PublisherState {
     std::uint64_t given_up = 0;
   };
 
-  // In publisher.cpp: messages.
+  // In publisher_state.cpp: messages.
 
   void on_review();
   void release(Log::Entry& entry);
@@ -149,7 +151,7 @@ class PublisherState {
   Group& add_group(const std::string& name);
   template <typename Kind, typename... Args>
   Kind& add_destination(Args&&... args);
-  void start_reliable(ReliableDestination& destination, std::uint64_t start);
+  void start_reliable(ReliableDestination& destination, std::uint64_t start, bool inherits);
   void set_counted(Destination& destination, bool is_counted);
   void remember(std::string name, Departure departure);
   void erase(Destination& destination);

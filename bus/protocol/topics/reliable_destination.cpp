@@ -87,7 +87,7 @@ void ReliableDestination::send_unsent(SendFlow& member, Cursor::Page& page, Parc
 }
 
 Error ReliableDestination::too_large(const SendFlow& member, std::size_t size) {
-  const Peer& peer = member.session().peer();
+  const Peer& peer = member.peer();
   return {Errc::limit_exceeded,
           fmt::format("it has {} bytes and {} takes {}; raise its max_message_bytes", size,
                       peer.name, peer.max_message_bytes)};
