@@ -8,6 +8,7 @@ project(
 option(TOWPATH_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TOWPATH_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(TOWPATH_BUILD_CLI "Build the towpath command" ${PROJECT_IS_TOP_LEVEL})
+option(TOWPATH_BUILD_NATS "Build the bridge to NATS JetStream (needs libnats)" ${TOWPATH_BUILD_CLI})
 option(TOWPATH_INSTALL "Make install rules" ${PROJECT_IS_TOP_LEVEL})
 option(TOWPATH_TEST_PACKAGE "Also test the installed package, by building a program on it" OFF)
 option(TOWPATH_TEST_DOCS "Also compile the C++ snippets of the docs, with the tests" OFF)

@@ -18,3 +18,10 @@ endif()
 pkg_check_modules(towpath_zlib REQUIRED IMPORTED_TARGET zlib)
 # Its CMake package would also ask for an HTTP server and curl.
 pkg_check_modules(towpath_prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
+
+if(TOWPATH_BUILD_NATS)
+  pkg_check_modules(towpath_libnats REQUIRED IMPORTED_TARGET libnats)
+elseif(NOT DEFINED TOWPATH_BUILD_NATS)
+  # In the installed package, only those who link towpath::nats need it.
+  pkg_check_modules(towpath_libnats QUIET IMPORTED_TARGET libnats)
+endif()

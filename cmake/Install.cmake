@@ -15,6 +15,9 @@ include(${CMAKE_CURRENT_LIST_DIR}/PkgConfig.cmake)
 towpath_pkg_config(towpath towpath_towpath "${PROJECT_DESCRIPTION}")
 towpath_pkg_config(towpath-codecs towpath_codecs "Streaming codecs")
 towpath_pkg_config(towpath-runtime towpath_runtime "Channels, thread pools, futures and coroutines")
+if(TOWPATH_BUILD_NATS)
+  towpath_pkg_config(towpath-nats towpath_nats "Bridges between Towpath and NATS JetStream")
+endif()
 
 # The docs keep the layout of the source tree, so that their links hold.
 install(FILES README.md TYPE DOC)

@@ -27,5 +27,9 @@ towpath_program(towpath_cli SOURCES main.cpp ${sources}
                 LINK towpath::towpath towpath_cli_format CLI11::CLI11)
 set_target_properties(towpath_cli PROPERTIES OUTPUT_NAME towpath)
 target_compile_definitions(towpath_cli PRIVATE TOWPATH_VERSION="${PROJECT_VERSION}")
+if(TOWPATH_BUILD_NATS)
+  target_link_libraries(towpath_cli PRIVATE towpath::nats)
+  target_compile_definitions(towpath_cli PRIVATE TOWPATH_WITH_NATS)
+endif()
 # CLI11 is slow to optimise, and runs once.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_UNITY_BUILD_INCLUSION ON)

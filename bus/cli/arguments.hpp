@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <stop_token>
 #include <string>
+#include <towpath/interop/nats.hpp>
 #include <vector>
 
 // What the command line says, and the verbs that act on it. A verb throws `Exception` to fail.
@@ -97,6 +98,14 @@ struct ReplayArguments {
   bool finish = false;
 };
 
+struct BridgeArguments {
+  std::string pattern;
+  NatsOptions nats;
+  ToNatsOptions to;
+  FromNatsOptions from;
+  bool is_text = false;
+};
+
 struct SchemaCheckArguments {
   std::string old_file;
   std::string new_file;
@@ -118,6 +127,10 @@ void record(const NetworkArguments& network, const RecordArguments& arguments,
             const std::stop_token& stop);
 void replay(const NetworkArguments& network, const ReplayArguments& arguments,
             const std::stop_token& stop);
+void to_nats(const NetworkArguments& network, const BridgeArguments& arguments,
+             const std::stop_token& stop);
+void from_nats(const NetworkArguments& network, const BridgeArguments& arguments,
+               const std::stop_token& stop);
 void schema_check(const SchemaCheckArguments& arguments);
 void keygen(const std::string& name);
 

@@ -71,6 +71,7 @@ class CommandLine {
     add_forget();
     add_record();
     add_replay();
+    add_bridge();
     add_schema_check();
     add_keygen();
   }
@@ -95,8 +96,9 @@ class CommandLine {
 
   template <typename Arguments>
   CLI::App& add_networked(const char* name, const char* help, Verb<Arguments> act,
-                          const Arguments& arguments, bool prints_data) {
-    CLI::App& verb = *app_.add_subcommand(name, help);
+                          const Arguments& arguments, bool prints_data,
+                          CLI::App* parent = nullptr) {
+    CLI::App& verb = *(parent != nullptr ? *parent : app_).add_subcommand(name, help);
     add_network_options(verb);
     verb.callback([this, act, &arguments, prints_data] {
       if (network_.listen.empty() && network_.connect.empty()) {
@@ -104,9 +106,9 @@ class CommandLine {
       }
       action_ = [this, act, &arguments, prints_data] {
         const Interrupt interrupt{prints_data, !network_.secret_key.empty()};
- KeyWatch key_watch;
- NetworkArguments network = network_;
- network.key_watch = &key_watch;
+        KeyWatch key_watch;
+        NetworkArguments network = network_;
+        network.key_watch = &key_watch;
         act(network, arguments, interrupt.token());
       };
     });
@@ -119,12 +121,14 @@ class CommandLine {
                      "Listen on tcp://HOST:PORT or ipc://PATH; port 0 picks one"),
         add_repeated(verb, "-c,--connect", network_.connect, "ADDR", "Connect to a listener"),
         verb.add_option("--name", network_.name, "What peers call this process"),
-        verb.add_option("--key", network_.secret_key, "This process's secret key; SIGHUP reads all key files again")
+        verb.add_option("--key", network_.secret_key,
+                        "This process's secret key; SIGHUP reads all key files again")
             ->type_name("FILE"),
         add_repeated(verb, "--allow", network_.allowed_keys, "FILE",
                      "A public key that may connect, with its rights; or a folder of them")
             ->needs("--key"),
-        add_repeated(verb, "--server-key", network_.server_keys, "FILE", "A public key that the listener may have, or a folder of them")
+        add_repeated(verb, "--server-key", network_.server_keys, "FILE",
+                     "A public key that the listener may have, or a folder of them")
             ->needs("--key"),
         verb.add_flag("--allow-plaintext", network_.allow_plaintext,
                       "Listen beyond this machine without keys")};
@@ -227,6 +231,60 @@ class CommandLine {
     add_count(verb, "--max-record-bytes", replay_.max_record_bytes, "The largest chunk (256 MiB)");
   }
 
+  void add_bridge() {
+    CLI::App* bridge = app_.add_subcommand("bridge", "Copy topics to or from NATS JetStream")
+                           ->require_subcommand(1);
+    CLI::App& to =
+        add_networked("to-nats", "Store topics in a stream", to_nats, bridge_, false, bridge);
+    add_nats_options(to);
+    to.add_option("--group", bridge_.to.group, "Share the work with this group (nats.STREAM)")
+        ->type_name("NAME");
+    add_count(to, "--producers", bridge_.to.producers,
+              "End when this many have sent Stop; by default never");
+
+    CLI::App& from = add_networked("from-nats", "Publish the messages of a stream", from_nats,
+                                   bridge_, false, bridge);
+    add_nats_options(from);
+    from.add_option("--consumer", bridge_.from.consumer,
+                    "The durable consumer that keeps the place")
+        ->type_name("NAME");
+    add_repeated(from, "--require-group", bridge_.from.required_groups, "NAME",
+                 "Hold the messages until this group has come (required_groups)");
+    from.add_flag("--text", bridge_.is_text, "What other NATS clients wrote is strings, not bytes");
+  }
+
+  void add_nats_options(CLI::App& verb) {
+    NatsOptions& nats = bridge_.nats;
+    verb.add_option("PATTERN", bridge_.pattern, "A topic; * is one segment, a final > the rest")
+        ->required();
+    const auto add_file = [&](const char* name, std::filesystem::path& file, const char* help) {
+      return verb
+          .add_option_function<std::string>(
+              name, [&file](const std::string& text) { file = text; }, help)
+          ->type_name("FILE");
+    };
+    const std::vector<CLI::Option*> options{
+        add_repeated(verb, "--nats", nats.servers, "URL",
+                     "A server, as nats://HOST:PORT or tls://HOST:PORT")
+            ->delimiter(',')
+            ->required(),
+        verb.add_option("--stream", nats.stream, "The stream, which is created if missing")
+            ->type_name("NAME")
+            ->required(),
+        verb.add_option("--prefix", nats.prefix, "What subjects have before the topic")
+            ->type_name("NAME"),
+        add_count(verb, "--replicas", nats.replicas,
+                  "For a new stream (3 in a cluster, or else 1)"),
+        verb.add_option("--nats-user", nats.user, "A user's name")->envname("NATS_USER"),
+        verb.add_option("--nats-password", nats.password, "Its password")->envname("NATS_PASSWORD"),
+        verb.add_option("--nats-token", nats.token, "A token")->envname("NATS_TOKEN"),
+        add_file("--nats-creds", nats.credentials, "A .creds file"),
+        add_file("--tls-ca", nats.tls_ca, "The authorities to trust, if not the system's"),
+        add_file("--tls-cert", nats.tls_certificate, "This client's certificate"),
+        add_file("--tls-key", nats.tls_key, "Its key")};
+    for (CLI::Option* option : options) option->group("NATS");
+  }
+
   void add_schema_check() {
     CLI::App& verb =
         *app_.add_subcommand("schema", "Work with FlatBuffers schemas")
@@ -255,6 +313,7 @@ class CommandLine {
   ForgetArguments forget_;
   RecordArguments record_;
   ReplayArguments replay_;
+  BridgeArguments bridge_;
   SchemaCheckArguments check_;
   std::string key_name_;
 };

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <csignal>
 #include <filesystem>
+#include <towpath/runtime/detail/work.hpp>
 
 #include "format/text.hpp"
 #include "shell/console.hpp"
@@ -99,18 +100,21 @@ void KeyWatch::start(const NetworkArguments& network, Keyring keyring) {
   const int signals = ::signalfd(-1, &hangup, SFD_CLOEXEC);
   if (signals < 0) throw Exception{Errc::io_error, "cannot start: " + system_reason(errno)};
 
-  watcher_ = std::jthread{[network, keyring = std::move(keyring), signals](const std::stop_token& stop) {
-    const Status watched = detail::capture([&] {
-      const StopEvent ended{stop};
-      signalfd_siginfo signal{};
-      while (ended.await(signals, POLLIN) && ::read(signals, &signal, sizeof signal) > 0) {
-        const Status applied = detail::capture([&] { apply_key_files(network, keyring, stop); });
-        if (!applied && applied.code() != Errc::closed) note("towpath: " + applied.error().message());
-      }
-    });
-    if (!watched) note("towpath: SIGHUP will not be heard: " + watched.error().message());
-    ::close(signals);
-  }};
+  watcher_ =
+      std::jthread{[network, keyring = std::move(keyring), signals](const std::stop_token& stop) {
+        const Status watched = detail::capture([&] {
+          const StopEvent ended{stop};
+          signalfd_siginfo signal{};
+          while (ended.await(signals, POLLIN) && ::read(signals, &signal, sizeof signal) > 0) {
+            const Status applied =
+                detail::capture([&] { apply_key_files(network, keyring, stop); });
+            if (!applied && applied.code() != Errc::closed)
+              note("towpath: " + applied.error().message());
+          }
+        });
+        if (!watched) note("towpath: SIGHUP will not be heard: " + watched.error().message());
+        ::close(signals);
+      }};
 }
 
 }  // namespace towpath::cli

@@ -1,0 +1,142 @@
+#include <csignal>
+
+#include "cli/command.hpp"
+#include "nats/support.hpp"
+
+namespace towpath::test {
+namespace {
+
+/// How a bridge fares that is to store one message.
+Status store_one(const NatsOptions& nats) {
+  Running<ToNats> to{"shop", nats, ToNatsOptions{.producers = 1}};
+  const auto out = to.bus.publisher<int>("shop");
+  out.send(1).or_throw();
+  const Future<void> finished = out.finish_async();
+  return to.join();
+}
+
+TEST(NatsFaults, ASilentServerHoldsTheProducerBackAndIsNamed) {
+  NatsServer server;
+  Running<ToNats> to{"shop", {.servers = {server.url()}, .stream = "SHOP"}};
+  const auto out = to.bus.publisher<int>("shop");
+  ASSERT_TRUE(succeeded(out.send_tracked(0).result(patience)));
+
+  server.program().signal(SIGSTOP);
+  EXPECT_TRUE(succeeded(out.send(1)));
+  EXPECT_TRUE(mentions(to.notice("publishers keep their messages"), server.url()));
+  EXPECT_TRUE(mentions(out.flush(1ms).error().message(), "nats.SHOP"));
+  server.program().signal(SIGCONT);
+
+  EXPECT_TRUE(succeeded(out.flush(patience)));
+  EXPECT_TRUE(mentions(to.notice("NATS is back"), "after"));
+  EXPECT_EQ(NatsClient{server.url()}.stream("SHOP").value().messages, 2U);
+}
+
+TEST(NatsFaults, AFullStreamHoldsTheProducerBackUntilItHasRoom) {
+  const NatsServer server;
+  const NatsClient client{server.url()};
+  client.ask("STREAM.CREATE.SHOP",
+             R"({"name":"SHOP","subjects":["shop"],"max_msgs":1,"discard":"new"})");
+  client.publish("shop", "first");
+  Running<ToNats> to{"shop", {.servers = {server.url()}, .stream = "SHOP"}};
+  const auto out = to.bus.publisher<std::string>("shop");
+  const Future<void> stored = out.send_tracked("second");
+  EXPECT_TRUE(mentions(to.notice("the stream SHOP says"), "maximum messages"));
+  EXPECT_FALSE(stored.ready());
+  client.ask("STREAM.PURGE.SHOP", "{}");
+  EXPECT_TRUE(succeeded(stored.result(patience)));
+  EXPECT_STREQ(natsMsg_GetData(client.message("SHOP", 2).get()), "second");
+}
+
+TEST(NatsFaults, AWrongPasswordIsRefusedAndNeverShown) {
+  const NatsServer server{"authorization { user: ada, password: lovelace }"};
+  const std::string place = server.url().substr(std::string_view{"nats://"}.size());
+  const Status wrong = store_one({.servers = {"nats://ada:babbage@" + place}, .stream = "SHOP"});
+  ASSERT_EQ(wrong.code(), Errc::refused);
+  EXPECT_TRUE(mentions(wrong.error().message(), place));
+  EXPECT_FALSE(mentions(wrong.error().message(), "babbage"));
+  EXPECT_TRUE(succeeded(store_one(
+      {.servers = {server.url()}, .stream = "SHOP", .user = "ada", .password = "lovelace"})));
+}
+
+TEST(NatsFaults, TlsIsVerifiedBothWaysAndNeverDropped) {
+  const testing::Scratch scratch;
+  const auto certify = [&](const std::string& name, const std::string& host) {
+    const testing::Exit made = testing::run_program(
+        {"openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
+         "-nodes", "-days", "2", "-subj", "/CN=" + name, "-addext", "subjectAltName=" + host,
+         "-keyout", scratch.path(name + ".key"), "-out", scratch.path(name + ".pem")});
+    EXPECT_EQ(made.code, 0) << made.err;
+    return "tls { cert_file: \"" + scratch.path(name + ".pem") + "\", key_file: \"" +
+           scratch.path(name + ".key") + "\", ca_file: \"" + scratch.path("good.pem") +
+           "\", verify: true, timeout: 60 }";
+  };
+  const NatsServer good{certify("good", "IP:127.0.0.1")};
+  const NatsServer misnamed{certify("misnamed", "DNS:other.invalid")};
+  const NatsServer plain;
+  const auto trusting = [&](const NatsServer& server, const std::string& authority) {
+    return store_one({.servers = {server.url()},
+                      .stream = "SHOP",
+                      .tls_ca = scratch.path(authority),
+                      .tls_certificate = scratch.path("good.pem"),
+                      .tls_key = scratch.path("good.key")});
+  };
+  EXPECT_TRUE(succeeded(trusting(good, "good.pem")));
+  EXPECT_EQ(trusting(good, "misnamed.pem").code(), Errc::refused);
+  EXPECT_EQ(trusting(misnamed, "misnamed.pem").code(), Errc::refused);
+  EXPECT_EQ(trusting(plain, "good.pem").code(), Errc::refused);
+}
+
+TEST(NatsFaults, AClusterLosesNothingWithItsLeader) {
+  constexpr int count = 3000;
+  testing::NatsCluster cluster;
+  // The bridges are given one server, and learn of the others.
+  const NatsOptions nats{.servers = {cluster.node("0").url()}, .stream = "SHOP"};
+  Running<ToNats> to{"shop", nats};
+  const auto out = to.bus.publisher<int>("shop");
+  ASSERT_TRUE(succeeded(out.send_tracked(0).result(2 * patience)));
+  Running<FromNats> from{"shop", nats, FromNatsOptions{.ack_wait = 1s}};
+  const auto back = from.bus.subscribe<int>("shop");
+  ASSERT_EQ(next_of(back), 0);
+  const auto facts = NatsClient{cluster.urls()}.stream("SHOP").value();
+  EXPECT_EQ(facts.replicas, 3);
+
+  for (int number = 1; number < count; ++number) {
+    ASSERT_TRUE(succeeded(out.send(number)));
+    if (number == count / 2) cluster.node(facts.leader).kill();
+  }
+  ASSERT_TRUE(succeeded(out.flush(2 * patience)));
+  for (std::set<int> seen{0}; seen.size() < count;) seen.insert(next_of(back));
+  const NatsClient survivor{cluster.node(facts.leader == "0" ? "1" : "0").url()};
+  EXPECT_EQ(survivor.stream("SHOP").value().messages, std::uint64_t{count});
+}
+
+class BridgeCommand : public testing::Command {};
+
+TEST_F(BridgeCommand, CopiesBothWays) {
+  const NatsServer server{"authorization { token: sesame }"};
+  const auto bridge = [&](const char* way, const char* pattern) {
+    return linked({"bridge", way, pattern, "--nats", server.url(), "--stream", "LINES",
+                   "--nats-token", "sesame"});
+  };
+  EXPECT_TRUE(testing::ended(testing::run_program(bridge("to-nats", ">")), 2, "give a prefix"));
+
+  Words storing = bridge("to-nats", "lines");
+  storing.insert(storing.end(), {"--producers", "1"});
+  testing::Program to{storing};
+  {
+    const auto lines = bus.publisher<std::string>("lines");
+    ASSERT_TRUE(succeeded(lines.send("hello")));
+    ASSERT_TRUE(succeeded(lines.finish(patience)));
+  }
+  EXPECT_TRUE(testing::ended(to.wait(), 0, "copied 1 message"));
+
+  const auto back = bus.subscribe<std::string>("lines");
+  testing::Program from{bridge("from-nats", "lines")};
+  EXPECT_EQ(*back.receive(patience).value(), "hello");
+  from.signal(SIGTERM);
+  EXPECT_TRUE(testing::ended(from.wait(), 0, "copied"));
+}
+
+}  // namespace
+}  // namespace towpath::test

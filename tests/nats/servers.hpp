@@ -1,0 +1,81 @@
+#pragma once
+
+#include <nats/nats.h>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/process.hpp"
+
+// NATS servers of a test's own, on ports that they choose. Failures throw.
+
+namespace towpath::testing {
+
+class NatsServer {
+ public:
+  /// `settings` are lines of its configuration file.
+  explicit NatsServer(std::string settings = {}, bool has_jetstream = true);
+
+  /// After `kill`, with the same data and a new port.
+  void start();
+  void kill() { program_.reset(); }
+  [[nodiscard]] Program& program() { return *program_; }
+  [[nodiscard]] const std::string& url() const { return url_; }
+
+ private:
+  Scratch scratch_;
+  std::string settings_;
+  std::unique_ptr<Program> program_;
+  std::string url_;
+};
+
+/// Three JetStream servers, named "0" to "2". Since none knows another's port beforehand, they find
+/// each other through a fourth that stores nothing.
+class NatsCluster {
+ public:
+  NatsCluster();
+
+  [[nodiscard]] NatsServer& node(const std::string& name) { return *nodes_.at(name); }
+  /// Joined by commas.
+  [[nodiscard]] std::string urls() const;
+
+ private:
+  NatsServer seed_;
+  std::map<std::string, std::unique_ptr<NatsServer>> nodes_;
+};
+
+/// An ordinary NATS client.
+class NatsClient {
+ public:
+  struct StreamFacts {
+    std::uint64_t messages = 0;
+    std::int64_t replicas = 0;
+    std::string leader;
+    /// Replicas that are up to date, the leader among them.
+    int current = 1;
+  };
+  using Message = std::unique_ptr<natsMsg, void (*)(natsMsg*)>;
+
+  explicit NatsClient(const std::string& urls);
+  ~NatsClient();
+  NatsClient(const NatsClient&) = delete;
+  NatsClient& operator=(const NatsClient&) = delete;
+
+  /// Nothing if it is missing, or has no leader just now.
+  [[nodiscard]] std::optional<StreamFacts> stream(const std::string& name) const;
+  [[nodiscard]] Message message(const std::string& stream, std::uint64_t sequence) const;
+  void publish(const std::string& subject, const std::string& payload,
+               const std::map<std::string, std::string>& headers = {}) const;
+  /// Throws unless JetStream's API takes `json` at "$JS.API." and `subject`.
+  void ask(const std::string& subject, const std::string& json) const;
+
+ private:
+  natsConnection* connection_ = nullptr;
+  jsCtx* jetstream_ = nullptr;
+};
+
+}  // namespace towpath::testing
