@@ -1,8 +1,9 @@
 # How Towpath's own targets are declared. Nothing here reaches a user's targets.
 
 function(towpath_warnings target)
-  target_compile_options(${target} PRIVATE -Wall -Wextra -Wconversion -Wshadow
-                                           $<$<BOOL:${TOWPATH_WERROR}>:-Werror>)
+  target_compile_options(
+    ${target} PRIVATE -Wall -Wextra -Wconversion -Wshadow $<$<BOOL:${TOWPATH_WERROR}>:-Werror>
+                      "$<$<CXX_COMPILER_ID:Clang>:-Wthread-safety;-Wthread-safety-beta>")
 endfunction()
 
 # towpath_library(<name> <sources>...) makes the exported target towpath::<name>.

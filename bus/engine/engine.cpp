@@ -16,8 +16,6 @@ namespace {
 /// Starting before one's peer is normal, so stderr hears of it only when it lasts.
 constexpr Duration quiet_outage = std::chrono::seconds{3};
 constexpr std::size_t most_outages = 1024;
-/// About what a frame of its own would cost in wake-ups, on its way there and back.
-constexpr Duration longest_gathering = std::chrono::microseconds{100};
 
 std::mt19937_64 seeded_generator() {
   std::random_device device;
@@ -66,42 +64,7 @@ Security with_limited_keys_allowed(Security security) {
 
 }  // namespace
 
-void Engine::Deferred::add(Job job) {
-  if (count_ < first_.size()) {
-    first_[count_++] = std::move(job);
-  } else {
-    more_.push_back(std::move(job));
-  }
-}
-
-void Engine::Deferred::move_to(Deferred& other) noexcept {
-  other.count_ = std::exchange(count_, 0);
-  std::move(first_.begin(), first_.begin() + other.count_, other.first_.begin());
-  more_.swap(other.more_);
-}
-
-thread_local Engine::Deferred* Engine::Deferred::running_ = nullptr;
-
-void Engine::Deferred::run() {
-  if (count_ == 0) return;
-  outer_ = std::exchange(running_, this);
-  run_remaining();
-  running_ = outer_;
-}
-
-void Engine::Deferred::run_remaining() {
-  while (next_ < count_ + more_.size()) {
-    const std::size_t index = next_++;
-    (index < count_ ? first_[index] : more_[index - count_])();
-  }
-}
-
-void Engine::Deferred::run_rest() {
-  for (Deferred* jobs = running_; jobs != nullptr; jobs = jobs->outer_) jobs->run_remaining();
-}
-
-Engine::Step::Step(Engine& engine) : engine_{engine} {
-  engine_.mutex_.lock();
+Engine::Step::Step(Engine& engine) : engine_{engine}, held_{engine} {
   engine_.node_.advance(Clock::now());
 }
 
@@ -114,13 +77,14 @@ Engine::Step::~Step() {
   }
   Deferred jobs;
   engine_.deferred_.move_to(jobs);
-  engine_.mutex_.unlock();
+  held_.unlock();
   if (engine_.watchers_ > 0) engine_.stepped_.notify_all();
   jobs.run();
 }
 
 Engine::Engine(BusOptions options)
     : linger_{options.linger},
+      max_message_bytes_{options.max_message_bytes},
       random_{seeded_generator()},
       transport_{std::make_shared<transport::Transport>(with_limited_keys_allowed(options.security),
                                                         transport::resolve_host,
@@ -151,26 +115,8 @@ std::shared_ptr<Engine> Engine::make(BusOptions options) {
   return engine;
 }
 
-void Engine::gather(Participant& participant) {
-  if (std::ranges::find(gathering_, &participant) == gathering_.end()) {
-    gathering_.push_back(&participant);
-  }
-  gathered_.after(longest_gathering);
-  is_gathering_ = true;
-}
-
-void Engine::end_gathering() {
-  if (is_gathering_) in_step([&] { send_gathered(); });
-}
-
-void Engine::send_gathered() {
-  gathered_.cancel();
-  is_gathering_ = false;
-  while (!gathering_.empty()) {
-    Participant& participant = *gathering_.back();
-    gathering_.pop_back();
-    participant.catch_up();
-  }
+void Engine::send_held_batches() {
+  if (held_batches_.has_any()) in_step([&]() TOWPATH_BUS_LOCKED { held_batches_.send_all(); });
 }
 
 // A handle that outlives its bus still takes steps, in which a last timer may run.
@@ -232,6 +178,11 @@ bool Engine::is_news(const Event& event) {
   return std::exchange(outage.raised, event.cause) != event.cause;
 }
 
+void Engine::defer(Job job) {
+  assert_locked();
+  deferred_.add(std::move(job));
+}
+
 void Engine::notify(std::shared_ptr<Signal> signal) {
   defer([signal = std::move(signal)] { signal->notify_all(); });
 }
@@ -249,6 +200,7 @@ void Engine::require_open() const {
 }
 
 void Engine::require_room(std::string_view kind, std::size_t count) const {
+  assert_locked();
   require_open();
   if (count >= protocol::max_handles) {
     throw Exception{Errc::limit_exceeded,
@@ -265,13 +217,14 @@ std::shared_ptr<transport::Transport> Engine::open_transport() const {
 }
 
 transport::Transport& Engine::sockets() {
+  assert_locked();
   require_open();
   return *transport_;
 }
 
 std::string Engine::listen(std::string_view address) {
   std::string actual = open_transport()->listen(address);
-  in_step([&] { node_.roll_call().on_listen(); });
+  in_step([&]() TOWPATH_BUS_LOCKED { node_.roll_call().on_listen(); });
   return actual;
 }
 
@@ -280,7 +233,7 @@ void Engine::connect(std::string_view address, const ConnectOptions& options, bo
   if (options.server_key) server_keys.insert(server_keys.begin(), *options.server_key);
   open_transport()->connect(address, server_keys, all);
   const transport::Address target = transport::Address::parse_target(address);
-  in_step([&] {
+  in_step([&]() TOWPATH_BUS_LOCKED {
     // A name with replicas is waited for until it is resolved, which it may be already.
     if (!all || !target.has_host_name() || replicas_.try_emplace(target.text()).second) {
       node_.roll_call().on_connect(target.text());
@@ -291,13 +244,13 @@ void Engine::connect(std::string_view address, const ConnectOptions& options, bo
 Status Engine::disconnect(std::string_view address, const Wait& wait) {
   const std::shared_ptr<transport::Transport> sockets = open_transport();
   const std::vector<protocol::LinkId> links = sockets->links_of(address);
-  tell_each([](Participant& one) { one.catch_up(); });
-  const std::vector<std::uint32_t> parting = in_step([&] { return node_.part_from(links); });
-  Status confirmed = await_that(wait, [&] { return !node_.has_any(parting); });
-  in_step([&] { node_.abandon(parting); });
+  catch_up();
+  const std::vector<std::uint32_t> parting = in_step([&]() TOWPATH_BUS_LOCKED { return node_.part_from(links); });
+  Status confirmed = await_that(wait, [&] { return !node().has_any(parting); });
+  in_step([&]() TOWPATH_BUS_LOCKED { node_.abandon(parting); });
   sockets->disconnect(address);
   const std::string dialled = transport::Address::parse(address).text();
-  in_step([&] {
+  in_step([&]() TOWPATH_BUS_LOCKED {
     follow_replicas(dialled, {});
     replicas_.erase(dialled);
   });
@@ -329,6 +282,7 @@ Status Engine::await_that(const Wait& wait, Function<bool()> holds) {
 Status Engine::wait_for_peers(std::size_t count, const Wait& wait) {
   bool has_them = false;
   Status waited = await_that(wait, [&] {
+    assert_locked();
     has_them = node_.open_peers() >= count;
     return has_them || state_ == State::closed;
   });
@@ -338,9 +292,16 @@ Status Engine::wait_for_peers(std::size_t count, const Wait& wait) {
   return last_trouble_.value_or(Errc::timed_out);
 }
 
+void Engine::catch_up() {
+  protocol::Closing::Participants all;  // the last references must go after the unlock
+  const Step step{*this};
+  all = participants();
+  for (const auto& participant : all) participant->catch_up();
+}
+
 Stats Engine::stats() {
   require_own_process();
-  tell_each([](Participant& one) { one.catch_up(); });
+  catch_up();
   const auto held = lock();
   return gather_stats();
 }
@@ -362,7 +323,7 @@ Result<protocol::Inspection::Survey> Engine::survey(const Wait& wait,
   if (const Status linked = wait_for_peers(1, limit); !linked) return linked.error();
   const std::uint64_t id = in_step(std::move(ask));
   const Status answered = await_that(limit, [&] { return inspection_.is_complete(id); });
-  protocol::Inspection::Survey taken = look([&] { return inspection_.take(id); });
+  protocol::Inspection::Survey taken = look([&]() TOWPATH_BUS_LOCKED { return inspection_.take(id); });
   if (!answered) return answered.error();
   return taken;
 }

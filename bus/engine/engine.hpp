@@ -1,6 +1,7 @@
 #pragma once
 
-#include <array>
+#include <cassert>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -12,11 +13,14 @@
 #include <towpath/runtime/detail/thread.hpp>
 #include <vector>
 
+#include "engine/bus_lock.hpp"
 #include "engine/callbacks.hpp"
-#include "engine/participant.hpp"
+#include "engine/deferred.hpp"
 #include "engine/reader_role.hpp"
+#include "protocol/batcher.hpp"
 #include "protocol/calls/callees.hpp"
 #include "protocol/calls/callers.hpp"
+#include "protocol/closing.hpp"
 #include "protocol/inspection.hpp"
 #include "protocol/session/key_service.hpp"
 #include "protocol/topics/publisher_table.hpp"
@@ -27,42 +31,51 @@ namespace towpath::detail {
 
 /// Drives the protocol with real sockets, threads and time. The bus and its handles share it.
 ///
-/// One mutex guards all protocol state. Whichever thread has an input takes a `Step` and sends what
-/// comes of it, so a message on an idle link needs no hand-off; the I/O thread only brings in
-/// time, and frames while nobody has the `ReaderRole`. Work comes in batches, so the mutex is taken
-/// once for many messages.
+/// One mutex, the bus's lock, guards all protocol state. Whichever thread has an input takes a
+/// `Step` and sends what comes of it, so a message on an idle link needs no hand-off. The I/O
+/// thread only runs the timers, and reads the sockets while no other thread has the `ReaderRole`.
+/// Work comes in batches, so the lock is taken once for many messages.
 class Engine final : public std::enable_shared_from_this<Engine>, private protocol::Driver {
-  /// Jobs for after the unlock. The first few need no allocation.
-  class Deferred {
+ public:
+  /// Holds the bus's lock alone, for what sends nothing and sets no timer.
+  class TOWPATH_LOCKING(scoped_lockable) Held {
    public:
-    void add(Job job);
-    void move_to(Deferred& other) noexcept;
-    void run();
-    /// From within a job: runs those that this thread has yet to get to.
-    static void run_rest();
+    explicit Held(const Engine& engine) noexcept TOWPATH_LOCKING(acquire_capability(bus_lock))
+        : engine_{&engine} {
+      engine.mutex_.lock();
+#ifndef NDEBUG
+      engine.holder_.store(std::this_thread::get_id(), std::memory_order_relaxed);
+#endif
+    }
+    ~Held() TOWPATH_LOCKING(release_capability()) {
+      if (engine_ != nullptr) unlock();
+    }
+    Held(const Held&) = delete;
+    Held& operator=(const Held&) = delete;
+
+    void unlock() noexcept TOWPATH_LOCKING(release_capability(), no_thread_safety_analysis) {
+#ifndef NDEBUG
+      engine_->holder_.store({}, std::memory_order_relaxed);
+#endif
+      std::exchange(engine_, nullptr)->mutex_.unlock();
+    }
 
    private:
-    void run_remaining();
-
-    static thread_local Deferred* running_;
-    Deferred* outer_ = nullptr;
-    std::size_t next_ = 0;
-    std::array<Job, 4> first_;
-    std::size_t count_ = 0;
-    std::vector<Job> more_;
+    const Engine* engine_;
   };
 
- public:
-  /// Holds the lock. Its end lets the protocol react, unlocks, and runs what was deferred.
-  class Step {
+  /// Holds the bus's lock while inputs are given to the protocol. Its end runs the follow-ups and
+  /// the timers that are due, sends the frames, unlocks, and runs what was deferred.
+  class TOWPATH_LOCKING(scoped_lockable) Step {
    public:
-    explicit Step(Engine& engine);
-    ~Step();
+    explicit Step(Engine& engine) TOWPATH_LOCKING(acquire_capability(bus_lock));
+    ~Step() TOWPATH_LOCKING(release_capability());
     Step(const Step&) = delete;
     Step& operator=(const Step&) = delete;
 
    private:
     Engine& engine_;
+    Held held_;
   };
 
   [[nodiscard]] static std::shared_ptr<Engine> make(BusOptions options);
@@ -71,8 +84,10 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
 
   // For any thread, without the lock.
 
-  /// The lock alone, for looking without touching.
-  [[nodiscard]] std::unique_lock<std::mutex> lock() const { return std::unique_lock{mutex_}; }
+  [[nodiscard]] Held lock() const
+      TOWPATH_LOCKING(acquire_capability(bus_lock), no_thread_safety_analysis) {
+    return Held{*this};
+  }
   template <typename F>
   auto look(F function) const {
     const auto held = lock();
@@ -88,18 +103,23 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   [[nodiscard]] static Error inherited_error();
   void require_own_process() const;
   [[nodiscard]] Duration linger() const noexcept { return linger_; }
-  [[nodiscard]] std::size_t max_message_bytes() const noexcept {
-    return node_.config().max_message_bytes;
+  [[nodiscard]] std::size_t max_message_bytes() const noexcept { return max_message_bytes_; }
+  /// For making a `Timer`, a `Followup` or a `Batcher`. Using one needs a step.
+  [[nodiscard]] protocol::Timers& timers() noexcept TOWPATH_LOCKING(no_thread_safety_analysis) {
+    return node_.timers();
   }
+  [[nodiscard]] protocol::HeldBatches& held_batches() noexcept { return held_batches_; }
 
   /// Has this thread read the sockets itself, if its next wait is for the bus or in an idle pool.
   void expect() const noexcept { expect_from(poll_source_); }
   [[nodiscard]] ReaderRole& reader_role() const noexcept { return *reader_role_; }
-  /// For the reader_role: a thread is about to wait, so what has gathered will not grow.
-  void end_gathering();
-  /// For the reader_role, which it gives up.
-  void read_as_reader(std::unique_lock<std::mutex> reader_role);
+  /// A thread is about to wait for the bus, so the batches that it was filling will not grow.
+  void send_held_batches();
+  /// Reads what the reader's poller has found, and gives up the `role`.
+  void read_as_reader(std::unique_lock<Mutex> role) TOWPATH_LOCKING(no_thread_safety_analysis);
 
+  /// Throws once the bus is closed.
+  [[nodiscard]] std::shared_ptr<transport::Transport> open_transport() const;
   std::string listen(std::string_view address);
   void connect(std::string_view address, const ConnectOptions& options, bool all);
   Status disconnect(std::string_view address, const Wait& wait);
@@ -116,23 +136,29 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
 
   // Within a step.
 
-  [[nodiscard]] protocol::Node& node() noexcept { return node_; }
+  void assert_locked() const noexcept TOWPATH_LOCKING(assert_capability(bus_lock)) {
+    assert(holder_.load(std::memory_order_relaxed) == std::this_thread::get_id());
+  }
+
+  [[nodiscard]] protocol::Node& node() noexcept { return locked(&node_); }
   /// Throws once the bus is closed.
   [[nodiscard]] transport::Transport& sockets();
   [[nodiscard]] protocol::KeyService& key_service() noexcept { return key_service_; }
-  [[nodiscard]] protocol::PublisherTable& publishers() noexcept { return publishers_; }
-  [[nodiscard]] protocol::SubscriptionTable& subscribers() noexcept { return subscribers_; }
-  [[nodiscard]] protocol::Callers& callers() noexcept { return callers_; }
-  [[nodiscard]] protocol::Callees& callees() noexcept { return callees_; }
-  [[nodiscard]] Callbacks& callbacks() noexcept { return callbacks_; }
-  [[nodiscard]] std::uint64_t random_id() { return random_(); }
+  [[nodiscard]] protocol::PublisherTable& publishers() noexcept { return locked(&publishers_); }
+  [[nodiscard]] protocol::SubscriptionTable& subscribers() noexcept {
+    return locked(&subscribers_);
+  }
+  [[nodiscard]] protocol::Callers& callers() noexcept { return locked(&callers_); }
+  [[nodiscard]] protocol::Callees& callees() noexcept { return locked(&callees_); }
+  [[nodiscard]] Callbacks& callbacks() noexcept { return locked(&callbacks_); }
+  [[nodiscard]] std::uint64_t random_id() {
+    assert_locked();
+    return random_();
+  }
 
   /// Runs `job` on this thread once it has unlocked. Wake-ups and promises go through here.
-  void defer(Job job) { deferred_.add(std::move(job)); }
+  void defer(Job job);
   void notify(std::shared_ptr<Signal> signal);
-
-  /// Has an enlisted participant `catch_up` when a thread waits for the bus, or in a moment.
-  void gather(Participant& participant);
 
   /// Throws unless another handle may be made, of a `kind` that there are `count` of.
   void require_room(std::string_view kind, std::size_t count) const;
@@ -143,7 +169,10 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   /// When a destructor that starts now gives up waiting for a peer that has never come. Handles
   /// destroyed one after another share one linger, so that an exit stays bounded however many.
   [[nodiscard]] Time absence_deadline();
-  void note_absence_ended() { absence_ended_ = node_.now(); }
+  void note_absence_ended() {
+    assert_locked();
+    absence_ended_ = node_.now();
+  }
 
  private:
   enum class State { open, closing, closed };
@@ -153,78 +182,84 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
     Errc raised = Errc::ok;
   };
 
-  void send(protocol::LinkId link, const protocol::Packet& packet) override;
-  void drop(protocol::LinkId link) override;
-  void confirm(protocol::LinkId link) override;
-  void raise(Event event) override;
-  std::uint64_t bytes_received(protocol::LinkId link) override;
-  bool accepts(const std::string& key, bool is_dialled) override;
-  void expect_key(const std::string& key) override;
+  template <typename T>
+  [[nodiscard]] T& locked(T* member) const noexcept {
+    assert_locked();
+    return *member;
+  }
 
-  void send_outgoing();
-  void send_gathered();
-  void start_io();
+  void send(protocol::LinkId link, const protocol::Packet& packet) override TOWPATH_BUS_LOCKED;
+  void drop(protocol::LinkId link) override TOWPATH_BUS_LOCKED;
+  void confirm(protocol::LinkId link) override TOWPATH_BUS_LOCKED;
+  void raise(Event event) override TOWPATH_BUS_LOCKED;
+  std::uint64_t bytes_received(protocol::LinkId link) override TOWPATH_BUS_LOCKED;
+  bool accepts(const std::string& key, bool is_dialled) override TOWPATH_BUS_LOCKED;
+  void expect_key(const std::string& key) override TOWPATH_BUS_LOCKED;
+
+  void send_outgoing() TOWPATH_BUS_LOCKED;
+  void start_io() TOWPATH_BUS_LOCKED;
   void run_io();
-  void replace_io_thread();
-  void take_in(transport::Transport& sockets, std::unique_lock<std::mutex> reader_role);
-  void apply(transport::LinkEvent& event, const Result<protocol::Frame>* frame);
+  void replace_io_thread() TOWPATH_BUS_LOCKED;
+  void take_in(transport::Transport& sockets, std::unique_lock<Mutex> role);
+  void apply(transport::LinkEvent& event, const Result<protocol::Frame>* frame) TOWPATH_BUS_LOCKED;
   /// Has the roll call wait for these in place of `name`, and of its earlier addresses.
-  void follow_replicas(const std::string& name, std::vector<std::string> addresses);
-  bool is_news(const Event& event);
-  void require_open() const;
-  [[nodiscard]] std::shared_ptr<transport::Transport> open_transport() const;
-  [[nodiscard]] Stats gather_stats() const;
+  void follow_replicas(const std::string& name,
+                       std::vector<std::string> addresses) TOWPATH_BUS_LOCKED;
+  bool is_news(const Event& event) TOWPATH_BUS_LOCKED;
+  void require_open() const TOWPATH_BUS_LOCKED;
+  [[nodiscard]] Stats gather_stats() const TOWPATH_BUS_LOCKED;
 
   /// Waits for a peer, has `ask()` begin a survey, and waits for all its answers.
   Result<protocol::Inspection::Survey> survey(const Wait& wait, Function<std::uint64_t()> ask);
   Status shut_down(const Wait& wait, bool is_destructor);
-  Status await_outcomes(const Wait& wait, std::thread::id closer);
-  Status await_each(const Wait& wait, Function<bool(const Participant&)> is_done);
-  void tell_each(Function<void(Participant&)> action);
-  [[nodiscard]] std::vector<std::shared_ptr<Participant>> participants() const;
+  void catch_up();
+  [[nodiscard]] protocol::Closing::Participants participants() const TOWPATH_BUS_LOCKED;
   void stop_threads();
 
   const std::uint32_t generation_ = fork_generation();
   const Duration linger_;
+  const std::size_t max_message_bytes_;
   std::atomic<int> watchers_{0};
   Signal stepped_;  // notified after each step while there are watchers
   const std::shared_ptr<ReaderRole> reader_role_ = std::make_shared<ReaderRole>();
   const std::shared_ptr<PollSource> poll_source_ = reader_role_;
-  std::atomic<bool> is_gathering_{false};
+  protocol::HeldBatches held_batches_;
   std::atomic<bool> is_io_over_{false};
 
-  /// Held from taking events until they are applied, which keeps their order. Outside the other.
-  std::mutex reading_;
-  std::vector<transport::LinkEvent> events_;
-  std::vector<Result<protocol::Frame>> frames_;
+  /// Held from taking events until they are applied, which keeps their order.
+  Mutex reading_ TOWPATH_LOCKING(acquired_before(bus_lock));
+  std::vector<transport::LinkEvent> events_ TOWPATH_GUARDED_BY(reading_);
+  std::vector<Result<protocol::Frame>> frames_ TOWPATH_GUARDED_BY(reading_);
 
-  mutable std::mutex mutex_;
-  State state_ = State::open;
-  std::mt19937_64 random_;
-  std::shared_ptr<transport::Transport> transport_;  // null once closed
-  protocol::Node node_;
+  mutable Mutex mutex_;
+  mutable std::atomic<std::thread::id> holder_;  // only kept where assertions are on
+  State state_ TOWPATH_BUS_GUARDED = State::open;
+  std::mt19937_64 random_ TOWPATH_BUS_GUARDED;
+  std::shared_ptr<transport::Transport> transport_ TOWPATH_BUS_GUARDED;  // null once closed
+  protocol::Node node_ TOWPATH_BUS_GUARDED;
   protocol::KeyService key_service_{node_};
-  protocol::PublisherTable publishers_{node_};
-  protocol::SubscriptionTable subscribers_{node_};
-  protocol::Callers callers_{node_};
-  protocol::Callees callees_{node_};
-  protocol::Inspection inspection_{node_, publishers_, [this] { return gather_stats(); }};
-  Callbacks callbacks_;
-  Deferred deferred_;
-  std::vector<protocol::Packet> outgoing_;  // of this step, all for `outgoing_link_`
-  protocol::LinkId outgoing_link_ = 0;
-  std::map<const Participant*, std::shared_ptr<Participant>> participants_;
-  std::map<std::string, Outage> outages_;
-  std::map<std::string, std::vector<std::string>> replicas_;  // by what `connect_all` was given
-  std::optional<Error> last_trouble_;
-  Time absence_began_;
-  Time absence_ended_;
-  Time next_timer_ = Time::max();  // as the transport knows it
-  std::vector<Participant*> gathering_;
-  protocol::Timer gathered_{node_.timers(), [this] { send_gathered(); }};
+  protocol::PublisherTable publishers_ TOWPATH_BUS_GUARDED{node_};
+  protocol::SubscriptionTable subscribers_ TOWPATH_BUS_GUARDED{node_};
+  protocol::Callers callers_ TOWPATH_BUS_GUARDED{node_};
+  protocol::Callees callees_ TOWPATH_BUS_GUARDED{node_};
+  protocol::Inspection inspection_{node_, publishers_,
+                                   std::bind_front(&Engine::gather_stats, this)};
+  Callbacks callbacks_ TOWPATH_BUS_GUARDED;
+  Deferred deferred_ TOWPATH_BUS_GUARDED;
+  std::vector<protocol::Packet> outgoing_
+      TOWPATH_BUS_GUARDED;  // of this step, all for `outgoing_link_`
+  protocol::LinkId outgoing_link_ TOWPATH_BUS_GUARDED = 0;
+  std::map<const Participant*, std::shared_ptr<Participant>> participants_ TOWPATH_BUS_GUARDED;
+  std::map<std::string, Outage> outages_ TOWPATH_BUS_GUARDED;
+  std::map<std::string, std::vector<std::string>> replicas_
+      TOWPATH_BUS_GUARDED;  // by what `connect_all` was given
+  std::optional<Error> last_trouble_ TOWPATH_BUS_GUARDED;
+  Time absence_began_ TOWPATH_BUS_GUARDED;
+  Time absence_ended_ TOWPATH_BUS_GUARDED;
+  Time next_timer_ TOWPATH_BUS_GUARDED = Time::max();  // as the transport knows it
 
   std::thread io_;
-  std::thread::id io_id_;
+  std::thread::id io_id_ TOWPATH_BUS_GUARDED;
 };
 
 }  // namespace towpath::detail

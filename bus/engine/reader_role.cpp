@@ -17,10 +17,11 @@ void ReaderRole::reserve(int change) noexcept {
 
 bool ReaderRole::acquire(Time deadline) noexcept {
   std::shared_ptr<Engine> engine = engine_.lock();
-  if (!engine || engine->is_inherited() || is_reserved()) return false;
-  engine->end_gathering();
+  if (!engine || engine->is_inherited()) return false;
+  engine->send_held_batches();
+  if (is_reserved()) return false;
   if (deadline != Time::max() && deadline <= Clock::now() + std::chrono::milliseconds{1}) {
-    return false;  // finer than a reader_poller can wait
+    return false;  // the poller counts in whole milliseconds
   }
   std::unique_lock taken{taken_, std::try_to_lock};
   if (!taken || is_reserved()) return false;

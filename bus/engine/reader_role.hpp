@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 #include <thread>
+#include <towpath/runtime/detail/mutex.hpp>
 
 #include "runtime/poll_source.hpp"
 #include "transport/loop/reader_poller.hpp"
@@ -13,16 +14,16 @@ namespace towpath::detail {
 class Engine;
 
 /// Lets a thread that waits on a bus read its sockets in place of the I/O thread, which takes over
-/// again whenever the reader_role is empty. It outlives its engine for as long as a sleeper refers
-/// to it.
+/// again whenever no thread has the role. It outlives its engine for as long as a sleeper refers to
+/// it.
 class ReaderRole final : public PollSource {
  public:
   [[nodiscard]] const std::shared_ptr<transport::ReaderPoller>& reader_poller() const noexcept {
     return reader_poller_;
   }
-  /// Once, before any thread can sit.
+  /// Once, before any thread can take the role.
   void open(std::weak_ptr<Engine> engine) noexcept { engine_ = std::move(engine); }
-  /// Returns when nobody sits, or ever will.
+  /// Returns when no thread has the role, or ever will again.
   void close();
   /// Counts the reasons for which only the I/O thread may read.
   void reserve(int change) noexcept;
@@ -40,8 +41,8 @@ class ReaderRole final : public PollSource {
   std::atomic<int> reservations_{0};
   std::atomic<std::thread::id> watcher_;
 
-  std::mutex taken_;  // by whoever sits; guards the rest
-  std::shared_ptr<Engine> host_;
+  Mutex taken_;  // held by the thread that has the role, from `acquire` to `release`
+  std::shared_ptr<Engine> host_;  // that thread's
 };
 
 }  // namespace towpath::detail

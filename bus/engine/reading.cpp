@@ -1,28 +1,29 @@
-// How what the sockets bring reaches the protocol: on the I/O thread, or on one that has the
-// reader_role.
+// How what the sockets bring reaches the protocol: on the I/O thread, or on the thread that has the
+// reader role.
 #include "engine/engine.hpp"
 
 namespace towpath::detail {
 
 void Engine::run_io() {
   // It stays until this thread has been joined, or has closed the bus itself.
-  transport::Transport& sockets = *look([&] { return transport_.get(); });
+  transport::Transport& sockets = *look([&]() TOWPATH_BUS_LOCKED { return transport_.get(); });
   while (!is_io_over_) {
     sockets.wait();
     take_in(sockets, {});
   }
 }
 
-// The transport stays until the reader_role is empty for good.
-void Engine::read_as_reader(std::unique_lock<std::mutex> reader_role) {
-  if (transport_->serve_reader()) take_in(*transport_, std::move(reader_role));
+// Closing waits for the role before it drops the transport, so that needs no lock here.
+void Engine::read_as_reader(std::unique_lock<Mutex> role) {
+  if (transport_->serve_reader()) take_in(*transport_, std::move(role));
 }
 
-void Engine::take_in(transport::Transport& sockets, std::unique_lock<std::mutex> reader_role) {
-  std::unique_lock intake{reading_};
+void Engine::take_in(transport::Transport& sockets, std::unique_lock<Mutex> role) {
+  Lock in_order{reading_};
   sockets.take(events_);
-  if (reader_role && reader_role_->is_reserved())
-    return sockets.wake();                             // the I/O thread will find them here
+  if (role && reader_role_->is_reserved()) {
+    return sockets.wake();  // the I/O thread will find them here
+  }
   for (const transport::LinkEvent& event : events_) {  // checksums need no step
     if (event.kind == transport::LinkEvent::Kind::packet) {
       frames_.push_back(protocol::parse_frame(event.packet));
@@ -36,8 +37,8 @@ void Engine::take_in(transport::Transport& sockets, std::unique_lock<std::mutex>
   events_.clear();
   frames_.clear();
   // Before the step's deferred jobs, which may take long, or close the bus.
-  intake.unlock();
-  if (reader_role) reader_role.unlock();
+  in_order.unlock();
+  if (role) role.unlock();
 }
 
 void Engine::apply(transport::LinkEvent& event, const Result<protocol::Frame>* frame) {

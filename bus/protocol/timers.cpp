@@ -2,30 +2,38 @@
 
 namespace towpath::protocol {
 
-Time Timers::next() const noexcept { return queue_.empty() ? Time::max() : queue_.begin()->first; }
-
+// An action may destroy its timer or follow-up.
 void Timers::run() {
-  while (next() <= now_) {
-    Timer& timer = *queue_.begin()->second;
-    timer.cancel();
-    timer.action_();  // may destroy the timer
+  for (;;) {
+    if (detail::TimerQueue::Entry* const due = queue_.take_due(now_)) {
+      static_cast<Timer*>(due)->action_();
+    } else if (Followup* const followup = first_) {
+      followup->cancel();
+      followup->action_();
+    } else {
+      return;
+    }
   }
 }
 
 void Timer::at(Time time) {
-  if (time == Time::max() || (is_set_ && place_->first <= time)) return;
+  if (time == Time::max() || (is_set() && due_ <= time)) return;
   cancel();
-  if (spare_) {
-    spare_.key() = time;
-    place_ = timers_->queue_.insert(std::move(spare_));
-  } else {
-    place_ = timers_->queue_.emplace(time, this);
-  }
-  is_set_ = true;
+  due_ = time;
+  timers_->queue_.add(*this, time);
 }
 
-void Timer::cancel() noexcept {
-  if (std::exchange(is_set_, false)) spare_ = timers_->queue_.extract(place_);
+void Followup::request() noexcept {
+  if (std::exchange(is_requested_, true)) return;
+  previous_ = std::exchange(timers_->last_, this);
+  next_ = nullptr;
+  (previous_ != nullptr ? previous_->next_ : timers_->first_) = this;
+}
+
+void Followup::cancel() noexcept {
+  if (!std::exchange(is_requested_, false)) return;
+  (previous_ != nullptr ? previous_->next_ : timers_->first_) = next_;
+  (next_ != nullptr ? next_->previous_ : timers_->last_) = previous_;
 }
 
 }  // namespace towpath::protocol

@@ -7,11 +7,12 @@ towpath_library(
   future.cpp
   future_steps.cpp
   job_queue.cpp
-  light_mutex.cpp
+  mutex.cpp
   pool_core.cpp
   ring.cpp
   select.cpp
   signal.cpp
+  slots.cpp
   termination.cpp
   thread.cpp
   thread_pool.cpp

@@ -78,7 +78,7 @@ FutureCore::Extras& FutureCore::extras() {
 
 void FutureCore::note_failure(const Error& error) noexcept {
   if (!error.exception()) return;
-  const std::lock_guard lock{mutex_};
+  const Lock lock{mutex_};
   extras().exception = error;
   extras().error_hook = local_error_hook();
 }
@@ -91,7 +91,7 @@ void FutureCore::publish() noexcept {
   }
   const FutureRef alive{this};
   std::vector<FutureRef> inputs;
-  std::unique_lock lock{mutex_};
+  Lock lock{mutex_};
   const Job unneeded = take_cancel_callback();
   if (extras_ != nullptr) inputs.swap(extras_->inputs);
   if (has(is_timed)) extras_->times.finished = Clock::now();
@@ -102,14 +102,14 @@ void FutureCore::publish() noexcept {
 }
 
 bool FutureCore::add(Entry& entry) noexcept {
-  const std::lock_guard lock{mutex_};
+  const Lock lock{mutex_};
   if ((flags_.fetch_or(is_watched) & is_ready) != 0) return false;
   waiters_.push_back(entry);
   return true;
 }
 
 void FutureCore::remove(Entry& entry) noexcept {
-  const std::lock_guard lock{mutex_};
+  const Lock lock{mutex_};
   waiters_.remove(entry);
 }
 
@@ -164,7 +164,7 @@ Job FutureCore::take_cancel_callback() {
 
 void FutureCore::on_cancel(Job callback) {
   {
-    const std::lock_guard lock{mutex_};
+    const Lock lock{mutex_};
     const std::uint32_t flags = flags_.fetch_or(is_watched);
     if ((flags & is_ready) != 0) return;
     if ((flags & is_cancelled) == 0) return std::swap(*cancel_callback(true), callback);
@@ -173,7 +173,7 @@ void FutureCore::on_cancel(Job callback) {
 }
 
 std::stop_token FutureCore::stop_token() {
-  const std::lock_guard lock{mutex_};
+  const Lock lock{mutex_};
   std::stop_source& stop = extras().stop;
   if (!stop.stop_possible()) {
     stop = {};
@@ -195,13 +195,13 @@ void FutureCore::interrupt_on(const Wait& wait, Function<void(Errc)> interrupt) 
   }
   if (wait.is_try()) return (*shared)(Errc::timed_out);
   if (const Time deadline = wait.deadline(); deadline != Time::max()) {
-    Timer timer = call_at(deadline, [shared] { (*shared)(Errc::timed_out); });
+    TimedJob timer = call_at(deadline, [shared] { (*shared)(Errc::timed_out); });
     when_ready([timer]() mutable { timer.cancel(); });
   }
 }
 
 bool FutureCore::on_finish(Function<Status()> hook) {
-  const std::lock_guard lock{mutex_};
+  const Lock lock{mutex_};
   Extras& rest = extras();
   if ((flags_.fetch_or(has_hook) & (has_hook | is_claimed)) != 0) return false;
   rest.finish_hook = std::move(hook);
@@ -209,14 +209,14 @@ bool FutureCore::on_finish(Function<Status()> hook) {
 }
 
 Status FutureCore::run_finish_hook() noexcept {
-  std::unique_lock lock{mutex_};
+  Lock lock{mutex_};
   Function<Status()> hook = std::move(extras_->finish_hook);
   lock.unlock();
   return hook ? capture(hook) : Status{};
 }
 
 void FutureCore::bind(std::thread thread) {
-  const std::lock_guard lock{mutex_};
+  const Lock lock{mutex_};
   if (has(has_thread)) {
     if (thread.joinable()) thread.detach();
     throw Exception{Errc::already_exists, "a thread is already bound to this future"};
@@ -228,24 +228,24 @@ void FutureCore::bind(std::thread thread) {
 
 void FutureCore::join_bound_thread() {
   if (extras_->bound_id == std::this_thread::get_id()) return;
-  const std::lock_guard lock{extras_->joining};
+  const Lock lock{extras_->joining};
   if (extras_->bound.joinable()) extras_->bound.join();
 }
 
 void FutureCore::record_times() {
-  const std::lock_guard lock{mutex_};
+  const Lock lock{mutex_};
   extras().times.queued = Clock::now();
   set(is_timed);
 }
 
 void FutureCore::mark_started() {
   if (!has(is_timed)) return;
-  const std::lock_guard lock{mutex_};
+  const Lock lock{mutex_};
   if (!extras_->times.started) extras_->times.started = Clock::now();
 }
 
 FutureTimes FutureCore::times() {
-  const std::lock_guard lock{mutex_};
+  const Lock lock{mutex_};
   return extras_ != nullptr ? extras_->times : FutureTimes{};
 }
 

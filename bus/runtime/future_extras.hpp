@@ -1,6 +1,5 @@
 #pragma once
 
-#include <mutex>
 #include <towpath/runtime/detail/future_state.hpp>
 
 #include "error_hook.hpp"
@@ -20,7 +19,7 @@ struct FutureCore::Extras {
   SharedHook error_hook;
 
   std::thread::id bound_id;
-  std::mutex joining;  // guards `bound` once it is set
+  Mutex joining;  // guards `bound` once it is set
   std::thread bound;
 };
 

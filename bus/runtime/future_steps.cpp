@@ -59,7 +59,7 @@ void FutureCore::schedule_after(FutureRef input, AnyExecutor executor) {
   // Once the step is on offer, another thread may finish the work and drop it.
   FutureRef alive{this};
   std::vector<FutureRef> inputs{input};
-  std::unique_lock lock{mutex_};
+  Lock lock{mutex_};
   extras().inputs.swap(inputs);
   executor_ = Access::core(executor).get();
   const Step step = ++step_;
@@ -73,7 +73,7 @@ void FutureCore::schedule_after(FutureRef input, AnyExecutor executor) {
 void FutureCore::depend_on(std::vector<FutureRef> inputs, bool any) {
   std::vector<FutureRef> replaced = inputs;
   {
-    const std::lock_guard lock{mutex_};
+    const Lock lock{mutex_};
     extras().inputs.swap(replaced);
     extras().any_input_will_do = any;
     step_ += 2;
@@ -88,7 +88,7 @@ void FutureCore::cancel() noexcept {
   while (!pending.empty()) {
     const FutureRef next = std::move(pending.back());
     pending.pop_back();
-    std::unique_lock lock{next->mutex_};
+    Lock lock{next->mutex_};
     if (next->is_resolving() || !next->set(is_cancelled)) continue;
     Job callback = next->take_cancel_callback();
     std::stop_source stop{std::nostopstate};
@@ -139,7 +139,7 @@ void FutureCore::assist(Time deadline, const std::stop_token& stop) {
       if (future->ready()) continue;
     }
 
-    std::unique_lock lock{future->mutex_};
+    Lock lock{future->mutex_};
     if (const Step step = future->step_.load(); std::exchange(visit.step, step) != step) {
       const Extras* const rest = future->extras_;
       visit.is_ours = future->executor_ == PoolCore::current();

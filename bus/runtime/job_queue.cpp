@@ -21,7 +21,7 @@ bool JobQueue::push(Job& job, bool privileged) {
     store_job(slot, job);
     return true;
   }
-  const std::lock_guard lock{mutex_};
+  const Lock lock{mutex_};
   if (closed_ && !privileged) return false;
   overflow_.push_back(std::move(job));
   if (overflow_.size() == 1) {
@@ -46,7 +46,7 @@ Job JobQueue::pop() {
 }
 
 void JobQueue::refill() {
-  const std::lock_guard lock{mutex_};
+  const Lock lock{mutex_};
   while (!overflow_.empty() && ring_.can_write()) {
     store_job(ring_.force_back(), overflow_.front());
     overflow_.pop_front();
@@ -56,7 +56,7 @@ void JobQueue::refill() {
 }
 
 void JobQueue::close() {
-  const std::lock_guard lock{mutex_};
+  const Lock lock{mutex_};
   closed_ = true;
   ring_.gate_back(true);
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <deque>
-#include <mutex>
+#include <towpath/runtime/detail/mutex.hpp>
 #include <towpath/runtime/detail/ring.hpp>
 #include <towpath/runtime/executor.hpp>
 
@@ -32,9 +32,9 @@ class JobQueue {
 
   Ring ring_{1024, sizeof(Job), alignof(Job)};
   std::atomic<bool> has_overflow_{false};
-  alignas(cache_span) std::mutex mutex_;  // guards the gate and the rest
-  std::deque<Job> overflow_;
-  bool closed_ = false;
+  alignas(cache_span) Mutex mutex_;  // guards the ring's gate too
+  std::deque<Job> overflow_ TOWPATH_GUARDED_BY(mutex_);
+  bool closed_ TOWPATH_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace towpath::detail

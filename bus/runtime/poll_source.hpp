@@ -10,7 +10,7 @@ namespace towpath::detail {
 /// A round is `acquire`, perhaps `watch`, and `release`.
 class PollSource {
  public:
-  /// False if the thread must sleep instead. One thread sits at a time.
+  /// False if the thread must sleep instead. One thread holds the source at a time.
   [[nodiscard]] virtual bool acquire(Time deadline) noexcept = 0;
   /// Blocks until there is input or an `interrupt`, and no later than `deadline`.
   virtual void watch(Time deadline) noexcept = 0;

@@ -9,7 +9,7 @@ namespace towpath::detail {
 namespace {
 
 thread_local const PoolCore* this_pool = nullptr;
-/// Set while a worker counts as asleep. It may be keeping a source, and so post work.
+/// Set while a worker counts as asleep. It may be reading a poll source, and so post work.
 thread_local Entry* own_sleep = nullptr;
 
 Error pool_closed() {
@@ -41,7 +41,7 @@ void PoolCore::start(const std::string& name, bool is_internal) {
   threads_.reserve(size_);
   try {
     while (threads_.size() < size_) {
-      const std::lock_guard lock{mutex_};
+      const Lock lock{mutex_};
       threads_.push_back(start_thread(worker_name(name, threads_.size()),
                                       [self = shared_from_this(), is_internal] {
                                         if (!is_internal) take_host_signal_mask();
@@ -118,7 +118,7 @@ void PoolCore::work() {
     }
   }
 
-  std::unique_lock lock{mutex_};
+  Lock lock{mutex_};
   const bool is_last = --workers_ == 0;
   lock.unlock();
   this_pool = nullptr;
@@ -146,7 +146,7 @@ Job PoolCore::search() {
 bool PoolCore::sleep(const std::weak_ptr<PollSource>& source) {
   Sleeper sleeper{source};
   Entry entry{.waiter = &sleeper};
-  std::unique_lock lock{mutex_};
+  Lock lock{mutex_};
   ++sleeping_;
   --searching_;
   if (queue_.can_pop()) {
@@ -169,7 +169,7 @@ bool PoolCore::sleep(const std::weak_ptr<PollSource>& source) {
 }
 
 void PoolCore::wake_one() noexcept {
-  std::unique_lock lock{mutex_};
+  Lock lock{mutex_};
   if (this_pool == this && own_sleep != nullptr && own_sleep->linked) {
     sleepers_.remove(*own_sleep);  // this thread is the cheapest to wake
     sleepers_.push_front(*own_sleep);
@@ -195,7 +195,7 @@ Status PoolCore::shutdown(Shutdown mode, const Wait& wait) {
     cancelling_.request_stop();
   }
   {
-    const std::lock_guard lock{mutex_};
+    const Lock lock{mutex_};
     is_closed_ = true;
     if (threads_.empty() && workers_ == 0) return {};
   }
@@ -205,7 +205,7 @@ Status PoolCore::shutdown(Shutdown mode, const Wait& wait) {
   Status ended =
       await(ended_, wait, [this] { return has_ended_ ? std::optional{Status{}} : std::nullopt; });
   if (!ended) return ended;
-  const std::lock_guard lock{joining_};
+  const Lock lock{joining_};
   for (std::thread& thread : threads_) {
     if (thread.joinable()) thread.join();
   }
@@ -218,7 +218,7 @@ void PoolCore::detach() noexcept {
     for (std::thread& thread : threads_) std::construct_at(&thread);
     return;
   }
-  const std::lock_guard lock{joining_};
+  const Lock lock{joining_};
   for (std::thread& thread : threads_) {
     if (thread.joinable()) thread.detach();
   }

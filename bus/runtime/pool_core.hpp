@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <thread>
 #include <towpath/runtime/detail/signal.hpp>
 #include <towpath/runtime/detail/thread.hpp>
@@ -67,14 +66,14 @@ class PoolCore final : public ExecutorCore, public std::enable_shared_from_this<
 
   alignas(cache_span) std::atomic<std::size_t> searching_{0};
   std::atomic<std::size_t> sleeping_{0};
-  std::mutex mutex_;  // guards changes to `sleeping_`, and the next three
-  WaitList sleepers_;
-  std::size_t workers_ = 0;
-  bool is_closed_ = false;
+  Mutex mutex_;  // guards changes to `sleeping_` too
+  WaitList sleepers_ TOWPATH_GUARDED_BY(mutex_);
+  std::size_t workers_ TOWPATH_GUARDED_BY(mutex_) = 0;
+  bool is_closed_ TOWPATH_GUARDED_BY(mutex_) = false;
 
   std::atomic<bool> has_ended_{false};
   Signal ended_;
-  std::mutex joining_;  // guards `threads_`
+  Mutex joining_;  // guards `threads_` once all have started
   std::vector<std::thread> threads_;
 };
 

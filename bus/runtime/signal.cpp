@@ -55,19 +55,19 @@ class AsyncRetry final : public Waiter, public std::enable_shared_from_this<Asyn
 }  // namespace
 
 bool Signal::add(Entry& entry, Key key) noexcept {
-  const std::lock_guard lock{mutex_};
+  const Lock lock{mutex_};
   if (state_.load() != key) return false;
   waiters_.push_back(entry);
   return true;
 }
 
 void Signal::remove(Entry& entry) noexcept {
-  const std::lock_guard lock{mutex_};
+  const Lock lock{mutex_};
   waiters_.remove(entry);
 }
 
 void Signal::wake_all() noexcept {
-  std::unique_lock lock{mutex_};
+  Lock lock{mutex_};
   if ((state_.load() & armed) == 0) return;
   state_.fetch_add(1);
   Entry* const chain = waiters_.claim_all();

@@ -1,10 +1,11 @@
 #include <condition_variable>
-#include <map>
 #include <mutex>
 #include <towpath/runtime/detail/thread.hpp>
 #include <towpath/runtime/future.hpp>
+#include <unordered_map>
 
 #include "per_process.hpp"
+#include "timer_queue.hpp"
 
 namespace towpath {
 namespace detail {
@@ -12,7 +13,7 @@ namespace {
 
 class TimerService {
  public:
-  Timer add(Time due, Job job) {
+  TimedJob add(Time due, Job job) {
     // Numbered across forks, so that an inherited handle names nothing in the child.
     static std::atomic<std::uint64_t> last_id{0};
     const std::uint64_t id = ++last_id;
@@ -21,36 +22,42 @@ class TimerService {
       start_thread("towpath-timer", [this] { run(); }).detach();
       is_started_ = true;
     }
-    jobs_.emplace(std::pair{due, id}, std::move(job));
+    queue_.add(jobs_.emplace(id, Waiting{{}, id, std::move(job)}).first->second, due);
     if (due < wakes_at_) {
       wakes_at_ = due;
       lock.unlock();
       changed_.notify_one();
     }
-    return {due, id};
+    return TimedJob{id};
   }
 
-  bool cancel(Time due, std::uint64_t id) noexcept {
+  bool cancel(std::uint64_t id) noexcept {
     std::unique_lock lock{mutex_};
-    const auto node = jobs_.extract({due, id});
+    const auto node = jobs_.extract(id);
+    if (node) queue_.remove(node.mapped());
     lock.unlock();
     return !node.empty();
   }
 
  private:
+  struct Waiting : TimerQueue::Entry {
+    std::uint64_t id;
+    Job job;
+  };
+
   void run() {
     std::unique_lock lock{mutex_};
     for (;;) {
       const Time now = Clock::now();
-      const Time next = jobs_.empty() ? Time::max() : jobs_.begin()->first.first;
-      if (next <= now) {
-        auto node = jobs_.extract(jobs_.begin());
+      if (const TimerQueue::Entry* const due = queue_.take_due(now)) {
+        auto node = jobs_.extract(static_cast<const Waiting*>(due)->id);
         lock.unlock();
-        if (const Status ran = capture(node.mapped()); !ran) report_error(ran.error());
+        if (const Status ran = capture(node.mapped().job); !ran) report_error(ran.error());
         node = {};
         lock.lock();
         continue;
       }
+      const Time next = queue_.next();
       // Keeping to a time whose job was cancelled spares a wake-up for each later job that is.
       wakes_at_ = wakes_at_ > now ? std::min(wakes_at_, next) : next;
       if (const Time until = wakes_at_; until == Time::max()) {
@@ -61,9 +68,10 @@ class TimerService {
     }
   }
 
-  std::mutex mutex_;
+  std::mutex mutex_;  // the standard one, for the condition variable
   std::condition_variable changed_;
-  std::map<std::pair<Time, std::uint64_t>, Job> jobs_;
+  std::unordered_map<std::uint64_t, Waiting> jobs_;
+  TimerQueue queue_;
   Time wakes_at_ = Time::max();
   bool is_started_ = false;
 };
@@ -75,9 +83,9 @@ TimerService& timer_service() {
 
 }  // namespace
 
-Timer call_at(Time due, Job job) { return timer_service().add(due, std::move(job)); }
+TimedJob call_at(Time due, Job job) { return timer_service().add(due, std::move(job)); }
 
-bool Timer::cancel() noexcept { return id_ != 0 && timer_service().cancel(due_, id_); }
+bool TimedJob::cancel() noexcept { return id_ != 0 && timer_service().cancel(id_); }
 
 }  // namespace detail
 

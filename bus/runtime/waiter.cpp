@@ -66,18 +66,6 @@ void wake_chain(Entry* chain) noexcept {
   while (chain != nullptr) std::exchange(chain, chain->next)->waiter->wake();
 }
 
-void SmallMutex::lock() noexcept {
-  if (std::uint32_t expected = open; state_.compare_exchange_strong(expected, held)) return;
-  while (state_.exchange(wanted) != open) {
-    syscall(SYS_futex, &state_, FUTEX_WAIT_PRIVATE, wanted, nullptr);
-  }
-}
-
-void SmallMutex::unlock() noexcept {
-  void* const address = &state_;
-  if (state_.exchange(open) == wanted) syscall(SYS_futex, address, FUTEX_WAKE_PRIVATE, 1);
-}
-
 Errc Sleeper::sleep(Time deadline, const std::stop_token& stop) noexcept {
   Errc outcome = Errc::ok;
   const std::stop_callback on_stop{stop, [&] {
@@ -94,7 +82,7 @@ Errc Sleeper::sleep(Time deadline, const std::stop_token& stop) noexcept {
 }
 
 void Sleeper::poll_for_work(Time deadline) noexcept {
-  // After these, the input is evidently for others, who could use the seat.
+  // After this many rounds the input is evidently for other threads, so let one of them read it.
   constexpr int most_rounds = 4;
   const std::shared_ptr<PollSource> source = poll_source_.lock();
   if (!source) return;

@@ -27,6 +27,23 @@ TEST(Streams, BringAServersItemsInOrderAndThenItsOutcome) {
   EXPECT_EQ(error.message(), "the database has gone");
 }
 
+TEST(Streams, KeepTheOrderOfItemsThatShareABatchAndThoseThatDoNot) {
+  Ends ends;
+  const auto item_at = [](std::size_t index) {
+    return std::string(index % 100 == 99 ? 5000 : index % 7 * 300, static_cast<char>(index));
+  };
+  const Server server = ends.server.serve<int, Streamed<std::string>>(
+      "lines", ends.pool, [&](int /*request*/, const StreamSender<std::string>& out) {
+        for (std::size_t index = 0; index < 3000; ++index) out.send(item_at(index)).or_throw();
+      });
+  std::size_t count = 0;
+  for (const std::string& item :
+       ends.caller.client<int, Streamed<std::string>>("lines").call(0, patience)) {
+    ASSERT_EQ(item, item_at(count++));
+  }
+  EXPECT_EQ(count, 3000U);
+}
+
 TEST(Streams, BringACallersItemsToOneReply) {
   Ends ends;
   const auto client = ends.caller.client<Numbers, int>("sum");

@@ -236,8 +236,8 @@ TEST(Timers, FireInOrderNeverEarlyAndCanBeCancelled) {
   };
   detail::call_at(start, [ready = all_set.future()] { ready.get(); });
   set(3ms, 3);
-  detail::Timer cancelled = set(2ms, 2);
-  detail::Timer first = set(1ms, 1);
+  detail::TimedJob cancelled = set(2ms, 2);
+  detail::TimedJob first = set(1ms, 1);
   EXPECT_TRUE(cancelled.cancel());
   all_set.set_value();
   EXPECT_EQ(fired.receive().value(), 1);

@@ -96,7 +96,9 @@ class SimulatedServer final : private protocol::Callee::Owner {
 
   void proceed(const std::shared_ptr<Incall>& call, std::uint32_t item) {
     for (; streams_ && item < streamed_items; ++item) {
-      const std::optional<Status> sent = call->pipe->send(numbered(item), random().chance(0.5));
+      const SharedBytes bytes = numbered(item);
+      if (random().chance(0.5) && call->pipe->try_append(bytes)) continue;
+      const std::optional<Status> sent = call->pipe->send(bytes);
       if (!sent) return process_.post(2ms, [this, call, item] { proceed(call, item); });
       if (!*sent) break;
     }
@@ -275,7 +277,11 @@ void simulate_calls(std::uint64_t seed, CallTally& tally) {
   CallWorld world;
   Network network{seed};
   for (HostId host = 0; host < hosts; ++host) {
-    network.add_host({.name = fmt::format("host{}", host), .peer_timeout = 300ms},
+    // The last host is of a release that takes a stream's items singly.
+    const std::uint64_t lacks = host == hosts - 1 ? protocol::feature_item_batches : 0;
+    network.add_host({.name = fmt::format("host{}", host),
+                      .peer_timeout = 300ms,
+                      .features = protocol::all_features & ~lacks},
                      [&world, host](Process& process) {
                        return std::make_unique<CallingHost>(process, world, host != 0);
                      });

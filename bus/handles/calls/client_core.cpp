@@ -1,14 +1,12 @@
 #include "handles/calls/client_core.hpp"
 
+#include <functional>
+
 namespace towpath::detail {
 namespace {
 
 /// A caller that has staged this many takes the step itself, which bounds them.
 constexpr std::size_t most_staged_calls = 128;
-/// With this many calls in flight the client is behind, and any further one is part of a burst.
-constexpr std::size_t deep_pipeline = 16;
-/// A call this soon after the start of a burst is taken to start another.
-constexpr Duration repeated_burst_gap = std::chrono::milliseconds{1};
 /// Larger requests gain nothing by sharing a frame.
 constexpr std::size_t largest_staged_request = std::size_t{8} << 10;
 /// Larger replies would hold up the I/O thread while they are decoded.
@@ -26,8 +24,10 @@ ClientCore::ClientCore(std::shared_ptr<Engine> engine, std::string method,
       streams_replies_{signature.streams_replies},
       window_bytes_{streams_replies_ ? options.stream_window_bytes : 0},
       limits_{options.limits},
+      batcher_{engine_->node().timers(), std::bind_front(&ClientCore::send_staged, this),
+               &engine_->held_batches()},
       caller_{engine_->callers(), *this, std::move(method), std::move(signature), options},
-      hand_over_{engine_->node().timers(), [this] { hand_over(); }} {}
+      hand_over_{engine_->node().timers(), std::bind_front(&ClientCore::hand_over, this)} {}
 
 void ClientCore::open() {
   engine_->enlist(shared_from_this());
@@ -55,7 +55,7 @@ Status ClientCore::fill(MadeCall& call, const Result<Encoded>& request, const He
 
 void ClientCore::call(const Result<Encoded>& request, const Headers* headers, const Wait& wait,
                       ReplySlot reply, std::shared_ptr<MadeCall>& made) {
-  auto call = std::make_shared_for_overwrite<MadeCall>();
+  auto call = make_call_in_slot<MadeCall>();
   if (Status filled = fill(*call, request, headers, wait); !filled) {
     reply.future->fail(std::move(filled).error());
     return;
@@ -73,9 +73,9 @@ OpenedStreams ClientCore::open_streams(const Result<Encoded>& request, const Hea
   if (streams_requests_) ends.requests = std::make_shared<StreamEnd>(engine_, shared, limits_);
   if (streams_replies_) ends.replies = std::make_shared<StreamEnd>(engine_, shared, limits_);
 
-  auto call = std::make_shared<MadeCall>();
+  auto call = make_call_in_slot<MadeCall>();
   if (const Status filled = fill(*call, request, headers, wait); !filled) {
-    if (!engine_->is_inherited()) engine_->in_step([&] { shared->pipe.end(filled); });
+    if (!engine_->is_inherited()) engine_->in_step([&]() TOWPATH_BUS_LOCKED { shared->pipe.end(filled); });
     if (reply.future) reply.future->fail(filled.error());
     return ends;
   }
@@ -85,7 +85,7 @@ OpenedStreams ClientCore::open_streams(const Result<Encoded>& request, const Hea
   if (ends.replies) ends.replies->on_drop = canceller(call);
   if (ends.requests) {
     ends.requests->on_drop = [self = shared_from_this(), call] {
-      if (!self->engine_->look([&] { return call->pipe->is_output_closed(); })) self->cancel(*call);
+      if (!self->engine_->look([&]() TOWPATH_BUS_LOCKED { return call->pipe->is_output_closed(); })) self->cancel(*call);
     };
   }
   submit(std::move(call), wait);
@@ -107,44 +107,39 @@ void ClientCore::submit(std::shared_ptr<MadeCall> call, const Wait& wait) {
   }
 
   const bool is_small = call->payload.view().size() <= largest_staged_request;
-  std::unique_lock staging{staging_};
-  const bool is_first = staged_.empty();
-  bool is_burst = !is_first || unfinished_ >= deep_pipeline;
-  if (!is_burst) {
-    const Time now = Clock::now();
-    const Duration gap = now - std::exchange(last_start_, now);
-    is_burst = was_burst_ ? gap < repeated_burst_gap : gap < burst_gap && unfinished_ > 0;
-  }
-  const bool may_wait = is_burst && is_small && staged_.size() + 1 < most_staged_calls;
-  ++unfinished_;
+  Lock lock{mutex_};
   staged_.push_back(std::move(call));
-  staging.unlock();
+  const bool is_first = staged_.size() == 1;
+  const bool may_wait = is_small && staged_.size() < most_staged_calls;
+  lock.unlock();
   if (may_wait && !is_first) return;
 
   const std::shared_ptr<ClientCore> alive = shared_from_this();  // an inline handler may drop it
-  const Engine::Step step{*engine_};
-  if (may_wait && !has_left_) {
-    engine_->gather(*this);
-  } else {
-    collect();
+  {
+    const Engine::Step step{*engine_};
+    // Someone who waits for each reply before the next call has nothing to add to this one.
+    const bool is_pipelined = caller_.open_calls() > 0 || batcher_.last_count() > 1;
+    batcher_.on_opened(may_wait && is_pipelined && !has_left_);
   }
+  batcher_.on_sender_resumed(Clock::now());
 }
 
-void ClientCore::collect() {
+void ClientCore::send_staged() {
   {
-    const std::lock_guard staging{staging_};
-    collected_.swap(staged_);
-    if (!collected_.empty()) was_burst_ = collected_.size() > 1;
+    const Lock lock{mutex_};
+    sending_.swap(staged_);
   }
-  for (std::shared_ptr<protocol::Outcall>& call : collected_) caller_.start(std::move(call));
-  collected_.clear();
+  if (sending_.empty()) return;
+  batcher_.on_sent(sending_.size());
+  for (Call& call : sending_) caller_.start(std::move(call));
+  sending_.clear();
 }
 
 void ClientCore::cancel(MadeCall& call) {
   if (engine_->is_inherited()) return;
   const Engine::Step step{*engine_};
   caller_.cancel(call);
-  collect();
+  send_staged();
 }
 
 void cancel_call(MadeCall& call) noexcept {
@@ -153,31 +148,29 @@ void cancel_call(MadeCall& call) noexcept {
 
 // Outcomes
 
-void ClientCore::on_finished(std::shared_ptr<protocol::Outcall> call) {
-  if (finished_.empty()) hand_over_.at_end_of_step();
+void ClientCore::on_finished(Call call) {
+  hand_over_.request();
   finished_.push_back(std::move(call));
 }
 
 void ClientCore::hand_over() {
-  std::unique_lock staging{staging_};
-  unfinished_ -= finished_.size();
-  const bool is_idle = unfinished_ == 0;
-  staging.unlock();
-
-  if (!finished_.empty()) {
+  if (finished_.size() == 1) {
+    engine_->defer(
+        [self = shared_from_this(), call = std::move(finished_[0])] { self->deliver({&call, 1}); });
+  } else if (!finished_.empty()) {
     Calls calls{std::make_move_iterator(finished_.begin()),
                 std::make_move_iterator(finished_.end())};
-    finished_.clear();
     // A caller tends to wait for its oldest call: woken last, it finds the whole batch ready.
     std::swap(calls.front(), calls.back());
     engine_->defer([self = shared_from_this(), calls = std::move(calls)] { self->deliver(calls); });
   }
-  if (is_released_ && is_idle) withdraw();
+  finished_.clear();
+  if (is_released_ && caller_.open_calls() == 0) withdraw();
 }
 
-void ClientCore::deliver(const Calls& calls) const {
+void ClientCore::deliver(std::span<const Call> calls) const {
   Calls elsewhere;
-  for (const std::shared_ptr<protocol::Outcall>& call : calls) {
+  for (const Call& call : calls) {
     const bool is_quick =
         decodes_anywhere_ && call->payload.view().size() <= largest_reply_decoded_in_place;
     if (is_quick || !call->outcome) {
@@ -212,7 +205,7 @@ void ClientCore::resolve(MadeCall& call) const {
 
 std::optional<Result<MethodType>> ClientCore::server() const {
   if (engine_->is_inherited()) return Engine::inherited_error();
-  const auto found = engine_->look([&] { return caller_.server(); });
+  const auto found = engine_->look([&]() TOWPATH_BUS_LOCKED { return caller_.server(); });
   if (!found) return std::nullopt;
   return found->transform([](const std::shared_ptr<const protocol::Offer>& offer) {
     const protocol::Signature& signature = offer->signature;
@@ -222,7 +215,7 @@ std::optional<Result<MethodType>> ClientCore::server() const {
 }
 
 Error ClientCore::no_server() const {
-  return {Errc::timed_out, engine_->look([&] { return caller_.describe_absence("in time"); })};
+  return {Errc::timed_out, engine_->look([&]() TOWPATH_BUS_LOCKED { return caller_.describe_absence("in time"); })};
 }
 
 // Ending
@@ -231,17 +224,19 @@ void ClientCore::release() {
   if (engine_->is_inherited()) return;
   const Engine::Step step{*engine_};
   is_released_ = true;
-  hand_over();
+  send_staged();
+  hand_over_.request();
 }
 
 void ClientCore::unblock() {
-  collect();
+  send_staged();
   caller_.fail_all({Errc::cancelled, "the bus is closing"});
 }
 
 void ClientCore::withdraw() {
   if (std::exchange(has_left_, true)) return;
-  collect();
+  send_staged();
+  batcher_.cancel();
   caller_.close();
   engine_->discharge(*this);
 }

@@ -1,13 +1,12 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
+#include <span>
 #include <stop_token>
 #include <towpath/bus/detail/raw_client.hpp>
 #include <vector>
 
 #include "handles/calls/stream_end.hpp"
-#include "runtime/light_mutex.hpp"
 
 namespace towpath::detail {
 
@@ -25,11 +24,11 @@ class ClientCore final : public Participant,
                          public std::enable_shared_from_this<ClientCore>,
                          private protocol::Caller::Owner {
  public:
-  /// Within a step, as is `open`.
+  /// Within a step.
   ClientCore(std::shared_ptr<Engine> engine, std::string method, protocol::Signature signature,
              const ClientOptions& options, std::shared_ptr<const void> reply_codec,
              bool decodes_anywhere);
-  void open();
+  void open() TOWPATH_BUS_LOCKED;
 
   // For any thread, without the lock.
 
@@ -48,26 +47,26 @@ class ClientCore final : public Participant,
   /// The last handle has gone: the core leaves the bus after its last call.
   void release();
 
-  void unblock() override;
-  void stop_output() override { withdraw(); }
-  void withdraw() override;
-  void catch_up() override { collect(); }
+  void unblock() override TOWPATH_BUS_LOCKED;
+  void stop_output() override TOWPATH_BUS_LOCKED { withdraw(); }
+  void withdraw() override TOWPATH_BUS_LOCKED;
+  void catch_up() override TOWPATH_BUS_LOCKED { send_staged(); }
 
  private:
-  using Calls = std::vector<std::shared_ptr<protocol::Outcall>>;
+  using Call = std::shared_ptr<protocol::Outcall>;
+  using Calls = std::vector<Call>;
 
   Status fill(MadeCall& call, const Result<Encoded>& request, const Headers* headers,
               const Wait& wait) const;
   void submit(std::shared_ptr<MadeCall> call, const Wait& wait);
   [[nodiscard]] Job canceller(std::shared_ptr<MadeCall> call);
-  void deliver(const Calls& calls) const;
+  void deliver(std::span<const Call> calls) const;
   void resolve(MadeCall& call) const;
 
-  // Within a step.
-  void collect();
-  void hand_over();
-  void on_finished(std::shared_ptr<protocol::Outcall> call) override;
-  void on_servers_changed() override { engine_->notify(servers_changed_); }
+  void send_staged() TOWPATH_BUS_LOCKED;
+  void hand_over() TOWPATH_BUS_LOCKED;
+  void on_finished(Call call) override TOWPATH_BUS_LOCKED;
+  void on_servers_changed() override TOWPATH_BUS_LOCKED { engine_->notify(servers_changed_); }
 
   const std::shared_ptr<Engine> engine_;
   const std::shared_ptr<const void> reply_codec_;
@@ -78,19 +77,17 @@ class ClientCore final : public Participant,
   const DecodeLimits limits_;
   const std::shared_ptr<Signal> servers_changed_ = std::make_shared<Signal>();
 
-  LightMutex staging_;  // inside the engine's lock; guards these four
-  Calls staged_;
-  std::size_t unfinished_ = 0;
-  Time last_start_;  // of a burst
-  bool was_burst_ = false;
+  Mutex mutex_ TOWPATH_ACQUIRED_AFTER(bus_lock);
+  /// Whoever adds the first takes a step, after which they have left or `batcher_` holds them.
+  Calls staged_ TOWPATH_GUARDED_BY(mutex_);
 
-  // Under the engine's lock.
-  protocol::Caller caller_;
-  protocol::Timer hand_over_;
-  Calls collected_;
-  Calls finished_;
-  bool is_released_ = false;
-  bool has_left_ = false;
+  protocol::Batcher batcher_;
+  protocol::Caller caller_ TOWPATH_BUS_GUARDED;
+  protocol::Followup hand_over_ TOWPATH_BUS_GUARDED;
+  Calls sending_ TOWPATH_BUS_GUARDED;  // kept for its capacity
+  Calls finished_ TOWPATH_BUS_GUARDED;
+  bool is_released_ TOWPATH_BUS_GUARDED = false;
+  bool has_left_ TOWPATH_BUS_GUARDED = false;
 };
 
 }  // namespace towpath::detail

@@ -15,7 +15,7 @@ bool ServedCall::claim_answer() {
   if (is_answered_.exchange(true)) return false;
   if (!has_extras_) return true;
   Job unneeded;
-  const std::lock_guard lock{mutex_};
+  const Lock lock{mutex_};
   unneeded = std::move(extras_->on_cancel);
   reply_headers = std::move(extras_->reply_headers);
   return true;
@@ -24,7 +24,7 @@ bool ServedCall::claim_answer() {
 bool ServedCall::mark_stopped() noexcept { return !is_stopped_.exchange(true) && has_extras_; }
 
 void ServedCall::tell_of_stop() {
-  std::unique_lock lock{mutex_};
+  Lock lock{mutex_};
   Extras& rest = extras();
   lock.unlock();
   rest.stop.request_stop();
@@ -44,7 +44,7 @@ void ServedCall::tell_of_stop() {
 }
 
 std::stop_token ServedCall::stop_token() {
-  std::unique_lock lock{mutex_};
+  Lock lock{mutex_};
   std::stop_source& stop = extras().stop;
   lock.unlock();
   if (is_stopped_) stop.request_stop();
@@ -52,7 +52,7 @@ std::stop_token ServedCall::stop_token() {
 }
 
 void ServedCall::on_cancel(Job callback) {
-  std::unique_lock lock{mutex_};
+  Lock lock{mutex_};
   Extras& rest = extras();
   const bool is_due = is_stopped_;
   if (!is_due && is_answered_) return;
@@ -65,7 +65,7 @@ void ServedCall::on_cancel(Job callback) {
 
 void ServedCall::clear_on_cancel() {
   Job cleared;
-  std::unique_lock lock{mutex_};
+  Lock lock{mutex_};
   Extras& rest = extras();
   cleared = std::move(rest.on_cancel);
   rest.called_back.wait(lock, [&] {
@@ -75,12 +75,12 @@ void ServedCall::clear_on_cancel() {
 }
 
 void ServedCall::set_reply_headers(SharedBytes block) {
-  const std::lock_guard lock{mutex_};
+  const Lock lock{mutex_};
   extras().reply_headers = std::move(block);
 }
 
 SharedBytes ServedCall::unsent_reply_headers() {
-  const std::lock_guard lock{mutex_};
+  const Lock lock{mutex_};
   return extras().reply_headers;
 }
 

@@ -3,7 +3,6 @@
 #include <atomic>
 #include <condition_variable>
 #include <memory>
-#include <mutex>
 #include <stop_token>
 #include <thread>
 
@@ -17,6 +16,8 @@ class ServedCall final : public protocol::Incall {
  public:
   Time started;
   Time answered;
+  /// It was answered within its handler, and the worker that ran that passes the answer on.
+  bool is_left_for_worker = false;
   std::shared_ptr<SharedPipe> shared_pipe;
 
   /// True for the first caller, who then fills in the reply and gives the call to its server.
@@ -41,18 +42,18 @@ class ServedCall final : public protocol::Incall {
     std::stop_source stop;
     Job on_cancel;
     std::thread::id calling_back;
-    std::condition_variable called_back;
+    std::condition_variable_any called_back;
     SharedBytes reply_headers;
   };
-  /// Under the mutex. Whoever uses it reads the other two flags afterwards, and whoever sets one of
-  /// those reads `has_extras_` afterwards, so at least one sees the other.
-  Extras& extras();
+  /// Whoever uses it reads the other two flags afterwards, and whoever sets one of those reads
+  /// `has_extras_` afterwards, so at least one sees the other.
+  Extras& extras() TOWPATH_REQUIRES(mutex_);
 
   std::atomic<bool> is_answered_{false};
   std::atomic<bool> is_stopped_{false};
   std::atomic<bool> has_extras_{false};
-  std::mutex mutex_;
-  std::unique_ptr<Extras> extras_;
+  Mutex mutex_;
+  std::unique_ptr<Extras> extras_ TOWPATH_GUARDED_BY(mutex_);
 };
 
 }  // namespace towpath::detail

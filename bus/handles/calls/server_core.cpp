@@ -1,11 +1,10 @@
 // A server's life. How its calls are run is in server_workers.cpp.
 #include "handles/calls/server_core.hpp"
 
+#include <functional>
+
 namespace towpath::detail {
 namespace {
-
-/// The allocator is slow for blocks that come and go by the hundred.
-constexpr std::size_t most_spare_calls = 512;
 
 std::size_t concurrency_of(const ServerOptions& options,
                            const std::optional<AnyExecutor>& executor) {
@@ -26,10 +25,12 @@ ServerCore::ServerCore(std::shared_ptr<Engine> engine, std::string method,
       has_stream_{signature.has_stream()},
       window_bytes_{signature.streams_requests ? options.stream_window_bytes : 0},
       concurrency_{concurrency_of(options, executor_)},
+      batcher_{engine_->node().timers(), std::bind_front(&ServerCore::send_answers, this),
+               &engine_->held_batches()},
       callee_{engine_->callees(),   *this,   std::move(method),
               std::move(signature), options, concurrency_},
-      dispatch_{engine_->node().timers(), [this] { dispatch(); }},
-      sweep_{engine_->node().timers(), [this] { sweep(); }} {}
+      dispatch_{engine_->node().timers(), std::bind_front(&ServerCore::dispatch, this)},
+      sweep_{engine_->node().timers(), std::bind_front(&ServerCore::sweep, this)} {}
 
 void ServerCore::open() {
   engine_->enlist(shared_from_this());
@@ -39,18 +40,13 @@ void ServerCore::open() {
 
 MethodStats ServerCore::stats() const {
   engine_->require_own_process();
-  return engine_->look([&] { return callee_.stats(); });
+  return engine_->look([&]() TOWPATH_BUS_LOCKED { return callee_.stats(); });
 }
 
 void ServerCore::add_stats(Stats& stats) const { stats.methods.push_back(callee_.stats()); }
 
-std::shared_ptr<protocol::Incall> ServerCore::make_call() {
-  if (!spare_.empty()) {
-    std::shared_ptr<protocol::Incall> call = std::move(spare_.back());
-    spare_.pop_back();
-    return call;
-  }
-  auto call = std::make_shared_for_overwrite<ServedCall>();
+ServerCore::Call ServerCore::make_call() {
+  auto call = make_call_in_slot<ServedCall>();
   if (has_stream_) {
     call->shared_pipe = std::make_shared<SharedPipe>(*engine_, window_bytes_);
     call->pipe = {call->shared_pipe, &call->shared_pipe->pipe};
@@ -58,20 +54,12 @@ std::shared_ptr<protocol::Incall> ServerCore::make_call() {
   return call;
 }
 
-void ServerCore::recycle(const std::shared_ptr<protocol::Incall>& call) {
-  if (has_stream_ || spare_.size() == most_spare_calls || call.use_count() != 1) return;
-  spare_.push_back(call);  // a copy, whose count orders this after the last use elsewhere
-  auto* const served = static_cast<ServedCall*>(call.get());
-  std::destroy_at(served);
-  ::new (served) ServedCall;
-}
-
-void ServerCore::on_call(std::shared_ptr<protocol::Incall> call) {
-  if (arrived_.empty()) dispatch_.at_end_of_step();
+void ServerCore::on_call(Call call) {
+  dispatch_.request();
   arrived_.push_back(std::move(call));
 }
 
-void ServerCore::on_dropped(const std::shared_ptr<protocol::Incall>& call) {
+void ServerCore::on_dropped(const Call& call) {
   stop(call);
   if (is_closing_) engine_->notify(changed_);
 }
@@ -79,19 +67,19 @@ void ServerCore::on_dropped(const std::shared_ptr<protocol::Incall>& call) {
 protocol::Callee::Calls ServerCore::take_back(const protocol::Peer& caller) {
   protocol::Callee::Calls taken;
   const auto take_from = [&](auto& calls) {
-    for (std::shared_ptr<protocol::Incall>& call : calls) {
+    for (Call& call : calls) {
       if (call->peer.get() == &caller && call->dropped == Errc::ok)
         taken.push_back(std::move(call));
     }
     return std::erase(calls, nullptr);
   };
-  const std::lock_guard lock{mutex_};
+  const Lock lock{mutex_};
   unanswered_ -= take_from(queue_);
   take_from(arrived_);
   return taken;
 }
 
-void ServerCore::stop(const std::shared_ptr<protocol::Incall>& call) {
+void ServerCore::stop(const Call& call) {
   if (!static_cast<ServedCall&>(*call).mark_stopped()) return;
   engine_->callbacks().post([call] { static_cast<ServedCall&>(*call).tell_of_stop(); });
 }
@@ -111,18 +99,18 @@ void ServerCore::close_intake(bool declines_queue) {
   is_closing_ = true;
   if (declines_queue) {
     callee_.unpark_all();
-    const std::lock_guard lock{mutex_};
+    const Lock lock{mutex_};
     unanswered_ -= queue_.size();
     std::ranges::move(arrived_, std::back_inserter(queue_));
     arrived_.clear();
-    for (std::shared_ptr<protocol::Incall>& call : queue_) {
+    for (Call& call : queue_) {
       call->ending = protocol::Ending::declined;
       answers_.push_back(std::move(call));
     }
     queue_.clear();
   }
   dispatch();
-  collect();
+  send_answers();
 }
 
 void ServerCore::check_progress() {
@@ -145,7 +133,7 @@ bool ServerCore::holds_work(std::thread::id /*closer*/) const {
 // A reply still counts if it comes.
 void ServerCore::unblock() {
   close_intake(true);
-  for (const std::shared_ptr<protocol::Incall>& call : callee_.awaited_calls()) {
+  for (const Call& call : callee_.awaited_calls()) {
     if (call->pipe) call->pipe->end(Error{Errc::cancelled, "the server is closing"});
     stop(call);
   }
@@ -156,6 +144,7 @@ void ServerCore::withdraw() {
   close_intake(true);
   callee_.close();
   sweep_.cancel();
+  batcher_.cancel();
   if (options_.run_inline) engine_->reader_role().reserve(-1);
   engine_->discharge(*this);
 }
@@ -169,7 +158,7 @@ void ServerCore::begin_close() {
 std::optional<Status> ServerCore::closed() const {
   if (engine_->is_inherited()) return Status{Engine::inherited_error()};
   if (is_own_thread()) return Status{};
-  const bool is_done = engine_->look([&] { return callee_.awaited() == 0; });
+  const bool is_done = engine_->look([&]() TOWPATH_BUS_LOCKED { return callee_.awaited() == 0; });
   return is_done && running_ == 0 ? std::optional{Status{}} : std::nullopt;
 }
 
@@ -181,11 +170,11 @@ void ServerCore::close_lingering() {
         .has_value();
   };
   if (await_that(engine_->linger(), [&] { return closed() && coroutines_ == 0; })) return;
-  engine_->in_step([&] { unblock(); });
+  engine_->in_step([&]() TOWPATH_BUS_LOCKED { unblock(); });
   await_that({}, [&] { return running_ == 0; });
   // Bounded, since this may be one of those coroutines, or hold the thread that they need.
   await_that(engine_->linger(), [&] { return coroutines_ == 0; });
-  engine_->in_step([&] { withdraw(); });
+  engine_->in_step([&]() TOWPATH_BUS_LOCKED { withdraw(); });
 }
 
 }  // namespace towpath::detail

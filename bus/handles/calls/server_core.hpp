@@ -3,13 +3,11 @@
 #include <atomic>
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <towpath/bus/detail/raw_server.hpp>
 #include <vector>
 
 #include "handles/calls/served_call.hpp"
-#include "runtime/light_mutex.hpp"
 
 namespace towpath::detail {
 
@@ -26,11 +24,11 @@ class ServerCore final : public Participant,
                          public std::enable_shared_from_this<ServerCore>,
                          private protocol::Callee::Owner {
  public:
-  /// Within a step, as is `open`.
+  /// Within a step.
   ServerCore(std::shared_ptr<Engine> engine, std::string method, protocol::Signature signature,
              const ServerOptions& options, std::optional<AnyExecutor>& executor,
              CallHandler& handler);
-  void open();
+  void open() TOWPATH_BUS_LOCKED;
 
   // For any thread, without the lock.
 
@@ -55,47 +53,50 @@ class ServerCore final : public Participant,
   [[nodiscard]] std::optional<Status> closed() const;
   void close_lingering();
 
-  void stop_intake() override;
+  void stop_intake() override TOWPATH_BUS_LOCKED;
   [[nodiscard]] bool is_running(std::thread::id closer) const override;
-  [[nodiscard]] bool holds_work(std::thread::id closer) const override;
-  void unblock() override;
-  void withdraw() override;
-  void catch_up() override { collect(); }
-  void add_stats(Stats& stats) const override;
+  [[nodiscard]] bool holds_work(std::thread::id closer) const override TOWPATH_BUS_LOCKED;
+  void unblock() override TOWPATH_BUS_LOCKED;
+  void withdraw() override TOWPATH_BUS_LOCKED;
+  void catch_up() override TOWPATH_BUS_LOCKED { send_answers(); }
+  void add_stats(Stats& stats) const override TOWPATH_BUS_LOCKED;
 
  private:
-  using Calls = std::vector<std::shared_ptr<protocol::Incall>>;
+  using Call = std::shared_ptr<protocol::Incall>;
+  using Calls = std::vector<Call>;
   class Worker;
-  struct WorkerRun {
+  /// What a worker is to do next.
+  struct Orders {
+    /// Null if it is to end.
     std::shared_ptr<ServedCall> call;
-    bool needs_step = false;
-    bool recruits = false;
+    bool sends_answers = false;
+    bool starts_worker = false;
   };
 
   // Workers, in server_workers.cpp.
   void work();
-  WorkerRun next_turn(std::optional<bool> was_quick, bool must_leave);
+  /// `last` is the call that the worker has just run, if any.
+  Orders report(std::shared_ptr<ServedCall> last, bool was_quick, bool must_leave);
   /// Returns when the call ended.
-  Time run(std::shared_ptr<ServedCall> call, Time now);
+  Time run(const std::shared_ptr<ServedCall>& call, Time now);
   void post_worker();
   /// False if the call is past starting, and has been dealt with.
   bool start(const std::shared_ptr<ServedCall>& call, Time now, bool is_batched);
-  void hand_in(std::shared_ptr<protocol::Incall> call, Time now, bool is_batched);
+  void add_answer(Call call) TOWPATH_REQUIRES(mutex_);
+  void submit_answer(Call call);
   [[nodiscard]] bool is_own_thread() const noexcept;
 
-  // Within a step.
-  std::shared_ptr<protocol::Incall> make_call() override;
-  void on_call(std::shared_ptr<protocol::Incall> call) override;
-  void on_dropped(const std::shared_ptr<protocol::Incall>& call) override;
-  protocol::Callee::Calls take_back(const protocol::Peer& caller) override;
-  void recycle(const std::shared_ptr<protocol::Incall>& call);
-  void stop(const std::shared_ptr<protocol::Incall>& call);
-  void dispatch();
-  void collect();
-  void set_sweep();
-  void sweep();
-  void close_intake(bool declines_queue);
-  void check_progress();
+  Call make_call() override;
+  void on_call(Call call) override TOWPATH_BUS_LOCKED;
+  void on_dropped(const Call& call) override TOWPATH_BUS_LOCKED;
+  protocol::Callee::Calls take_back(const protocol::Peer& caller) override TOWPATH_BUS_LOCKED;
+  void stop(const Call& call) TOWPATH_BUS_LOCKED;
+  void dispatch() TOWPATH_BUS_LOCKED;
+  void send_answers() TOWPATH_BUS_LOCKED;
+  void set_sweep() TOWPATH_BUS_LOCKED;
+  void sweep() TOWPATH_BUS_LOCKED;
+  void close_intake(bool declines_queue) TOWPATH_BUS_LOCKED;
+  void check_progress() TOWPATH_BUS_LOCKED;
 
   const std::shared_ptr<Engine> engine_;
   const ServerOptions options_;
@@ -109,25 +110,24 @@ class ServerCore final : public Participant,
   std::atomic<std::size_t> coroutines_{0};
   std::atomic<bool> is_closing_{false};
 
-  LightMutex mutex_;  // inside the engine's lock; guards this group
-  std::deque<std::shared_ptr<protocol::Incall>> queue_;
-  Calls answers_;
-  std::size_t answer_bytes_ = 0;
-  std::size_t workers_ = 0;
-  std::size_t unanswered_ = 0;
-  Time last_answer_;
-  bool is_quick_ = false;
-  bool is_sweep_set_ = false;
-  bool is_step_coming_ = false;
+  Mutex mutex_ TOWPATH_ACQUIRED_AFTER(bus_lock);
+  std::deque<Call> queue_ TOWPATH_GUARDED_BY(mutex_);
+  Calls answers_ TOWPATH_GUARDED_BY(mutex_);
+  std::size_t answer_bytes_ TOWPATH_GUARDED_BY(mutex_) = 0;
+  std::size_t workers_ TOWPATH_GUARDED_BY(mutex_) = 0;
+  std::size_t unanswered_ TOWPATH_GUARDED_BY(mutex_) = 0;
+  bool is_quick_ TOWPATH_GUARDED_BY(mutex_) = false;
+  bool is_sweep_set_ TOWPATH_GUARDED_BY(mutex_) = false;
+  /// `batcher_` holds the answers, or someone is about to take a step for them.
+  bool is_batch_open_ TOWPATH_GUARDED_BY(mutex_) = false;
 
-  // Under the engine's lock.
-  protocol::Callee callee_;
-  protocol::Timer dispatch_;
-  protocol::Timer sweep_;
-  Calls arrived_;
-  Calls collected_;
-  Calls spare_;
-  bool has_left_ = false;
+  protocol::Batcher batcher_;  // for answers that no worker sends
+  protocol::Callee callee_ TOWPATH_BUS_GUARDED;
+  protocol::Followup dispatch_ TOWPATH_BUS_GUARDED;
+  protocol::Timer sweep_ TOWPATH_BUS_GUARDED;
+  Calls arrived_ TOWPATH_BUS_GUARDED;
+  Calls sending_ TOWPATH_BUS_GUARDED;  // kept for its capacity
+  bool has_left_ TOWPATH_BUS_GUARDED = false;
 };
 
 }  // namespace towpath::detail

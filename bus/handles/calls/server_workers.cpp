@@ -10,6 +10,8 @@ constexpr Duration quick_handler = std::chrono::microseconds{20};
 constexpr Duration sweep_delay = std::chrono::microseconds{500};
 /// After this long a worker goes to the back of its executor's queue, if other jobs are there.
 constexpr Duration worker_slice = std::chrono::milliseconds{1};
+/// So that a caller with many calls in flight can use the first answers while the rest are made.
+constexpr std::size_t most_batched_answers = 1024;
 /// Answers of this size leave at once, so that the protocol learns in time of a slow caller.
 constexpr std::size_t most_batched_answer_bytes = std::size_t{1} << 20;
 
@@ -42,7 +44,7 @@ void ServerCore::post_worker() {
 void ServerCore::dispatch() {
   dispatch_.cancel();
   if (arrived_.empty()) return;
-  std::unique_lock lock{mutex_};
+  Lock lock{mutex_};
   unanswered_ += arrived_.size();
   std::ranges::move(arrived_, std::back_inserter(queue_));
   arrived_.clear();
@@ -65,44 +67,47 @@ void ServerCore::dispatch() {
 void ServerCore::set_sweep() {
   if (has_left_) return;
   sweep_.after(sweep_delay);
-  const std::lock_guard lock{mutex_};
+  const Lock lock{mutex_};
   is_sweep_set_ = true;
 }
 
 void ServerCore::sweep() {
-  std::unique_lock lock{mutex_};
+  Lock lock{mutex_};
   is_sweep_set_ = false;
   const bool recruits = !queue_.empty() && workers_ < concurrency_ && !options_.run_inline;
   workers_ += recruits ? 1 : 0;
   lock.unlock();
-  collect();
+  send_answers();
   if (!recruits) return;
   set_sweep();
   engine_->defer([self = shared_from_this()] { self->post_worker(); });
 }
 
-ServerCore::WorkerRun ServerCore::next_turn(std::optional<bool> was_quick, bool must_leave) {
-  WorkerRun turn;
-  const std::lock_guard lock{mutex_};
-  is_quick_ = was_quick.value_or(is_quick_);
+ServerCore::Orders ServerCore::report(std::shared_ptr<ServedCall> last, bool was_quick,
+                                      bool must_leave) {
+  Orders orders;
+  const Lock lock{mutex_};
+  if (last) is_quick_ = was_quick;
+  if (last && last->is_left_for_worker) add_answer(std::move(last));
   if (queue_.empty() || must_leave) {
-    turn.recruits = !queue_.empty();
-    workers_ -= turn.recruits ? 0 : 1;
-    turn.needs_step = !answers_.empty();
-    return turn;
+    orders.starts_worker = !queue_.empty();
+    workers_ -= orders.starts_worker ? 0 : 1;
+    orders.sends_answers = !answers_.empty();
+    return orders;
   }
-  turn.call = std::static_pointer_cast<ServedCall>(std::move(queue_.front()));
+  orders.call = std::static_pointer_cast<ServedCall>(std::move(queue_.front()));
   queue_.pop_front();
   const bool has_spare_work = !queue_.empty() && workers_ < concurrency_;
   if (is_quick_) {
-    turn.needs_step = (!is_sweep_set_ && (has_spare_work || !answers_.empty())) ||
-                      answer_bytes_ >= most_batched_answer_bytes;
+    orders.sends_answers = (!is_sweep_set_ && (has_spare_work || !answers_.empty())) ||
+                           answers_.size() >= most_batched_answers ||
+                           answer_bytes_ >= most_batched_answer_bytes;
   } else {
-    turn.needs_step = !answers_.empty();
-    turn.recruits = has_spare_work;
-    workers_ += turn.recruits ? 1 : 0;
+    orders.sends_answers = !answers_.empty();
+    orders.starts_worker = has_spare_work;
+    workers_ += orders.starts_worker ? 1 : 0;
   }
-  return turn;
+  return orders;
 }
 
 void ServerCore::work() {
@@ -110,30 +115,30 @@ void ServerCore::work() {
   ++running_;
   Time now = Clock::now();
   const Time slice_end = options_.run_inline ? Time::max() : now + worker_slice;
-  for (std::optional<bool> was_quick;;) {
+  Orders orders;
+  for (bool was_quick = false;;) {
     const bool must_leave = now >= slice_end && Access::core(*executor_)->has_backlog();
-    WorkerRun turn = next_turn(was_quick, must_leave);
-    if (turn.recruits) post_worker();
-    if (turn.needs_step) {
-      engine_->in_step([&] {
-        collect();
-        if (turn.call && !turn.recruits) set_sweep();
-      });
+    orders = report(std::move(orders.call), was_quick, must_leave);
+    if (orders.starts_worker) post_worker();
+    if (orders.sends_answers) {
+      const Engine::Step step{*engine_};
+      send_answers();
+      if (orders.call && !orders.starts_worker) set_sweep();
     }
-    if (!turn.call) break;
-    const Time began = turn.needs_step || turn.recruits ? Clock::now() : now;
-    now = run(std::move(turn.call), began);
+    if (!orders.call) break;
+    const Time began = orders.sends_answers || orders.starts_worker ? Clock::now() : now;
+    now = run(orders.call, began);
     was_quick = now - began < quick_handler;
   }
   working_for = outer;
   --running_;
   engine_->expect();
-  if (is_closing_) engine_->in_step([&] { check_progress(); });
+  if (is_closing_) engine_->in_step([&]() TOWPATH_BUS_LOCKED { check_progress(); });
 }
 
-Time ServerCore::run(std::shared_ptr<ServedCall> call, Time now) {
+Time ServerCore::run(const std::shared_ptr<ServedCall>& call, Time now) {
   if (!start(call, now, true)) return now;
-  Answer answer{*this, std::move(call), true};
+  Answer answer{*this, call, true};
   const Status ran = capture([&] { handler_(answer); });
   return answer.settle(ran);
 }
@@ -145,14 +150,14 @@ bool ServerCore::start(const std::shared_ptr<ServedCall>& call, Time now, bool i
     static_cast<void>(answer(call, why, is_batched));
     return false;
   }
-  if (window_bytes_ != 0) engine_->in_step([&] { call->pipe->grant(); });
+  if (window_bytes_ != 0) engine_->in_step([&]() TOWPATH_BUS_LOCKED { call->pipe->grant(); });
   return true;
 }
 
 std::optional<Result<Answer>> ServerCore::take() {
   if (engine_->is_inherited()) return Engine::inherited_error();
   for (;;) {
-    std::unique_lock lock{mutex_};
+    Lock lock{mutex_};
     if (queue_.empty()) {
       if (is_closing_) return Errc::closed;
       engine_->expect();
@@ -168,7 +173,7 @@ std::optional<Result<Answer>> ServerCore::take() {
 bool ServerCore::put_back(std::shared_ptr<ServedCall> call) {
   if (engine_->is_inherited()) return false;
   {
-    const std::lock_guard lock{mutex_};
+    const Lock lock{mutex_};
     if (is_closing_) return false;
     queue_.push_front(std::move(call));
   }
@@ -187,50 +192,53 @@ Status ServerCore::answer(const std::shared_ptr<ServedCall>& call, const Result<
     call->ending = protocol::Ending::failed;
     call->reply.assign(body, &body);
   }
-  const Time now = call->answered = Clock::now();
+  call->answered = Clock::now();
   call->queue_time = call->started - call->arrived;
-  call->run_time = now - call->started;
+  call->run_time = call->answered - call->started;
   const Errc dropped = call->dropped;
-  hand_in(call, now, is_batched);
+  if (is_batched) {
+    call->is_left_for_worker = true;
+  } else {
+    submit_answer(call);
+  }
   return dropped;
 }
 
-void ServerCore::hand_in(std::shared_ptr<protocol::Incall> call, Time now, bool is_batched) {
-  std::unique_lock lock{mutex_};
+void ServerCore::add_answer(Call call) {
   answer_bytes_ += call->reply.view().size();
   answers_.push_back(std::move(call));
   --unanswered_;
-  if (is_batched) return;
-  const bool may_wait = unanswered_ > 0 && now - last_answer_ < burst_gap &&
-                        answer_bytes_ < most_batched_answer_bytes;
-  last_answer_ = now;
-  if (may_wait && std::exchange(is_step_coming_, true)) return;
-  lock.unlock();
-
-  const Engine::Step step{*engine_};
-  if (may_wait && !has_left_) {
-    engine_->gather(*this);
-  } else {
-    collect();
-  }
 }
 
-void ServerCore::collect() {
+void ServerCore::submit_answer(Call call) {
+  Lock lock{mutex_};
+  add_answer(std::move(call));
+  const bool may_wait = unanswered_ > 0 && answer_bytes_ < most_batched_answer_bytes;
+  if (std::exchange(is_batch_open_, true) && may_wait) return;
+  lock.unlock();
+
+  const std::shared_ptr<ServerCore> alive = shared_from_this();  // the step may discharge it
   {
-    const std::lock_guard lock{mutex_};
-    collected_.swap(answers_);
+    const Engine::Step step{*engine_};
+    batcher_.on_opened(may_wait && !has_left_);
+  }
+  batcher_.on_sender_resumed(Clock::now());
+}
+
+void ServerCore::send_answers() {
+  {
+    const Lock lock{mutex_};
+    sending_.swap(answers_);
     answer_bytes_ = 0;
-    is_step_coming_ = false;
+    is_batch_open_ = false;
     if (workers_ == 0) {
       is_sweep_set_ = false;
       sweep_.cancel();
     }
   }
-  for (const std::shared_ptr<protocol::Incall>& call : collected_) {
-    callee_.finish(call);
-    recycle(call);
-  }
-  collected_.clear();
+  if (!sending_.empty()) batcher_.on_sent(sending_.size());
+  for (const Call& call : sending_) callee_.finish(call);
+  sending_.clear();
   check_progress();
 }
 

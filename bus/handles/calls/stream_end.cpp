@@ -35,22 +35,28 @@ Result<SharedBytes> keep_item(const StreamEnd& end, const Encoded& item) {
           [&] { return item.shared != nullptr ? *item.shared : SharedBytes::copy_of(item.bytes); });
 }
 
+bool try_append_item(StreamEnd& end, ByteView item) {
+  if (end.engine->is_inherited() || item.size() > end.engine->max_message_bytes()) return false;
+  const auto held = end.engine->lock();
+  return end.shared->pipe.try_append(item);
+}
+
 std::optional<Status> try_send_item(StreamEnd& end, const SharedBytes& item) {
-  SharedPipe& shared = *end.shared;
-  if (const auto held = end.engine->lock(); shared.pipe.is_holding()) {
-    return shared.pipe.send(item, true);
+  std::optional<Status> sent =
+      end.engine->in_step([&]() TOWPATH_BUS_LOCKED { return end.shared->pipe.send(item, &item); });
+  if (sent) {
+    end.shared->on_sender_resumed();
+  } else {
+    end.engine->expect();
   }
-  const Engine::Step step{*end.engine};
-  const Time now = end.engine->node().now();
-  const bool is_burst = now - shared.last_send < burst_gap;
-  std::optional<Status> sent = shared.pipe.send(item, is_burst);
-  shared.last_send = now;
   return sent;
 }
 
 }  // namespace
 
-Status send_item(std::shared_ptr<StreamEnd> end, const Encoded& item, const Wait& wait) {
+Status send_item(const std::shared_ptr<StreamEnd>& stream, const Encoded& item, const Wait& wait) {
+  if (try_append_item(*stream, item.bytes)) return {};
+  const std::shared_ptr<StreamEnd> end = stream;  // another thread may drop the handle meanwhile
   const Result<SharedBytes> kept = keep_item(*end, item);
   if (!kept) return kept.error();
   return await(*signal_of(*end), wait, [&] { return try_send_item(*end, *kept); });
@@ -58,6 +64,7 @@ Status send_item(std::shared_ptr<StreamEnd> end, const Encoded& item, const Wait
 
 Future<void> send_item_async(std::shared_ptr<StreamEnd> end, const Encoded& item,
                              const Wait& wait) {
+  if (try_append_item(*end, item.bytes)) return ready_future(Status{});
   Result<SharedBytes> kept = keep_item(*end, item);
   if (!kept) return ready_future(kept.status());
   std::shared_ptr<Signal> signal = signal_of(*end);
@@ -77,25 +84,24 @@ Future<void> send_item_async(std::shared_ptr<StreamEnd> end, const Encoded& item
 
 void close_stream(StreamEnd& end) {
   if (end.engine->is_inherited()) return;
-  end.engine->in_step([&] { end.shared->pipe.close_output(); });
+  end.engine->in_step([&]() TOWPATH_BUS_LOCKED { end.shared->pipe.close_output(); });
   if (end.on_close) end.on_close();
 }
 
 std::optional<Result<SharedBytes>> take_item(StreamEnd& end) {
   if (end.engine->is_inherited()) return Engine::inherited_error();
-  protocol::Pipe& pipe = end.shared->pipe;
-  std::unique_lock held = end.engine->lock();
-  std::optional<Result<SharedBytes>> item = pipe.take();
-  const bool owes_credit = pipe.owes_credit();
+  auto held = end.engine->lock();
+  std::optional<Result<SharedBytes>> item = end.shared->pipe.take();
+  const bool owes_credit = end.shared->pipe.owes_credit();
   held.unlock();
   if (!item) end.engine->expect();
-  if (owes_credit) end.engine->in_step([&] { pipe.grant(); });
+  if (owes_credit) end.engine->in_step([&]() TOWPATH_BUS_LOCKED { end.shared->pipe.grant(); });
   return item;
 }
 
 void put_item_back(StreamEnd& end, SharedBytes item) {
   if (end.engine->is_inherited()) return;
-  end.engine->in_step([&] { end.shared->pipe.put_back(std::move(item)); });
+  end.engine->in_step([&]() TOWPATH_BUS_LOCKED { end.shared->pipe.put_back(std::move(item)); });
 }
 
 const std::shared_ptr<Signal>& signal_of(const StreamEnd& end) noexcept {
@@ -106,12 +112,12 @@ const DecodeLimits& limits_of(const StreamEnd& end) noexcept { return end.limits
 
 bool has_ended(const StreamEnd& end) {
   return end.engine->is_inherited() ||
-         end.engine->look([&] { return end.shared->pipe.is_drained(); });
+         end.engine->look([&]() TOWPATH_BUS_LOCKED { return end.shared->pipe.is_drained(); });
 }
 
 Headers reply_headers_of(const StreamEnd& end) {
   if (end.engine->is_inherited()) return {};
-  return read_headers(end.engine->look([&] { return end.shared->pipe.reply_headers(); }));
+  return read_headers(end.engine->look([&]() TOWPATH_BUS_LOCKED { return end.shared->pipe.reply_headers(); }));
 }
 
 }  // namespace towpath::detail

@@ -12,13 +12,16 @@ namespace towpath::detail {
 struct SharedPipe {
   /// `window` is 0 if nothing streams this way.
   SharedPipe(Engine& engine, std::size_t window)
-      : pipe{engine.node().timers(), static_cast<std::uint32_t>(window),
-             [&engine, this] { engine.notify(changed); }} {}
+      : pipe{engine.timers(), static_cast<std::uint32_t>(window),
+             [&engine, this] { engine.notify(changed); }, &engine.held_batches()} {}
+
+  /// The one thing that needs no lock.
+  void on_sender_resumed() noexcept TOWPATH_LOCKING(no_thread_safety_analysis) {
+    pipe.on_sender_resumed(Clock::now());
+  }
 
   const std::shared_ptr<Signal> changed = std::make_shared<Signal>();
-  // Under the engine's lock.
-  protocol::Pipe pipe;
-  Time last_send;
+  protocol::Pipe pipe TOWPATH_BUS_GUARDED;
 };
 
 /// What the copies of one `StreamSender` or `StreamReceiver` share.

@@ -1,6 +1,7 @@
 #include "handles/topics/subscription_core.hpp"
 
 #include <algorithm>
+#include <functional>
 
 namespace towpath::detail {
 namespace {
@@ -32,8 +33,8 @@ SubscriptionCore::SubscriptionCore(std::shared_ptr<Engine> engine, std::string p
     : engine_{std::move(engine)},
       subscription_{engine_->subscribers(), *this, std::move(pattern), std::move(type),
                     std::move(options),     is_tap},
-      watchdog_{engine_->node().timers(), [this] { check_claims(); }},
-      lateness_{engine_->node().timers(), [this] { check_lateness(); }} {}
+      watchdog_{engine_->node().timers(), std::bind_front(&SubscriptionCore::check_claims, this)},
+      lateness_{engine_->node().timers(), std::bind_front(&SubscriptionCore::check_lateness, this)} {}
 
 void SubscriptionCore::on_change() {
   engine_->notify(readable_);
@@ -72,7 +73,7 @@ Poll SubscriptionCore::with_labels(Labeller* labeller, Attempt attempt) {
       if (!unlabelled) return nothing();
     }
     std::vector<std::uint64_t> keys = (*labeller)(*unlabelled);
-    engine_->in_step([&] { subscription_.label(*unlabelled, std::move(keys)); });
+    engine_->in_step([&]() TOWPATH_BUS_LOCKED { subscription_.label(*unlabelled, std::move(keys)); });
   }
 }
 
@@ -128,7 +129,7 @@ Poll SubscriptionCore::take_batch(std::vector<Lease>& leases, std::size_t most, 
 }
 
 Poll SubscriptionCore::take_for(const Draining& drain, std::vector<Lease>& leases) {
-  return with_labels(drain.labeller.get(), [&] {
+  return with_labels(drain.labeller.get(), [&]() TOWPATH_BUS_LOCKED {
     if (drain.batch > 0) return lend_batch(leases, drain.batch, drain.borrower);
     std::optional<Run> run = subscription_.take(1);
     if (run) leases.push_back(lend(std::move(*run), drain.borrower, engine_->node().now()));
@@ -172,7 +173,7 @@ std::size_t SubscriptionCore::slice_size() const noexcept {
 
 Poll SubscriptionCore::refill(Claim& claim) {
   Run spent;  // freed after the unlock
-  return with_labels(claim.labeller_.get(), [&] {
+  return with_labels(claim.labeller_.get(), [&]() TOWPATH_BUS_LOCKED {
     if (claim.run_.batch) spent = end_claim(claim);
     std::optional<Run> run = subscription_.take(slice_size());
     if (!run) return false;
@@ -204,7 +205,7 @@ Lease SubscriptionCore::keep(Claim& claim) {
 }
 
 void SubscriptionCore::rest(Claim& claim) {
-  const Run spent = engine_->in_step([&] { return end_claim(claim); });
+  const Run spent = engine_->in_step([&]() TOWPATH_BUS_LOCKED { return end_claim(claim); });
 }
 
 void SubscriptionCore::settle_done(Claim& claim) {
@@ -270,7 +271,7 @@ void SubscriptionCore::check_lateness() {
   const Duration first_limit = std::min(slow_handler, limit);
   std::optional<std::pair<Run, Time>> slowest;
   std::size_t slow = 0;
-  for_each_in_hand([&](const Run& run, Time since, Lateness& lateness) {
+  for_each_in_hand([&](const Run& run, Time since, Lateness& lateness) TOWPATH_BUS_LOCKED {
     if (lateness == Lateness::none && now - since >= first_limit) {
       lateness = Lateness::slow;
       if (slow++ == 0 || since < slowest->second) slowest = {run, since};
@@ -289,7 +290,7 @@ void SubscriptionCore::check_lateness() {
 
 void SubscriptionCore::revoke_overdue(const protocol::ReceiveFlow& flow) {
   if (hung_ == 0) return;
-  for_each_in_hand([&](const Run& run, Time /*since*/, Lateness& lateness) {
+  for_each_in_hand([&](const Run& run, Time /*since*/, Lateness& lateness) TOWPATH_BUS_LOCKED {
     if (lateness != Lateness::overdue || run.origin.get() != &flow) return;
     lateness = Lateness::revoked;
     subscription_.revoke(run);
@@ -317,11 +318,11 @@ Future<void> SubscriptionCore::leave() {
 }
 
 Status SubscriptionCore::outcome() const {
-  return engine_->look([&] { return subscription_.outcome(); });
+  return engine_->look([&]() TOWPATH_BUS_LOCKED { return subscription_.outcome(); });
 }
 
 SubscriptionStats SubscriptionCore::stats() const {
-  return engine_->look([&] { return subscription_.stats(); });
+  return engine_->look([&]() TOWPATH_BUS_LOCKED { return subscription_.stats(); });
 }
 
 void SubscriptionCore::catch_up() {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cassert>
 
 #include "protocol/calls/callees.hpp"
 
@@ -28,10 +29,11 @@ Callee::Callee(Callees& service, Owner& owner, std::string method, Signature sig
       method_{std::move(method)},
       signature_{std::move(signature)},
       max_calls_{options.max_calls},
-      budget_bytes_{options.budget_bytes},
       workers_{static_cast<std::uint32_t>(std::min<std::size_t>(workers, UINT32_MAX))},
       deadlines_{service.node().timers(),
-                 [this](Timed& call) { drop(static_cast<Incall&>(call), Errc::timed_out); }} {}
+                 [this](Timed& call) { drop(static_cast<Incall&>(call), Errc::timed_out); }},
+      request_bytes_{options.budget_bytes},
+      held_bytes_{options.budget_bytes} {}
 
 void Callee::open() {
   number_ = service_.next_number();
@@ -55,7 +57,7 @@ void Callee::on_request(Visitor& visitor, const RequestHead& head, ByteView head
                         const Incoming& message) {
   Session& session = *visitor.session;
   const std::size_t cost = message.body.size() + headers.size();
-  if (pending_ >= max_calls_ || (pending_ > 0 && pending_bytes_ + cost > budget_bytes_)) {
+  if (pending_ >= max_calls_ || !request_bytes_.has_room_for(cost)) {
     ++failed_;
     const ReplyHead refusal{
         .call = head.call, .load = reported_load(), .ending = Ending::overloaded};
@@ -75,15 +77,16 @@ void Callee::on_request(Visitor& visitor, const RequestHead& head, ByteView head
 
   ++pending_;
   ++awaited_;
-  pending_bytes_ += cost;
+  request_bytes_.take(cost);
   deadlines_.set(*call, call->deadline);
   visitor.calls.add(call);
   if (held_ == 0 || !park(call)) owner_.on_call(std::move(call));
 }
 
 void Callee::finish(const std::shared_ptr<Incall>& call) {
+  assert(pending_ > 0 && awaited_ <= pending_ && call->stage_ == Incall::Stage::with_owner);
   --pending_;
-  pending_bytes_ -= request_cost(*call);
+  request_bytes_.give_back(request_cost(*call));
   if (call->visitor_ == nullptr) {
     ++failed_;
     return;

@@ -13,6 +13,7 @@
 #include "protocol/calls/call_table.hpp"
 #include "protocol/calls/deadlines.hpp"
 #include "protocol/calls/pipe.hpp"
+#include "runtime/budget.hpp"
 
 namespace towpath::protocol {
 
@@ -141,21 +142,20 @@ class Callee {
   const std::string method_;
   const Signature signature_;
   const std::size_t max_calls_;
-  const std::size_t budget_bytes_;
   const std::uint32_t workers_;
 
   std::uint32_t number_ = 0;  // 0 unless it is on offer
   bool is_closed_ = false;
   Deadlines deadlines_;
   std::size_t pending_ = 0;
-  std::size_t pending_bytes_ = 0;
+  detail::ByteBudget request_bytes_;
   std::size_t awaited_ = 0;
   std::uint64_t answered_ = 0;
   std::uint64_t failed_ = 0;
 
   std::map<std::uint32_t, Arrears> arrears_;  // by epoch
   std::size_t held_ = 0;
-  std::size_t held_bytes_ = 0;
+  detail::ByteBudget held_bytes_;
 };
 
 }  // namespace towpath::protocol

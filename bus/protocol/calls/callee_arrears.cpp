@@ -31,7 +31,7 @@ bool Callee::must_wait(const Incall& call) const {
 // through; those that are answered later can be any number.
 Status Callee::check_budget(const Incall& call) const {
   const auto arrears = arrears_.find(call.visitor_->session->epoch());
-  if (held_bytes_ + held_cost(call) <= budget_bytes_ || arrears == arrears_.end() ||
+  if (held_bytes_.has_room_for(held_cost(call)) || arrears == arrears_.end() ||
       !must_wait(call) ||
       arrears->second.replies[reply_class(call.reply.view())].size() <= 2 * std::size_t{workers_}) {
     return {};
@@ -40,7 +40,7 @@ Status Callee::check_budget(const Incall& call) const {
                fmt::format("the call of {} ran, but {} has no room for its reply beside {} bytes "
                            "of others that wait to be read; keep fewer calls in flight, or raise "
                            "ServerOptions::budget_bytes",
-                           method_, service_.node().config().name, held_bytes_)};
+                           method_, service_.node().config().name, held_bytes_.used())};
 }
 
 void Callee::hold(const std::shared_ptr<Incall>& call) {
@@ -49,12 +49,12 @@ void Callee::hold(const std::shared_ptr<Incall>& call) {
   call->stage_ = Incall::Stage::reply_held;
   arrears.replies[reply_class(call->reply.view())].emplace(call->id_, call);
   arrears.bytes += held_cost(*call);
-  held_bytes_ += held_cost(*call);
+  held_bytes_.take(held_cost(*call));
   ++held_;
   Callees::await_room(visitor, *this);
 
   const bool is_behind =
-      arrears.bytes >= budget_bytes_ / callers_per_budget || held_bytes_ >= budget_bytes_ / 2;
+      arrears.bytes >= held_bytes_.limit() / callers_per_budget || held_bytes_.used() >= held_bytes_.limit() / 2;
   if (!is_behind || std::exchange(arrears.is_parking, true)) return;
   arrears.parked = owner_.take_back(*visitor.peer);
   std::ranges::sort(arrears.parked, {}, [](const auto& parked) { return parked->id_; });
@@ -67,12 +67,12 @@ void Callee::forget_held(Incall& call) {
   const std::shared_ptr<Incall> kept = release(call);
   arrears.replies[reply_class(call.reply.view())].erase(call.id_);
   arrears.bytes -= held_cost(call);
-  held_bytes_ -= held_cost(call);
+  held_bytes_.give_back(held_cost(call));
   --held_;
   call.reply.release();  // the handler may have kept the call
 
   const bool has_caught_up =
-      arrears.bytes <= budget_bytes_ / callers_per_budget / 2 && held_bytes_ < budget_bytes_ / 2;
+      arrears.bytes <= held_bytes_.limit() / callers_per_budget / 2 && held_bytes_.used() < held_bytes_.limit() / 2;
   if (has_caught_up || arrears.bytes == 0) unpark(arrears);
   if (arrears.bytes == 0) arrears_.erase(entry);
 }

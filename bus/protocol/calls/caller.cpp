@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cassert>
 
 #include "protocol/calls/callers.hpp"
 
@@ -78,18 +79,18 @@ void Caller::on_offer(const std::shared_ptr<Offer>& offer) {
     misfits_.push_back({offer.get(), service_.report_misfit(*offer, fits.error())});
   }
   owner_.on_servers_changed();
-  route_.at_end_of_step();
+  route_.request();
 }
 
 void Caller::on_withdrawn(const Offer& offer) {
   std::erase_if(servers_, [&](const auto& server) { return server.get() == &offer; });
   std::erase_if(misfits_, [&](const Misfit& misfit) { return misfit.offer == &offer; });
-  route_.at_end_of_step();
+  route_.request();
 }
 
 void Caller::on_room() {
   awaits_room_ = false;
-  route_.at_end_of_step();
+  route_.request();
 }
 
 std::optional<Result<std::shared_ptr<const Offer>>> Caller::server() const {
@@ -103,12 +104,11 @@ std::optional<Result<std::shared_ptr<const Offer>>> Caller::server() const {
 
 void Caller::start(std::shared_ptr<Outcall> call) {
   const std::size_t cost = call->payload.view().size() + call->headers.size();
-  const bool is_full = open_calls_ >= options_.max_calls ||
-                       (open_calls_ > 0 && open_bytes_ + cost > options_.budget_bytes);
+  const bool is_full = open_calls_ >= options_.max_calls || !open_bytes_.has_room_for(cost);
   call->caller_ = this;
   call->cost_ = cost;
   ++open_calls_;
-  open_bytes_ += cost;
+  open_bytes_.take(cost);
 
   if (is_closed_) return finish(std::move(call), Error{Errc::closed, "the bus is closed"});
   if (call->stage_ == Outcall::Stage::cancelled_early) {
@@ -119,7 +119,7 @@ void Caller::start(std::shared_ptr<Outcall> call) {
                   Error{Errc::overloaded,
                         fmt::format("this client of {} has {} calls and {} bytes in flight; wait "
                                     "for some, or raise ClientOptions::max_calls or budget_bytes",
-                                    method_, open_calls_ - 1, open_bytes_ - cost)});
+                                    method_, open_calls_ - 1, open_bytes_.used() - cost)});
   }
   if (open_calls_ == 1 || !progress_check_.is_set()) note_progress();
   deadlines_.set(*call, call->deadline);
@@ -132,7 +132,7 @@ void Caller::route(std::shared_ptr<Outcall> call) {
     return send(std::move(call), *offer);
   }
   enqueue(std::move(call), Outcall::Stage::waiting);
-  route_.at_end_of_step();
+  route_.request();
 }
 
 void Caller::route_waiting() {
@@ -200,9 +200,10 @@ std::shared_ptr<Outcall> Caller::take(Outcall& call) {
 }
 
 void Caller::finish(std::shared_ptr<Outcall> call, Status outcome) {
+  assert(open_calls_ > 0 && call->stage_ != Outcall::Stage::finished);
   deadlines_.remove(*call);
   --open_calls_;
-  open_bytes_ -= call->cost_;
+  open_bytes_.give_back(call->cost_);
   call->stage_ = Outcall::Stage::finished;
   call->outcome = std::move(outcome);
   if (call->pipe) call->pipe->end(call->outcome, call->outcome ? call->headers : SharedBytes{});
@@ -320,6 +321,7 @@ void Caller::fail_all(const Error& why) {
 void Caller::close() {
   if (std::exchange(is_closed_, true)) return;
   if (open_calls_ > 0) fail_all({Errc::cancelled, "the bus closed before the reply came"});
+  assert(open_calls_ == 0 && open_bytes_.used() == 0);
   servers_.clear();
   misfits_.clear();
   deadlines_.stop();

@@ -11,6 +11,7 @@
 #include "protocol/calls/deadlines.hpp"
 #include "protocol/calls/offers.hpp"
 #include "protocol/calls/pipe.hpp"
+#include "runtime/budget.hpp"
 
 namespace towpath::protocol {
 
@@ -137,9 +138,9 @@ class Caller {
   std::list<std::shared_ptr<Outcall>> waiting_;
   std::list<std::shared_ptr<Outcall>> resting_;
   Deadlines deadlines_;
-  Timer route_;
+  Followup route_;
   std::size_t open_calls_ = 0;
-  std::size_t open_bytes_ = 0;
+  detail::ByteBudget open_bytes_{options_.budget_bytes};
   bool awaits_room_ = false;
   bool is_closed_ = false;
 

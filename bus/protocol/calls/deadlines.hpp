@@ -1,23 +1,14 @@
 #pragma once
 
-#include <cstddef>
-#include <limits>
-#include <vector>
-
 #include "protocol/timers.hpp"
 
 namespace towpath::protocol {
 
 /// The base of whatever `Deadlines` holds.
-class Timed {
-  friend class Deadlines;
-  static constexpr std::size_t nowhere = std::numeric_limits<std::size_t>::max();
-  std::size_t place_ = nowhere;
-  bool is_in_heap_ = false;
-};
+using Timed = detail::TimerQueue::Entry;
 
-/// Many times behind one timer. Most calls end long before theirs, so an entry allocates nothing,
-/// is not sorted until the timer has run, and leaves the timer set when it is removed.
+/// The deadlines of many calls behind one timer. Most calls end long before theirs, so an entry is
+/// not sorted until the timer has run, and leaves the timer set when it is removed.
 class Deadlines {
  public:
   /// `on_due` gets an entry that has been removed.
@@ -25,25 +16,26 @@ class Deadlines {
       : timers_{timers}, on_due_{std::move(on_due)}, timer_{timers, [this] { run(); }} {}
 
   /// Replaces any time that `entry` had. `Time::max()` is never.
-  void set(Timed& entry, Time due);
-  void remove(Timed& entry) noexcept;
-  /// Once it is empty, lets it be destroyed on any thread.
+  void set(Timed& entry, Time due) {
+    remove(entry);
+    if (due == Time::max()) return;
+    if (due < queue_.next()) timer_.at(due);
+    queue_.add_unsorted(entry, due);
+  }
+  void remove(Timed& entry) noexcept { queue_.remove(entry); }
+  /// For good, once it is empty. It may then be destroyed on any thread.
   void stop() noexcept { timer_.cancel(); }
 
  private:
-  struct Slot {
-    Time due;
-    Timed* entry;
-  };
-  void run();
-  /// Puts `slot` where it belongs, starting from the vacant `place`.
-  void settle(std::size_t place, Slot slot) noexcept;
+  void run() {
+    while (Timed* const entry = queue_.take_due(timers_.now())) on_due_(*entry);
+    timer_.at(queue_.next());
+  }
 
   Timers& timers_;
   Function<void(Timed&)> on_due_;
-  Timer timer_;
-  std::vector<Slot> unsorted_;
-  std::vector<Slot> heap_;
+  Timer timer_;  // set for no later than `queue_.next()`
+  detail::TimerQueue queue_;
 };
 
 }  // namespace towpath::protocol

@@ -5,6 +5,7 @@
 #include <limits>
 #include <towpath/bus/headers.hpp>
 
+#include "protocol/calls/items.hpp"
 #include "protocol/wire/endian.hpp"
 
 namespace towpath::protocol {
@@ -30,6 +31,18 @@ Status check_call_message(const Incoming& message, std::size_t head_bytes, std::
   if (message.body.size() <= limit) return {};
   return violation(fmt::format("a call's message has {} bytes, over the limit of {}",
                                message.body.size(), limit));
+}
+
+Status check_items(ByteView records, std::size_t limit) {
+  do {
+    const std::optional<ByteView> item = take_record(records);
+    if (!item) return violation("a batch of items ends inside one");
+    if (item->size() > limit) {
+      return violation(
+          fmt::format("an item has {} bytes, over the limit of {}", item->size(), limit));
+    }
+  } while (!records.empty());
+  return {};
 }
 
 void append_text(Bytes& out, std::string_view text) {
@@ -138,12 +151,16 @@ Result<ReplyHead> parse_reply(const Incoming& message, std::size_t max_message_b
 }
 
 Result<NoteHead> parse_note(const Incoming& message, std::size_t max_message_bytes) {
-  if (Status sound = check_call_message(message, note_head_bytes, max_message_bytes); !sound) {
-    return sound.error();
-  }
+  if (message.head.size() < note_head_bytes) return violation("a note's head is short");
+  const auto kind = static_cast<NoteHead::Kind>(message.head[12]);
+  const bool is_batch = kind == NoteHead::Kind::items;
+  Status sound = check_call_message(message, note_head_bytes,
+                                    is_batch ? max_item_batch_bytes : max_message_bytes);
+  if (sound && is_batch) sound = check_items(message.body, max_message_bytes);
+  if (!sound) return sound.error();
   return NoteHead{.call = load<std::uint64_t>(message.head.data()),
                   .amount = load<std::uint32_t>(&message.head[8]),
-                  .kind = static_cast<NoteHead::Kind>(message.head[12]),
+                  .kind = kind,
                   .is_from_server = (load<std::uint8_t>(&message.head[13]) & 1) != 0};
 }
 

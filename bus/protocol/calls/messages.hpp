@@ -79,7 +79,7 @@ struct ReplyHead {
 
 /// Whatever passes between a request and its reply.
 struct NoteHead {
-  enum class Kind : std::uint8_t { item = 0, end = 1, credit = 2, cancel = 3 };
+  enum class Kind : std::uint8_t { item = 0, end = 1, credit = 2, cancel = 3, items = 4 };
 
   CallId call = 0;
   /// Bytes for `credit`; an `Errc` for `cancel`.

@@ -1,5 +1,6 @@
 #include "protocol/calls/pipe.hpp"
 
+#include <cassert>
 #include <limits>
 
 namespace towpath::protocol {
@@ -9,7 +10,7 @@ namespace {
 constexpr std::size_t most_queued_for_streams = std::size_t{64} << 20;
 constexpr Duration stream_retry = std::chrono::milliseconds{20};
 
-std::int64_t item_cost(const SharedBytes& item) {
+std::int64_t item_cost(ByteView item) {
   return static_cast<std::int64_t>(item.size()) + item_overhead;
 }
 
@@ -21,10 +22,10 @@ Error as_stream_failure(const Error& error) {
 
 }  // namespace
 
-Pipe::Pipe(Timers& timers, std::uint32_t window, Function<void()> on_change)
+Pipe::Pipe(Timers& timers, std::uint32_t window, Function<void()> on_change, HeldBatches* held)
     : window_{window},
       on_change_{std::move(on_change)},
-      release_{timers, [this] { flush(); }},
+      batcher_{timers, [this] { send_batch(); }, held},
       retry_{timers, [this] { on_change_(); }},
       room_{window} {}
 
@@ -47,8 +48,8 @@ void Pipe::open_to_caller(Session& session, CallId call, std::uint32_t credit) {
 
 void Pipe::detach() noexcept {
   session_ = nullptr;
-  held_.clear();
-  release_.cancel();
+  batch_ = {};
+  batcher_.cancel();
   retry_.cancel();
 }
 
@@ -70,10 +71,24 @@ void Pipe::say(NoteHead::Kind kind, std::uint32_t amount, SharedBytes body) {
                  note_message({call_, amount, kind, is_server_}, std::move(body)));
 }
 
-std::optional<Status> Pipe::send(const SharedBytes& item, bool is_held) {
+// A batch is held only while the pipe is attached and its output open.
+bool Pipe::try_append(ByteView item) {
+  if (!batcher_.is_holding() || credit_ <= 0 || !batch_.has_room_for(item) ||
+      item.size() > std::min(largest_batched_item, session_->peer().max_message_bytes)) {
+    return false;
+  }
+  credit_ -= item_cost(item);
+  batch_.append(item);
+  return true;
+}
+
+std::optional<Status> Pipe::send(ByteView item, const SharedBytes* shared) {
   if (ended_) return Status{*ended_};
   if (is_output_closed_) return Status{Errc::closed};
-  if (session_ == nullptr || credit_ <= 0) return std::nullopt;
+  if (session_ == nullptr) return std::nullopt;
+  const bool is_batched = item.size() <= largest_batched_item;
+  if (credit_ <= 0 || !is_batched || !batch_.has_room_for(item)) flush();
+  if (credit_ <= 0) return std::nullopt;
   if (session_->bytes_queued() > most_queued_for_streams && session_->bytes_in(lane_) > 0) {
     retry_.after(stream_retry);
     return std::nullopt;
@@ -82,38 +97,49 @@ std::optional<Status> Pipe::send(const SharedBytes& item, bool is_held) {
     return fits;
   }
   credit_ -= item_cost(item);
-  held_.push_back(item);
-  if (!is_held) {
-    flush();
-  } else if (!is_holding()) {
-    release_.after(Duration{1});
+  if (is_batched) {
+    batch_.append(item);
+    batcher_.on_opened(true);
+  } else {
+    assert(shared != nullptr);
+    say(NoteHead::Kind::item, 0, *shared);
   }
   return Status{};
 }
 
+void Pipe::send_batch() {
+  const std::size_t count = batch_.count();
+  if (count == 0) return;
+  SharedBytes records = batch_.take();
+  batcher_.on_sent(count, records.size() >= max_item_batch_bytes / 2);
+  if (count > 1 && session_->has(feature_item_batches)) {
+    return say(NoteHead::Kind::items, 0, std::move(records));
+  }
+  for (ByteView rest = records; !rest.empty();) {
+    say(NoteHead::Kind::item, 0, {records.owner(), *take_record(rest)});
+  }
+}
+
 LaneId Pipe::flush() {
-  for (SharedBytes& item : held_) say(NoteHead::Kind::item, 0, std::move(item));
-  held_.clear();
-  release_.cancel();
+  batcher_.flush();
   return lane_;
 }
 
 void Pipe::close_output() {
   if (std::exchange(is_output_closed_, true)) return;
   on_change_();
-  if (is_server_ || !has_begun_ || session_ == nullptr) return;
   flush();
+  if (is_server_ || !has_begun_ || session_ == nullptr) return;
   say(NoteHead::Kind::end);
 }
 
 std::optional<Result<SharedBytes>> Pipe::take() {
-  if (items_.empty()) {
+  if (items_.is_empty()) {
     if (is_input_whole_) return Errc::closed;
     if (ended_) return *ended_;
     return std::nullopt;
   }
-  SharedBytes item = std::move(items_.front());
-  items_.pop_front();
+  SharedBytes item = items_.pop();
   room_ += item_cost(item);
   return item;
 }
@@ -134,6 +160,18 @@ void Pipe::grant() {
   say(NoteHead::Kind::credit, static_cast<std::uint32_t>(std::exchange(room_, 0)));
 }
 
+Status Pipe::on_items(const Incoming& message) {
+  if (!session_->has(feature_item_batches)) {
+    return violation("it sent a batch of items without having agreed to");
+  }
+  for (ByteView rest = message.body; !rest.empty();) {
+    if (allowed_ <= 0 || is_input_whole_) return violation("it streams without credit");
+    allowed_ -= item_cost(*take_record(rest));
+  }
+  items_.push_batch(message.body_to_keep());
+  return {};
+}
+
 Status Pipe::on_note(const NoteHead& note, const Incoming& message) {
   if (session_ == nullptr) return {};
   // Until the server has spoken, anything in our lane could overtake the request.
@@ -143,8 +181,12 @@ Status Pipe::on_note(const NoteHead& note, const Incoming& message) {
   bool is_news = false;
   if (note.kind == NoteHead::Kind::item) {
     if (allowed_ <= 0 || is_input_whole_) return violation("it streams without credit");
-    is_news = items_.empty();
-    allowed_ -= item_cost(items_.emplace_back(message.body_to_keep()));
+    is_news = items_.is_empty();
+    allowed_ -= item_cost(message.body);
+    items_.push_back(message.body_to_keep());
+  } else if (note.kind == NoteHead::Kind::items) {
+    is_news = items_.is_empty();
+    if (Status taken = on_items(message); !taken) return taken;
   } else if (note.kind == NoteHead::Kind::end && is_server_) {
     is_news = is_input_whole_ = true;
   } else if (note.kind == NoteHead::Kind::credit) {

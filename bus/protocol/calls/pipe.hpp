@@ -1,10 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <optional>
-#include <vector>
 
+#include "protocol/batcher.hpp"
+#include "protocol/calls/items.hpp"
 #include "protocol/calls/messages.hpp"
 #include "protocol/session/session.hpp"
 
@@ -22,14 +22,16 @@ class Pipe {
  public:
   /// `window` is 0 if nothing streams this way. `on_change` runs when a `send` or a `take` that
   /// had no answer may have one, and must not call back.
-  Pipe(Timers& timers, std::uint32_t window, Function<void()> on_change);
+  Pipe(Timers& timers, std::uint32_t window, Function<void()> on_change, HeldBatches* held = nullptr);
 
   // For the user. No answer means "not yet".
 
-  /// With `is_held`, the item waits for the next step, to share a frame with those that follow.
-  std::optional<Status> send(const SharedBytes& item, bool is_held);
-  /// Whether a held `send` needs no step.
-  [[nodiscard]] bool is_holding() const noexcept { return release_.is_set(); }
+  /// The common case, which needs no step: a small item joins the batch that is held.
+  [[nodiscard]] bool try_append(ByteView item);
+  /// `shared` holds the same bytes. It may be null for an item up to `largest_batched_item`.
+  std::optional<Status> send(ByteView item, const SharedBytes* shared = nullptr);
+  /// For any thread.
+  void on_sender_resumed(Time now) noexcept { batcher_.on_sender_resumed(now); }
   /// Sends nothing more; a server is told.
   void close_output();
   /// After the last item, `closed` if the stream was whole and otherwise the call's error.
@@ -42,7 +44,7 @@ class Pipe {
   void grant();
   [[nodiscard]] bool is_over() const noexcept { return ended_.has_value(); }
   [[nodiscard]] bool is_drained() const noexcept {
-    return items_.empty() && (is_input_whole_ || is_over());
+    return items_.is_empty() && (is_input_whole_ || is_over());
   }
   [[nodiscard]] bool is_output_closed() const noexcept { return is_output_closed_; }
   [[nodiscard]] const SharedBytes& reply_headers() const noexcept { return reply_headers_; }
@@ -64,6 +66,8 @@ class Pipe {
 
  private:
   void say(NoteHead::Kind kind, std::uint32_t amount = 0, SharedBytes body = {});
+  void send_batch();
+  Status on_items(const Incoming& message);
 
   const std::int64_t window_;
   Function<void()> on_change_;
@@ -76,12 +80,12 @@ class Pipe {
   SharedBytes reply_headers_;
 
   std::int64_t credit_ = 0;
-  std::vector<SharedBytes> held_;
-  Timer release_;
+  ItemBatch batch_;
+  Batcher batcher_;
   Timer retry_;  // while the session has too much queued
   bool is_output_closed_ = false;
 
-  std::deque<SharedBytes> items_;
+  ItemQueue items_;
   std::int64_t allowed_ = 0;  // the peer's credit
   std::int64_t room_;         // not granted yet
   bool is_input_whole_ = false;

@@ -14,8 +14,10 @@ inline constexpr std::uint64_t feature_pace = 2;
 inline constexpr std::uint64_t feature_relay = 8;
 /// `Grant`, `Denied` and `NextKey`.
 inline constexpr std::uint64_t feature_rights = 16;
+/// A stream's items in batches.
+inline constexpr std::uint64_t feature_item_batches = 64;
 
 inline constexpr std::uint64_t all_features =
-    feature_delivery | feature_pace | feature_relay | feature_rights;
+    feature_delivery | feature_pace | feature_relay | feature_rights | feature_item_batches;
 
 }  // namespace towpath::protocol

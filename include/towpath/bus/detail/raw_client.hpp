@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <new>
 #include <string_view>
 #include <towpath/bus/calls/method.hpp>
 #include <towpath/bus/calls/options.hpp>
@@ -48,6 +49,15 @@ template <typename T>
 class ReplyState final : public FutureState<T> {
  public:
   ReplyState() noexcept { this->start_with(FutureCore::is_remote); }
+
+  static void* operator new(std::size_t size) { return take_slot(size); }
+  static void operator delete(void* slot, std::size_t size) noexcept { return_slot(slot, size); }
+  static void* operator new(std::size_t size, std::align_val_t alignment) {
+    return ::operator new(size, alignment);
+  }
+  static void operator delete(void* memory, std::align_val_t alignment) noexcept {
+    ::operator delete(memory, alignment);
+  }
 
   /// Set, if at all, before anyone can cancel.
   std::shared_ptr<MadeCall> call;

@@ -12,7 +12,7 @@ namespace towpath::detail {
 
 class StreamEnd;
 
-Status send_item(std::shared_ptr<StreamEnd> end, const Encoded& item, const Wait& wait);
+Status send_item(const std::shared_ptr<StreamEnd>& stream, const Encoded& item, const Wait& wait);
 Future<void> send_item_async(std::shared_ptr<StreamEnd> end, const Encoded& item, const Wait& wait);
 void close_stream(StreamEnd& end);
 /// Does not wait; `signal_of` is notified when there may be an answer.

@@ -16,6 +16,11 @@ namespace towpath::detail {
 
 class FutureRef;
 
+/// Memory for small objects that come and go by the hundred, such as calls, which is more than
+/// `malloc` keeps at hand. Each thread keeps up to 512 KiB of what it has returned.
+[[nodiscard]] void* take_slot(std::size_t size);
+void return_slot(void* slot, std::size_t size) noexcept;
+
 /// What futures of every type share: one allocation, with the rarely used parts in a second.
 ///
 /// Work that the library runs (a task, a continuation, a coroutine) advances in *steps*. A step is
@@ -140,7 +145,7 @@ class FutureCore {
   std::atomic<std::uint32_t> flags_{0};
   std::atomic<Step> step_{0};  // odd while one is on offer
 
-  SmallMutex mutex_;                        // guards the rest
+  Mutex mutex_;                        // guards the rest
   const ExecutorCore* executor_ = nullptr;  // only ever compared
   WaitList waiters_;
   Extras* extras_ = nullptr;

@@ -45,8 +45,8 @@ class Signal {
   void wake_all() noexcept;
 
   std::atomic<Key> state_{0};  // odd when someone has prepared; each notice then adds one
-  std::mutex mutex_;
-  WaitList waiters_;
+  Mutex mutex_;
+  WaitList waiters_ TOWPATH_GUARDED_BY(mutex_);
 };
 
 /// Repeats `attempt` at each notice until it is true, or gives `timed_out` or `cancelled`.

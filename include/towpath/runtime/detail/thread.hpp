@@ -27,21 +27,20 @@ extern std::atomic<std::uint32_t> forks;
 }
 
 /// Names a job given to `call_at`. Dropping it cancels nothing.
-class Timer {
+class TimedJob {
  public:
-  Timer() noexcept = default;
-  Timer(Time due, std::uint64_t id) noexcept : due_{due}, id_{id} {}
+  TimedJob() noexcept = default;
+  explicit TimedJob(std::uint64_t id) noexcept : id_{id} {}
 
   /// Destroys the job, unless it has started. Says whether it did; never waits for the job.
   bool cancel() noexcept;
 
  private:
-  Time due_;
   std::uint64_t id_ = 0;
 };
 
 /// Runs `job`, which must be brief, on the timer thread, no earlier than `due`.
-Timer call_at(Time due, Job job);
+TimedJob call_at(Time due, Job job);
 
 /// Runs `job`, which must be brief, on the service thread, which no pool's work can hold up.
 void post_service(Job job);

@@ -5,6 +5,7 @@
 #include <memory>
 #include <towpath/core/error.hpp>
 #include <towpath/core/wait.hpp>
+#include <towpath/runtime/detail/mutex.hpp>
 
 // The protocol under every wait. A `Waiter` is one waiting call, with an `Entry` in the list of
 // each thing that could end it. Exactly one party wins the waiter's `claim`: one of those things,
@@ -64,17 +65,6 @@ class WaitList {
 
 /// Wakes what `claim_first` or `claim_all` returned. No lock may be held.
 void wake_chain(Entry* chain) noexcept;
-
-/// A mutex in four bytes, for objects that are made by the million.
-class SmallMutex {
- public:
-  void lock() noexcept;
-  void unlock() noexcept;
-
- private:
-  enum : std::uint32_t { open, held, wanted };
-  std::atomic<std::uint32_t> state_{open};
-};
 
 class PollSource;
 
