@@ -24,6 +24,10 @@ struct Packet {
   SharedBytes body = {};
   /// The receiver should see it without waiting for those behind it to arrive.
   bool ends_burst = false;
+  /// On a received packet: it came through shared memory.
+  bool is_from_memory = false;
+  /// The body still lies in the sender's memory, where the sender could change it.
+  bool is_body_lent = false;
 };
 
 }  // namespace towpath::protocol

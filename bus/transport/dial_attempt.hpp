@@ -18,6 +18,10 @@ class DialAttempt {
     bool has_more = false;
     /// Set after the last packet.
     std::optional<Error> end = {};
+    /// No later event will say why it ended.
+    bool is_end_trouble = false;
+    /// When a link wants its next turn, if nothing happens before.
+    Time due = Time::max();
   };
 
   virtual ~DialAttempt() = default;

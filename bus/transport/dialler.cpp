@@ -26,7 +26,7 @@ bool Dialler::serve(bool has_news) {
   } else if (lookup_ || Clock::now() >= deadline_) {
     await_addresses();
   }
-  call_at(link_ || lookup_ ? Time::max() : deadline_);
+  call_at(lookup_ ? Time::max() : deadline_);
   return has_more;
 }
 
@@ -48,7 +48,9 @@ bool Dialler::advance_attempt(bool has_news) {
   if (link_) {
     for (Packet& packet : packets_) deliver(*link_, std::move(packet));
     packets_.clear();
+    deadline_ = progress.due;
     if (progress.end) {
+      if (progress.is_end_trouble) report(target_.address.text(), *progress.end);
       end_link(*link_, std::move(*progress.end));
       pause();
     }

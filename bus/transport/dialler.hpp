@@ -42,7 +42,7 @@ class Dialler final : public Endpoint {
   Target target_;
   const Dial dial_;
   Backoff backoff_;
-  /// The end of the pause, or of the attempt's time to shake hands.
+  /// The end of the pause, or of the attempt's time to shake hands; or the link's next turn.
   Time deadline_ = Time::min();
   std::optional<Lookup> lookup_;
   std::deque<Target> untried_;

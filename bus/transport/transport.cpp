@@ -8,6 +8,8 @@
 #include "transport/dialler.hpp"
 #include "transport/inproc/inproc.hpp"
 #include "transport/resources.hpp"
+#include "transport/shm/knock.hpp"
+#include "transport/shm/pool_keeper.hpp"
 #include "transport/zeromq/listener.hpp"
 #include "transport/zeromq/packets.hpp"
 
@@ -30,7 +32,9 @@ class Transport::Impl {
   };
 
   Impl(Security security, Resolve resolve, std::shared_ptr<ReaderPoller> reader_poller)
-      : loop{std::move(security), std::move(resolve), std::move(reader_poller)} {}
+      : loop{std::move(security), std::move(resolve), std::move(reader_poller)} {
+    loop.pool() = pool_keeper.pool();
+  }
 
   [[nodiscard]] Security copy_security() {
     const std::lock_guard lock{loop.mutex()};
@@ -41,6 +45,7 @@ class Transport::Impl {
   }
 
   Loop loop;
+  shm::PoolKeeper pool_keeper{loop};
   std::vector<Entry> entries;  // under the loop's mutex
 };
 
@@ -93,6 +98,8 @@ void Transport::connect(std::string_view address, const std::vector<PublicKey>& 
   std::unique_ptr<Endpoint> endpoint;
   if (is_all) {
     endpoint = std::make_unique<Replicas>(loop, target);
+  } else if (target.address.scheme == Address::Scheme::ipc) {
+    endpoint = std::make_unique<Dialler>(loop, target, shm::dial);
   } else {
     endpoint = std::make_unique<Dialler>(loop, target, is_inproc ? dial_inproc : dial_socket);
   }
@@ -210,6 +217,8 @@ void Transport::send(LinkId link, std::span<const Packet> packets) {
     packets = packets.subspan(burst.size());
   }
 }
+
+std::shared_ptr<shm::Pool> Transport::pool() const { return impl_->pool_keeper.pool(); }
 
 void Transport::drop(LinkId link) {
   const std::lock_guard lock{impl_->loop.mutex()};

@@ -15,6 +15,10 @@
 
 namespace towpath::transport {
 
+namespace shm {
+class Pool;
+}
+
 using protocol::LinkId;
 using protocol::Packet;
 
@@ -40,8 +44,9 @@ struct LinkEvent {
 };
 
 /// The sockets of one bus: a ROUTER for each listener and a fresh DEALER for each attempt to
-/// connect, retried with jittered back-off until `disconnect`. One thread calls `wait`; any thread
-/// may call the rest, and none of those waits for that thread or for the network.
+/// connect, retried with jittered back-off until `disconnect`. Links over ipc are made in shared
+/// memory where both ends can. One thread calls `wait`; any thread may call the rest, and none of
+/// those waits for that thread or for the network.
 class Transport {
  public:
   explicit Transport(Security security, Resolve resolve = resolve_host,
@@ -83,6 +88,8 @@ class Transport {
   void send(LinkId link, const Packet& packet) { send(link, std::span{&packet, 1}); }
   /// The same for several, which is cheaper than one by one.
   void send(LinkId link, std::span<const Packet> packets);
+  /// Where to put a large body, so that peers on this host read it without a copy.
+  [[nodiscard]] std::shared_ptr<shm::Pool> pool() const;
   /// Ends a link, with no `down` event. A dialled one is dialled again after the back-off. An
   /// accepted one is heard no more, and is hung up on once what was sent has had time to leave.
   void drop(LinkId link);

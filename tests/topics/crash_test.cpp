@@ -19,7 +19,9 @@ std::vector<int> jobs_of(const Exit& exit) {
 
 /// A publisher of jobs, and a member on the same bus, which therefore is never lost.
 struct Foreman {
-  explicit Foreman(Duration timeout) : bus{events.attach({.peer_timeout = timeout})} {}
+  Foreman(Duration timeout, const std::string& scheme)
+      : bus{events.attach({.peer_timeout = timeout})},
+        address{bus.listen(scheme == "tcp" ? any_port : "ipc://" + folder.path("bus"))} {}
 
   void start_survivor() {
     survivor.emplace(bus.subscribe<int>("jobs", {.group = "workers"}));
@@ -35,21 +37,25 @@ struct Foreman {
     return losses(events);
   }
 
+  Scratch folder;
   Events events;
   Reports reports;
   Log marked;
   Log unmarked;
   Bus bus;
-  std::string address = bus.listen(any_port);
+  std::string address;
   Publisher<int> jobs = bus.publisher<int>("jobs", reports.attach());
   std::optional<Subscription<int>> survivor;
   ThreadPool pool{1};
 };
 
-TEST(Crash, OfOneWorkerAndTheCloseOfAnotherLoseNothingAndRepeatOnlyWhatIsMarked) {
+/// Over a socket, and over shared memory.
+class Crash : public ::testing::TestWithParam<std::string> {};
+
+TEST_P(Crash, OfOneWorkerAndTheCloseOfAnotherLoseNothingAndRepeatOnlyWhatIsMarked) {
   with_short_timeout([](Duration timeout) {
     constexpr int count = 20'000;
-    Foreman foreman{timeout};
+    Foreman foreman{timeout, GetParam()};
     Program closing{{PEER_PROGRAM, "work", foreman.address}};
     Program dying{{PEER_PROGRAM, "work", foreman.address}};
     foreman.jobs.wait_for_subscribers(2, patience).or_throw();
@@ -82,9 +88,9 @@ TEST(Crash, OfOneWorkerAndTheCloseOfAnotherLoseNothingAndRepeatOnlyWhatIsMarked)
   });
 }
 
-TEST(Crash, IsWhatAStoppedWorkerCountsAsUntilItDiscardsItsCopiesAndRejoins) {
+TEST_P(Crash, IsWhatAStoppedWorkerCountsAsUntilItDiscardsItsCopiesAndRejoins) {
   with_short_timeout([](Duration timeout) {
-    Foreman foreman{timeout};
+    Foreman foreman{timeout, GetParam()};
     Program worker{{PEER_PROGRAM, "work", foreman.address, "hold", "0"}};
     send_numbers(foreman.jobs, 0, 10);
     worker.await_out("job 0");
@@ -117,9 +123,9 @@ TEST(Crash, IsWhatAStoppedWorkerCountsAsUntilItDiscardsItsCopiesAndRejoins) {
   });
 }
 
-TEST(Crash, CausedByOneMessageParksItAndTakesNoNeighbour) {
+TEST_P(Crash, CausedByOneMessageParksItAndTakesNoNeighbour) {
   with_short_timeout([](Duration timeout) {
-    Foreman foreman{timeout};
+    Foreman foreman{timeout, GetParam()};
     send_numbers(foreman.jobs, 0, 30);
     std::set<int> started;
     std::size_t deaths = 0;
@@ -147,7 +153,10 @@ TEST(Crash, CausedByOneMessageParksItAndTakesNoNeighbour) {
   });
 }
 
-TEST(Crash, OfAPublisherIsToldByTheDrainThatAnotherEnds) {
+INSTANTIATE_TEST_SUITE_P(On, Crash, ::testing::Values("tcp", "ipc"),
+                         [](const auto& each) { return each.param; });
+
+TEST(CrashOfAPublisher, IsToldByTheDrainThatAnotherEnds) {
   const Events events;
   Bus consumer{events.attach({.peer_timeout = 300ms})};
   Program producer{{PEER_PROGRAM, "produce", "10"}};

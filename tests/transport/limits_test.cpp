@@ -135,7 +135,8 @@ TEST(Limits, AListenerThatStoodStillDoesNotTakeItsPeersForStrangers) {
 
     Peer client;
     client.dial(address);
-    client.say(client.expect(Kind::dialled).link, "back");
+    // The listener must run to answer it.
+    const std::jthread speaker{[&] { client.say(client.expect(Kind::dialled).link, "back"); }};
     for (const LinkEvent& event : poll_until(server, Kind::packet)) {
       EXPECT_NE(event.kind, Kind::trouble) << event.error->message();
     }

@@ -61,6 +61,7 @@ void describe_layout(JsonObject& out, const std::shared_ptr<const WireType>& typ
 void describe_peer(JsonObject& out, const PeerStats& each) {
   out.text("name", each.name).text("address", each.address).text("key", each.key);
   out.raw("connected", each.connected).raw("reconnects", each.reconnects);
+  out.raw("shared_memory", each.shared_memory);
   out.raw("bytes_sent", each.bytes_sent).raw("bytes_received", each.bytes_received);
 }
 

@@ -145,8 +145,8 @@ std::string info_text(const Observation& peer) {
   }
   TextTable peers{"PEER", "ADDRESS", "LINK", "RECONNECTS", "BYTES OUT", "BYTES IN"};
   for (const PeerStats& each : peer.now.peers) {
-    peers.add(each.name, each.address, each.connected ? "up" : "down", each.reconnects,
-              each.bytes_sent, each.bytes_received);
+    const char* const link = each.shared_memory ? "shared memory" : each.connected ? "up" : "down";
+    peers.add(each.name, each.address, link, each.reconnects, each.bytes_sent, each.bytes_received);
   }
   return printable(peer.now.name) + '\n' + topics.text() + destinations_in(peer.now).text() +
          subscriptions.text() + troubles_in(peer.now).text() + layouts_in(peer.now).text() +

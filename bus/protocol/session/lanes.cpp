@@ -11,6 +11,8 @@ namespace towpath::protocol {
 namespace {
 
 constexpr std::uint8_t fragment_head_bytes = 8;
+/// A shorter end goes with the full fragment before it, so that shared memory lends all of them.
+constexpr std::size_t shortest_last_fragment = std::size_t{32} << 10;
 /// Emptied lanes are kept for reuse only while there are this few.
 constexpr std::size_t lanes_kept = 64;
 
@@ -95,6 +97,8 @@ bool Lanes::claim_slot(Lane& lane) {
 
 void Lanes::write_fragment(Lane& lane, std::size_t most, FrameWriter& frame) {
   const Message& message = lane.queue.front();
+  const std::size_t left = message.body.size() - lane.written;
+  if (most == fragment_bytes && left < most + shortest_last_fragment) most = left;
   Message fragment{.kind = MessageKind::fragment,
                    .fixed_size = fragment_head_bytes,
                    .body = message.body.slice(lane.written, most)};
@@ -131,28 +135,44 @@ Result<std::optional<Incoming>> Reassembly::add(const Incoming& fragment) {
   const auto slot = load<std::uint8_t>(&fragment.head[1]);
   const std::size_t size = load<std::uint32_t>(&fragment.head[4]);
   Partial& partial = partials_[slot];
-  if (!partial.bytes) {
-    const std::size_t limit = slot == 0   ? max_control_bytes
-                              : slot == 1 ? max_body_bytes_
-                                          : largest_whole_body;
-    if (size > limit) {
-      return violation(fmt::format("a message claims {} bytes, over the limit of {}", size, limit));
-    }
-    partial = {buffers_ != nullptr ? buffers_->take(size) : try_allocate(size), size, 0};
-    if (!partial.bytes) return out_of_memory(size);
+  const std::size_t limit = slot == 0   ? max_control_bytes
+                            : slot == 1 ? max_body_bytes_
+                                        : largest_whole_body;
+  if (size > limit) {
+    return violation(fmt::format("a message claims {} bytes, over the limit of {}", size, limit));
   }
+  if (!partial.bytes && partial.lent.empty()) partial.size = size;
   if (size != partial.size || fragment.body.size() > size - partial.filled) {
     return violation("a fragment does not fit its message");
   }
-  put(fragment.body, partial.bytes.get() + partial.filled);
+  if (!partial.bytes && fragment.is_lent && fragment.body.size() >= shortest_last_fragment &&
+      (partial.lent.empty() || partial.lent.back().end() == fragment.body.begin())) {
+    partial.lent.push_back(fragment.body);
+  } else {
+    if (!partial.bytes) {
+      partial.bytes = buffers_ != nullptr ? buffers_->take(size) : try_allocate(size);
+      if (!partial.bytes) return out_of_memory(size);
+      if (!partial.lent.empty()) put({partial.lent[0].data(), partial.filled}, partial.bytes.get());
+      partial.lent.clear();
+    }
+    put(fragment.body, partial.bytes.get() + partial.filled);
+  }
   partial.filled += fragment.body.size();
   if (partial.filled < size) return std::nullopt;
 
-  const ByteView whole{partial.bytes.get(), size};
-  return Incoming{static_cast<MessageKind>(fragment.head[0]),
-                  fragment.head.subspan(fragment_head_bytes),
-                  {std::exchange(partial.bytes, nullptr), whole},
-                  size};
+  Partial done = std::exchange(partial, {});
+  Incoming whole{.kind = static_cast<MessageKind>(fragment.head[0]),
+                 .head = fragment.head.subspan(fragment_head_bytes),
+                 .body = {},
+                 .pinned_bytes = size,
+                 .is_lent = !done.bytes};
+  const ByteView bytes{whole.is_lent ? done.lent[0].data() : done.bytes.get(), size};
+  if (whole.is_lent) {
+    whole.body = {std::make_shared<std::vector<SharedBytes>>(std::move(done.lent)), bytes};
+  } else {
+    whole.body = {std::move(done.bytes), bytes};
+  }
+  return whole;
 }
 
 }  // namespace towpath::protocol

@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <unordered_map>
+#include <vector>
 
 #include "protocol/wire/buffers.hpp"
 #include "protocol/wire/frame.hpp"
@@ -64,7 +65,7 @@ class Lanes {
   std::array<bool, slot_count> is_slot_taken_ = {};
 };
 
-/// Puts fragments together again.
+/// Puts fragments together again. Those that are lent and lie together already are not copied.
 class Reassembly {
  public:
   /// `max_body_bytes` applies to all but control messages.
@@ -80,6 +81,8 @@ class Reassembly {
     std::shared_ptr<std::byte[]> bytes;
     std::size_t size = 0;
     std::size_t filled = 0;
+    /// While there are no `bytes`: the fragments so far, which are lent and lie end to end.
+    std::vector<SharedBytes> lent = {};
   };
 
   std::size_t max_body_bytes_;

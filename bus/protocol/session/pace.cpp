@@ -22,15 +22,25 @@ constexpr Duration longest_probe_gap = std::chrono::seconds{10};
 }  // namespace
 
 Pace::Pace(bool is_fixed) noexcept
-    : is_fixed_{is_fixed}, window_{is_fixed ? largest_window : first_window} {}
+    : is_always_fixed_{is_fixed},
+      is_fixed_{is_fixed},
+      window_{is_fixed ? largest_window : first_window} {}
 
 void Pace::restart() noexcept {
-  if (is_fixed_) return;
+  if (is_always_fixed_) return;
+  is_fixed_ = false;
   window_ = std::min(window_, first_window);
   sent_ = asked_ = acked_;
   marks_.clear();
   peak_.reset();
   empty_trip_.reset();
+  empty_at_ = 0;
+  is_probing_ = wants_quiet_ = false;
+}
+
+void Pace::fix() noexcept {
+  is_fixed_ = true;
+  window_ = largest_window;
   empty_at_ = 0;
   is_probing_ = wants_quiet_ = false;
 }

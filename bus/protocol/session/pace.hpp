@@ -30,6 +30,8 @@ class Pace {
 
   /// A new link, of which nothing is known. Sending goes on from what was acknowledged.
   void restart() noexcept;
+  /// This link is shared memory, which needs no pacing: the window is fixed until the next one.
+  void fix() noexcept;
 
   [[nodiscard]] bool has_room() const noexcept {
     return sent_ - acked_ < window_ && acked_ >= empty_at_;
@@ -71,7 +73,8 @@ class Pace {
   [[nodiscard]] Duration target_trip() const noexcept;
   void adapt(const Mark& mark, Time now);
 
-  const bool is_fixed_;
+  const bool is_always_fixed_;
+  bool is_fixed_;
   std::size_t window_;
   std::uint64_t sent_ = 0;
   std::uint64_t acked_ = 0;

@@ -76,7 +76,8 @@ PeerStats Session::stats() const {
           .connected = !links_.empty(),
           .reconnects = attachments_ - 1,
           .bytes_sent = bytes_sent_,
-          .bytes_received = bytes_received_};
+          .bytes_received = bytes_received_,
+          .shared_memory = is_in_memory()};
 }
 
 // Links and liveness
@@ -98,12 +99,28 @@ void Session::attach(LinkId id) {
 
   outbound_.rewind();
   pace_.restart();
+  if (link.is_memory) pace_.fix();
   // What we take for unacknowledged may well have arrived, and a bad link has no bytes to waste.
   awaits_resume_point_ = is_paced() && outbound_.has_ungiven() && !link.has_spoken;
   give_backlog();
   was_relinked_ = true;
   mark_dirty();
   if (links_.size() == 1) tell_connection();
+}
+
+// The newest link is the likeliest to work, but shared memory goes before any socket.
+void Session::on_first_frame(Link& link, bool is_memory) {
+  link.has_spoken = true;
+  link.is_memory = is_memory;
+  if (is_memory && &link == &links_.back()) {
+    pace_.fix();
+    mark_dirty();
+  } else if (const auto best = std::ranges::find(links_, true, &Link::is_memory);
+             best != links_.end() && !is_in_memory()) {
+    const Time heard = best->heard;
+    attach(best->id);
+    links_.back().heard = heard;
+  }
 }
 
 void Session::tell_connection() {

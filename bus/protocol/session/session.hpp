@@ -91,6 +91,8 @@ class Session {
   [[nodiscard]] Result<TypeRef> their_type(std::uint32_t number) const {
     return types_.theirs(number);
   }
+  /// `message`, whose body `is_lent`, with that in memory of our own.
+  [[nodiscard]] Result<Incoming> copy_lent(const Incoming& message);
 
   // For the node.
 
@@ -129,6 +131,8 @@ class Session {
     /// The driver's count at the last tick.
     std::uint64_t bytes = 0;
     bool has_spoken = false;
+    /// Known once it has spoken.
+    bool is_memory = false;
   };
 
   void tick();
@@ -137,6 +141,10 @@ class Session {
   /// Otherwise the window is fixed, and frames always travel whole.
   [[nodiscard]] bool is_paced() const noexcept { return has(feature_pace) && !is_self(); }
   void tend_links();
+  void on_first_frame(Link& link, bool is_memory);
+  [[nodiscard]] bool is_in_memory() const noexcept {
+    return !links_.empty() && links_.back().is_memory;
+  }
   [[nodiscard]] bool has_been_silent() const noexcept;
   [[nodiscard]] Duration beat_interval() const;
   void mark_dirty();

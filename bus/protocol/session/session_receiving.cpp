@@ -15,7 +15,7 @@ constexpr std::size_t ack_every_bytes = largest_window / 8;
 Status Session::receive(LinkId link, const Frame& frame) {
   const auto from = std::ranges::find(links_, link, &Link::id);
   hear(from != links_.end() ? &*from : nullptr, node_.now());
-  if (from != links_.end()) from->has_spoken = true;
+  if (from != links_.end() && !from->has_spoken) on_first_frame(*from, frame.is_from_memory);
   if (awaits_resume_point_ && is_connected() && links_.back().has_spoken) {
     awaits_resume_point_ = false;
     mark_dirty();
@@ -105,16 +105,29 @@ Status Session::deliver(const Incoming& message) {
     if ((*whole)->kind == MessageKind::fragment) return violation("it nested fragments");
     return deliver(**whole);
   }
+  if (message.is_lent && message.kind != MessageKind::data) {
+    const Result<Incoming> own = copy_lent(message);
+    return own ? deliver(*own) : own.status();
+  }
   if (message.kind == MessageKind::control) {
     const Status applied = apply_control(message.body);
     return applied ? Status{} : violation(applied.error().message());
   }
   for (Service* service : node_.services()) {
     if (!service->takes(message.kind)) continue;
-    const Status taken = service->on_message(*this, message);
+    Status taken = service->on_message(*this, message);
+    if (message.is_lent && taken.code() == Errc::limit_exceeded) return taken;  // from `copy_lent`
     if (!taken) return violation(taken.error().message());
   }
   return {};
+}
+
+Result<Incoming> Session::copy_lent(const Incoming& message) {
+  const std::size_t size = message.body.size();
+  const std::shared_ptr<std::byte[]> memory = node_.buffers().take(size);
+  if (!memory) return out_of_memory(size);
+  std::copy_n(message.body.data(), size, memory.get());
+  return Incoming{message.kind, message.head, {memory, {memory.get(), size}}, size};
 }
 
 Status Session::apply_control(ByteView bytes) {

@@ -86,6 +86,7 @@ void Session::emit_frame() {
   FrameHeader own = header(sequence);
   own.wants_ack = sequence == 1 || sequence == proof_frame_ || goodbye_frame_ != 0 || is_self() ||
                   (goes_whole && pace_.should_ask(size + frame_overhead, node_.now()));
+  own.is_body_unchecked = frame_.has_second_part() && is_in_memory() && is_paced();
   outbound_.add(frame_.finish(own));
   if (!goes_whole) return give_backlog();
   give(outbound_.give_frame(), own.wants_ack);

@@ -185,6 +185,11 @@ void mark_redelivered(Message& message) noexcept {
   message.fixed[4] |= std::byte{flag_redelivered};
 }
 
+bool is_bare_payload(const Incoming& message) noexcept {
+  return (load<std::uint8_t>(&message.head[4]) & flag_detached) != 0 &&
+         static_cast<Compression>(message.head[5]) == Compression::none;
+}
+
 Result<Data> parse_data(const Incoming& message, std::size_t max_message_bytes) {
   const auto word = [&](std::size_t at) { return load<std::uint64_t>(&message.head[at]); };
   const auto flags = load<std::uint8_t>(&message.head[4]);

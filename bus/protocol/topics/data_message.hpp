@@ -43,6 +43,9 @@ struct Data {
 };
 
 Result<std::uint32_t> flow_of(const Incoming& message);
+/// Whether the body is one payload as it was encoded, which `parse_data` does not look into. Needs
+/// `flow_of` to have succeeded.
+[[nodiscard]] bool is_bare_payload(const Incoming& message) noexcept;
 Result<Data> parse_data(const Incoming& message, std::size_t max_message_bytes);
 
 // For a relay, which reads no records. The first two need a head that `flow_of` has accepted.

@@ -50,6 +50,9 @@ class SubscriptionState {
   SubscriptionState(SubscriptionTable& subscribers, Observer& observer, std::string pattern,
                     TypeRef type, SubscriptionOptions options, bool is_tap);
 
+  /// Its codec takes any bytes as they are, and so has no checks that a change could undo.
+  [[nodiscard]] bool is_opaque() const noexcept { return type_->shape == "bytes"; }
+
   // For the consumer; in subscription.cpp.
 
   /// Up to `most` messages of one batch. Finding none tells the publishers that a worker is free.

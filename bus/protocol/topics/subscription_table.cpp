@@ -128,6 +128,10 @@ Status SubscriptionTable::on_message(Session& session, const Incoming& message) 
   if (!id) return id.error();
   const std::shared_ptr<ReceiveFlow> flow = find(session, *id);
   if (!flow) return {};
+  if (message.is_lent && !(is_bare_payload(message) && flow->subscription().is_opaque())) {
+    const Result<Incoming> own = session.copy_lent(message);
+    return own ? on_message(session, *own) : own.status();
+  }
   Result<Data> data = parse_data(message, node_.config().max_message_bytes);
   Status taken = data ? flow->subscription().on_data(flow, std::move(*data)) : data.status();
   if (taken || !flow->is_relayed()) return taken;

@@ -13,13 +13,15 @@ constexpr std::size_t checksum_at = 8;
 constexpr std::size_t checked_from = 16;
 constexpr std::uint8_t flag_wants_ack = 1;
 constexpr std::uint8_t flag_wants_quiet = 2;
+constexpr std::uint8_t flag_body_unchecked = 4;
 constexpr std::uint8_t flag_body_follows = 1;
 
 constexpr std::size_t full_head_bytes = std::size_t{48} << 10;
 
 std::uint64_t frame_checksum(ByteView head, ByteView body) {
   const auto lead = load<std::uint64_t>(head.data());
-  return detail::xxh3(head.subspan(checked_from), body.empty() ? lead : lead ^ detail::xxh3(body));
+  const bool has_body = !body.empty() && (load<std::uint8_t>(&head[4]) & flag_body_unchecked) == 0;
+  return detail::xxh3(head.subspan(checked_from), has_body ? lead ^ detail::xxh3(body) : lead);
 }
 
 Packet seal_frame(const FrameHeader& header, std::span<std::byte> head, SharedBytes body) {
@@ -28,7 +30,8 @@ Packet seal_frame(const FrameHeader& header, std::span<std::byte> head, SharedBy
   std::memcpy(at, frame_magic.data(), frame_magic.size());
   store<std::uint8_t>(at + 3, static_cast<std::uint8_t>(header.type));
   store<std::uint32_t>(at + 4, header.ack_bytes << 8 | (header.wants_ack ? flag_wants_ack : 0U) |
-                                   (header.wants_quiet ? flag_wants_quiet : 0U));
+                                   (header.wants_quiet ? flag_wants_quiet : 0U) |
+                                   (header.is_body_unchecked ? flag_body_unchecked : 0U));
   store<std::uint32_t>(at + 16, header.from_epoch);
   store<std::uint32_t>(at + 20, header.to_epoch);
   store<std::uint64_t>(at + 24, header.sequence);
@@ -58,7 +61,9 @@ Result<Frame> parse_frame(const Packet& packet) {
                 .ack = load<std::uint64_t>(at + 32),
                 .ack_bytes = load<std::uint32_t>(at + 4) >> 8},
                packet.head.slice(frame_header_bytes),
-               packet.body};
+               packet.body,
+               packet.is_from_memory,
+               packet.is_body_lent};
 }
 
 Packet make_frame(const FrameHeader& header, ByteView content, SharedBytes body) {
@@ -133,6 +138,7 @@ Status FrameReader::next(Incoming& message) {
     message.body.assign(content.owner(), {at + body_at, body_size});
   }
   message.pinned_bytes = body_follows ? body_size : content.size();
+  message.is_lent = body_follows && frame_->is_body_lent;
   offset_ += size;
   return {};
 }

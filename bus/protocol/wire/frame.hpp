@@ -25,6 +25,9 @@ struct FrameHeader {
   bool wants_ack = false;
   /// The sender is about to time the empty link, so the receiver should let its way run empty too.
   bool wants_quiet = false;
+  /// The checksum leaves out the second part, which shared memory does not damage. On any other
+  /// link such a frame travels in pieces, which have checksums of their own.
+  bool is_body_unchecked = false;
   /// The sender's and the receiver's numbers for the session; 0 for one not known yet.
   std::uint32_t from_epoch = 0;
   std::uint32_t to_epoch = 0;
@@ -42,6 +45,9 @@ struct Frame {
   SharedBytes content;
   /// The second part.
   SharedBytes body;
+  /// As in its packet.
+  bool is_from_memory = false;
+  bool is_body_lent = false;
 
   [[nodiscard]] std::size_t size() const noexcept {
     return frame_header_bytes + content.size() + body.size();
@@ -92,6 +98,9 @@ struct Incoming {
   SharedBytes body;
   /// How much memory stays allocated while `body` is kept.
   std::size_t pinned_bytes = 0;
+  /// The sender could still change `body`, so nothing may be parsed in it: see
+  /// `Session::copy_lent`. A service sees this only on `data`.
+  bool is_lent = false;
 
   /// `body`, copied if it would pin much more than itself.
   [[nodiscard]] SharedBytes body_to_keep() const;
@@ -106,6 +115,7 @@ class FrameWriter {
   void add_copy(const MessageView& message);
   [[nodiscard]] bool is_empty() const noexcept { return size_ == frame_header_bytes; }
   [[nodiscard]] std::size_t size() const noexcept { return size_ + body_.size(); }
+  [[nodiscard]] bool has_second_part() const noexcept { return !body_.empty(); }
   /// Whether it should leave now, on a link that takes pieces of this size.
   [[nodiscard]] bool is_full(std::size_t piece_bytes) const noexcept;
   /// Leaves the writer empty.

@@ -196,12 +196,13 @@ MethodStats read_method(const wire::MethodStats& in) {
 auto write_peer(FlatBufferBuilder& out, const PeerStats& in) {
   return wire::CreatePeerStatsDirect(out, in.name.c_str(), in.id, in.address.c_str(),
                                      in.key.c_str(), in.connected, in.reconnects, in.bytes_sent,
-                                     in.bytes_received);
+                                     in.bytes_received, in.shared_memory);
 }
 
 PeerStats read_peer(const wire::PeerStats& in) {
   return {from_wire(in.name()), in.id(),         from_wire(in.address()), from_wire(in.key()),
-          in.connected(),       in.reconnects(), in.bytes_sent(),         in.bytes_received()};
+          in.connected(),       in.reconnects(), in.bytes_sent(),         in.bytes_received(),
+          in.shared_memory()};
 }
 
 /// The fewest bytes that these tables and their text take, unless some share their memory.

@@ -7,8 +7,8 @@ namespace towpath::transport {
 namespace {
 
 /// Endpoints count from 1, so the token of a doorbell or an alarm names none.
-constexpr std::uint64_t token_of(EndpointId id, bool is_monitor) {
-  return id << 1 | (is_monitor ? 1 : 0);
+constexpr std::uint64_t token_of(EndpointId id, bool is_news) {
+  return id << 1 | (is_news ? 1 : 0);
 }
 
 /// Returns whether it has stopped.
@@ -65,9 +65,23 @@ void Endpoint::watch(Socket& socket) {
   call();
 }
 
+void Endpoint::watch(int descriptor) {
+  constexpr auto first_waiter = Poller::Trigger::first_waiter;
+  if (const auto& reader_poller = loop_.reader_poller_) {
+    reader_poller->poller_.add(descriptor, token_of(id_, true), first_waiter);
+  }
+  loop_.poller_.add(descriptor, token_of(id_, true), first_waiter);
+}
+
+void Endpoint::unwatch(int descriptor) noexcept {
+  if (loop_.reader_poller_) loop_.reader_poller_->poller_.remove(descriptor);
+  loop_.poller_.remove(descriptor);
+}
+
+std::uint64_t Endpoint::token() const noexcept { return token_of(id_, false); }
+
 void Endpoint::retire(Socket& socket, std::chrono::milliseconds linger) {
-  if (loop_.reader_poller_) loop_.reader_poller_->poller_.remove(socket.descriptor());
-  loop_.poller_.remove(socket.descriptor());
+  unwatch(socket.descriptor());
   loop_.poller_.remove(socket.monitor().descriptor());
   std::unique_ptr<Monitor> monitor = socket.close(linger);
   if (discard_events(*monitor)) return;
@@ -176,7 +190,8 @@ bool Loop::serve_reader() {
   const std::lock_guard lock{mutex_};
   for (const std::uint64_t token : reader_poller_->tokens_) {
     const auto found = endpoints_.find(token >> 1);
-    if (found != endpoints_.end() && found->second->serve(false)) found->second->call();
+    if (found == endpoints_.end()) continue;
+    if (found->second->serve(token == token_of(found->first, true))) found->second->call();
   }
   reader_poller_->tokens_.clear();
   alarm_.set(next_alarm());

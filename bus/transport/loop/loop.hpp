@@ -52,6 +52,11 @@ class Endpoint {
   void call_at(Time time);
   /// Asks for turns when `socket` or its monitor has something.
   void watch(Socket& socket);
+  /// Asks for turns, with news, while `descriptor` is readable.
+  void watch(int descriptor);
+  void unwatch(int descriptor) noexcept;
+  /// What asks for a turn without news, among a `ReaderPoller`'s tokens.
+  [[nodiscard]] std::uint64_t token() const noexcept;
   /// Closes a watched socket, which lingers in the background.
   void retire(Socket& socket, std::chrono::milliseconds linger);
   void report(std::string address, Error trouble);
@@ -84,6 +89,8 @@ class Loop {
   /// Guards the loop, its endpoints and their sockets. `wait` releases it while it waits.
   [[nodiscard]] std::mutex& mutex() const { return mutex_; }
   [[nodiscard]] const Resolve& resolve() const { return resolve_; }
+  /// Set once, before any link is made.
+  [[nodiscard]] std::shared_ptr<shm::Pool>& pool() noexcept { return pool_; }
 
   // These need the mutex held.
 
@@ -94,6 +101,10 @@ class Loop {
   /// Starts libzmq, if need be, and keeps it running. Throws as `Context::shared` does.
   void hold_context();
   [[nodiscard]] WarmHeap& warm_heap() { return warm_heap_; }
+  /// Null if no thread but the loop's ever waits.
+  [[nodiscard]] shm::RingWatch* ring_watch() const noexcept {
+    return reader_poller_ ? &reader_poller_->rings_ : nullptr;
+  }
 
   // See `Transport`.
   void set_deadline(Time deadline);
@@ -118,6 +129,7 @@ class Loop {
   const std::shared_ptr<Doorbell> doorbell_ = std::make_shared<Doorbell>();
   const std::shared_ptr<ReaderPoller> reader_poller_;
   Poller poller_;
+  std::shared_ptr<shm::Pool> pool_;
 
   mutable std::mutex mutex_;
   Alarm alarm_;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "transport/loop/poller.hpp"
+#include "transport/shm/ring_watch.hpp"
 
 namespace towpath::transport {
 
@@ -14,9 +15,15 @@ class ReaderPoller {
   ReaderPoller() { poller_.add(flag_.descriptor(), 0, Poller::Trigger::edge); }
 
   /// One thread at a time. It may end up to a millisecond before `deadline`.
-  void wait(Time deadline) { poller_.wait(deadline, tokens_); }
+  void wait(Time deadline) {
+    if (rings_.spin(tokens_)) return;
+    poller_.wait(deadline, tokens_);
+    rings_.on_woken();
+  }
   /// Ends the current or next `wait`, from any thread.
-  void interrupt() const noexcept { flag_.raise(); }
+  void interrupt() noexcept {
+    if (!rings_.stop()) flag_.raise();
+  }
 
  private:
   friend class Endpoint;
@@ -24,6 +31,7 @@ class ReaderPoller {
 
   Flag flag_;
   Poller poller_;
+  shm::RingWatch rings_;
   std::vector<std::uint64_t> tokens_;
 };
 

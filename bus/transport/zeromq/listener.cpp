@@ -3,7 +3,9 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <towpath/runtime/future.hpp>
 
+#include "transport/shm/knock.hpp"
 #include "transport/zeromq/connections.hpp"
 #include "transport/zeromq/packets.hpp"
 
@@ -41,6 +43,7 @@ std::unique_ptr<Endpoint> Listener::successor() {
 
 bool Listener::serve(bool has_news) {
   if (has_news || is_monitor_behind_) is_monitor_behind_ = !read_monitor();
+  in_memory_.remove_if([](const shm::AcceptedLink& link) { return link.has_ended(); });
   bool is_empty = false;
   for (std::size_t count = 0; count < packets_per_turn && !is_empty; ++count) {
     is_empty = !read_packet();
@@ -80,6 +83,14 @@ std::uint64_t Listener::bytes_received(LinkId link) const {
   const auto found = open_.find(descriptor);
   const bool is_open = found != open_.end() && std::ranges::count(found->second.links, link) > 0;
   return is_open ? bytes_received_on(descriptor) : 0;
+}
+
+std::vector<LinkId> Listener::links() const {
+  std::vector<LinkId> all = Endpoint::links();
+  for (const shm::AcceptedLink& accepted : in_memory_) {
+    for (const LinkId link : accepted.links()) all.push_back(link);
+  }
+  return all;
 }
 
 /// Returns whether it read everything.
@@ -157,12 +168,30 @@ void Listener::accept(std::string id, zmq::message_t& part) {
     if (!was_explained) report(std::move(from), too_many_parts());
     return condemn(connection, std::move(id));
   }
+  if (shm::is_knock(burst_)) {
+    burst_.clear();
+    answer_knock(id, descriptor);
+    return condemn(connection, std::move(id));
+  }
   connection.hang_up_at = Time::max();  // it was mistaken for an earlier one with its number
   const LinkId link = open_link(LinkEvent::Kind::accepted, std::move(from), key);
   connection.links.push_back(link);
   links_by_id_.emplace(id, link);
   routes_.emplace(link, Route{std::move(id), std::move(key), descriptor, received_});
   deliver_burst(link);
+}
+
+void Listener::answer_knock(const std::string& id, int descriptor) {
+  if (std::optional<shm::LinkEnd> end =
+          loop().security().keys ? std::nullopt : shm::answer_knock(descriptor)) {
+    // After a failure the dialler finds its link closed, and dials again.
+    static_cast<void>(
+        detail::capture([&] { in_memory_.emplace_back(*this, address_.text(), std::move(*end)); }));
+    return;
+  }
+  zmq::message_t to{id.data(), id.size()};
+  zmq::message_t refusal;
+  static_cast<void>(socket_.send(to, true) && socket_.send(refusal, false));
 }
 
 void Listener::deliver_burst(LinkId link) {

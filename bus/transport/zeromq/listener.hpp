@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "transport/loop/loop.hpp"
+#include "transport/shm/accepted_link.hpp"
 
 namespace towpath::transport {
 
@@ -29,6 +30,7 @@ class Listener final : public Endpoint {
   void on_security() override { socket_.allow(loop().security().allowed); }
   [[nodiscard]] std::unique_ptr<Endpoint> successor() override;
   [[nodiscard]] std::uint64_t bytes_received(LinkId link) const override;
+  [[nodiscard]] std::vector<LinkId> links() const override;
 
  private:
   struct Connection {
@@ -57,6 +59,7 @@ class Listener final : public Endpoint {
   bool read_packet();
   void deliver_burst(LinkId link);
   void accept(std::string id, zmq::message_t& part);
+  void answer_knock(const std::string& id, int descriptor);
   Connection& connection_of(int descriptor);
   [[nodiscard]] std::string key_of(zmq::message_t& part) const;
   [[nodiscard]] bool is_drained(const Connection& connection) const;
@@ -77,6 +80,7 @@ class Listener final : public Endpoint {
   std::unordered_map<int, Connection> open_;
   /// Ended, but their last packets may still be queued.
   std::list<Connection> ended_;
+  std::list<shm::AcceptedLink> in_memory_;
   std::uint64_t received_ = 0;
   /// Refusals are reported without their descriptor, some time before the connection ends.
   std::size_t refused_but_open_ = 0;

@@ -1,22 +1,14 @@
 #include "transport/zeromq/packets.hpp"
 
 #include <array>
-#include <atomic>
+
+#include "transport/loop/passage.hpp"
 
 namespace towpath::transport {
 namespace {
 
 /// Nothing of a message is seen until all of it has come. On a slow link, sessions end them sooner.
 constexpr std::size_t full_burst_bytes = std::size_t{1} << 20;
-
-/// A packet is received after it was sent, so between two buses of one process it orders memory.
-/// ThreadSanitizer cannot see that through a packaged libzmq, and is told here.
-void note_passage([[maybe_unused]] std::memory_order order) noexcept {
-#ifdef __SANITIZE_THREAD__
-  static std::atomic<std::size_t> passages{0};
-  passages.fetch_add(1, order);
-#endif
-}
 
 }  // namespace
 

@@ -140,6 +140,8 @@ struct PeerStats {
   std::uint64_t reconnects = 0;
   std::uint64_t bytes_sent = 0;
   std::uint64_t bytes_received = 0;
+  /// What is sent to it goes through shared memory, and not through a socket.
+  bool shared_memory = false;
 };
 
 /// A method that a bus serves.
