@@ -6,7 +6,7 @@ target_link_libraries(
   towpath_towpath
   PUBLIC towpath::codecs towpath::runtime towpath::io towpath::transport
          towpath::zeromq towpath::metrics
-  PRIVATE towpath::protocol fmt::fmt $<BUILD_INTERFACE:towpath_protocol_headers>)
+  PRIVATE towpath::store towpath::protocol fmt::fmt $<BUILD_INTERFACE:towpath_protocol_headers>)
 
 target_sources(towpath_towpath PRIVATE interop/mcap/recorder.cpp interop/mcap/replayer.cpp)
 target_link_libraries(towpath_towpath PRIVATE towpath::mcap)

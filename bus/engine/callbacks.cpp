@@ -10,10 +10,10 @@
 namespace towpath {
 
 std::string_view to_string(Event::Kind kind) noexcept {
-  static constexpr std::array<std::string_view, 15> names{
-      "peer_up",       "peer_left",      "peer_lost",    "unreachable", "refused",
-      "type_mismatch", "undelivered",    "hook_failed",  "absent",      "stalled",
-      "missed",        "handler_failed", "slow_handler", "parked",      "denied"};
+  static constexpr std::array<std::string_view, 16> names{
+      "peer_up",      "peer_left",   "peer_lost", "unreachable", "refused", "type_mismatch",
+      "undelivered",  "hook_failed", "absent",    "stalled",     "missed",  "handler_failed",
+      "slow_handler", "parked",      "denied",    "store_failed"};
   const auto index = static_cast<std::size_t>(kind);
   return index < names.size() ? names[index] : "unknown";
 }

@@ -52,6 +52,11 @@ TEST(TopicSimulation, ADestinationThatReturnsIsNotGivenWhatItHadAnOutcomeFor) {
   }
 }
 
+// In this one a publisher that knows nothing of attempts would take back what fails, for ever.
+TEST(TopicSimulation, AMemberIsSickOnlyToAPublisherThatCountsAttempts) {
+  EXPECT_NO_THROW(simulate_topics(79287));
+}
+
 TEST(TopicSimulation, ALostPublisherWhoseMessagesWaitKeepsItsShareOfTheBudget) {
   EXPECT_NO_THROW(simulate_topics(59113));
 }

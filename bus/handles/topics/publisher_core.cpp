@@ -74,7 +74,8 @@ class PublisherCore::Watching final : public SendAttempt {
   Watching(std::shared_ptr<PublisherCore> core, Purpose purpose,
            Function<std::optional<Status>()> answer)
       : core_{std::move(core)},
-        flushes_{purpose != Purpose::subscribers},
+        is_for_subscribers_{purpose == Purpose::subscribers},
+        flushes_{purpose == Purpose::settlement || purpose == Purpose::tells},
         tells_{purpose == Purpose::tells},
         answer_{std::move(answer)} {
     const Engine::Step step{*core_->engine_};
@@ -108,11 +109,13 @@ class PublisherCore::Watching final : public SendAttempt {
     return has_answered_ ? outcome_ : std::nullopt;
   }
   [[nodiscard]] Function<Error()> explainer() const override {
-    return core_->explainer(flushes_ ? "for the messages of" : "for subscribers to", !flushes_);
+    return core_->explainer(is_for_subscribers_ ? "for subscribers to" : "for the messages of",
+                            is_for_subscribers_);
   }
 
  private:
   std::shared_ptr<PublisherCore> core_;
+  bool is_for_subscribers_;
   bool flushes_;
   bool tells_;
   bool is_in_hook_ = Callbacks::is_inside();
@@ -150,12 +153,28 @@ Future<void> complete_async(std::unique_ptr<PublisherCore::SendAttempt> attempt,
 }
 
 PublisherCore::PublisherCore(std::shared_ptr<Engine> engine, std::string topic,
-                             protocol::TypeRef type, PublisherOptions options)
+                             protocol::TypeRef type, PublisherOptions options,
+                             std::unique_ptr<store::Store> store,
+                             std::optional<protocol::Restored> restored)
     : engine_{std::move(engine)},
-      staging_{options, engine_->max_message_bytes()},
-      publisher_{engine_->publishers(), *this,           engine_->random_id(),
-                 std::move(topic),      std::move(type), std::move(options)},
-      linger_{engine_->node().timers(), [this] { collect(Staging::Sealing::always); }} {}
+      store_{store
+                 ? std::make_unique<StoreThread>(
+                       std::move(store), [this](auto& exchange) { exchange_with_store(exchange); })
+                 : nullptr},
+      staging_{options, engine_->max_message_bytes(), store_ ? &store_->store().intake() : nullptr,
+               restored ? restored->end : 1},
+      publisher_{engine_->publishers(),
+                 *this,
+                 restored ? restored->id : engine_->random_id(),
+                 std::move(topic),
+                 std::move(type),
+                 std::move(options),
+                 restored ? &*restored : nullptr,
+                 std::chrono::system_clock::now()},
+      linger_{engine_->node().timers(),
+              [this] { store_ ? on_closing_tick() : collect(Staging::Sealing::always); }} {
+  if (store_) on_stored();
+}
 
 // Sending
 
@@ -163,9 +182,13 @@ std::optional<Status> PublisherCore::try_send(Outgoing& message, const Staging::
   switch (staging_.admit(message, turn, reporting_publisher == this)) {
     case Staging::Admission::no_room:
       return std::nullopt;
-    case Staging::Admission::closed:
-      return Errc::closed;
+    case Staging::Admission::refused:
+      return staging_.refusal();
     case Staging::Admission::added_at_edge:
+      if (store_) {
+        store_->wake();  // it takes all that has gathered whenever it has finished a sync
+        break;
+      }
       engine_->in_step([&] { on_batch_edge(); });
       // Only now, or on a slow machine the time spent sending would itself pass for leisure.
       last_edge_.store(Clock::now(), std::memory_order_relaxed);
@@ -192,7 +215,7 @@ void PublisherCore::on_batch_edge() {
 }
 
 void PublisherCore::collect_unless_behind() {
-  const bool is_behind = publisher_.unsettled_batches() >= eager_batches;
+  const bool is_behind = store_ || publisher_.unsettled_batches() >= eager_batches;
   collect(is_behind ? Staging::Sealing::never : Staging::Sealing::if_alone);
 }
 
@@ -206,7 +229,9 @@ void PublisherCore::collect(Staging::Sealing sealing) {
       });
     });
   }
-  if (!collected_.batches.empty()) {
+  for (auto& unsynced : collected_.unsynced) unsynced_.push_back(std::move(unsynced));
+  collected_.unsynced.clear();
+  if (!store_ && !collected_.batches.empty()) {
     const Batch& last = *collected_.batches.back().batch;
     last_batch_count_ = last.count();
     is_flooded_ = last.records.size() >= protocol::block_bytes / 2;
@@ -215,7 +240,7 @@ void PublisherCore::collect(Staging::Sealing sealing) {
   for (protocol::Sealed& batch : collected_.batches) publisher_.add(std::move(batch));
   collected_.trackers.clear();
   collected_.batches.clear();
-  if (collected_.has_open_batch) linger_.after(is_flooded_ ? hold_in_a_flood : hold);
+  if (!store_ && collected_.has_open_batch) linger_.after(is_flooded_ ? hold_in_a_flood : hold);
   publisher_.set_waiting(is_closing_ || flushers_ > 0 || staging_.is_blocked());
 }
 
@@ -228,6 +253,7 @@ void PublisherCore::on_released(std::size_t cost) {
 void PublisherCore::on_progress() {
   collect_unless_behind();
   raise_tallies();
+  if (store_ && publisher_.store()->has_job()) store_->wake();
   if (watchers_ > 0) engine_->notify(progress_);
 }
 
@@ -347,7 +373,8 @@ std::unique_ptr<PublisherCore::SendAttempt> PublisherCore::flushing() {
   const std::uint64_t end = staging_.next_sequence();
   const Reported told = engine_->look([&] { return told_; });
   return watch(Purpose::tells, [this, end, told]() -> std::optional<Status> {
-    if (!publisher_.is_settled_below(end)) return std::nullopt;
+    if (store_ && publisher_.is_closed()) return Errc::closed;
+    if (!publisher_.is_settled_below(end)) return store_failure();
     return undelivered(told);
   });
 }
@@ -362,7 +389,8 @@ std::unique_ptr<PublisherCore::SendAttempt> PublisherCore::finishing() {
     // With messages lost and nobody left for Stop, the news should not wait for a new subscriber.
     const bool has_reports = publisher_.reported().count > 0;
     const bool has_failed = has_reports && publisher_.is_drained() && !publisher_.is_flowing();
-    if (!publisher_.has_finished() && !publisher_.is_closed() && !has_failed) return std::nullopt;
+    if (!publisher_.has_finished() && !publisher_.is_closed() && !has_failed)
+      return store_failure();
     return has_reports || publisher_.has_finished() ? undelivered({}) : Status{Errc::closed};
   });
 }
@@ -375,6 +403,7 @@ void PublisherCore::unblock() {
 }
 
 void PublisherCore::stop_output() {
+  if (!before_closing_ && store_ && !publisher_.is_closed()) begin_closing_store();
   if (!before_closing_) before_closing_ = publisher_.reported();
   refuse_sends();
 }
@@ -387,6 +416,7 @@ void PublisherCore::refuse_sends() {
 
 bool PublisherCore::is_flushed() const {
   if (publisher_.is_closed() || publisher_.has_finished()) return true;
+  if (store_) return is_store_flushed();
   return publisher_.is_drained() && (!is_finishing_ || publisher_.reported().count > 0);
 }
 
@@ -397,8 +427,18 @@ std::uint64_t PublisherCore::give_up_output() {
   linger_.cancel();
   raise_tallies();
   engine_->notify(progress_);
+  std::uint64_t unsynced = 0;
+  if (store_) {
+    const protocol::StoredLog& log = *publisher_.store();
+    if (!store_trouble()) unsynced = log.end() - log.state().synced;
+    engine_->defer([self = shared_from_this()] {
+      self->store_->finish(self);
+      self->is_store_closed_ = true;
+      self->progress_->notify_all();
+    });
+  }
   engine_->discharge(*this);
-  return publisher_.reported().count - later_of(told_, *before_closing_).count;
+  return unsynced + publisher_.reported().count - later_of(told_, *before_closing_).count;
 }
 
 Status PublisherCore::close(const Wait& wait) {
@@ -410,6 +450,13 @@ Status PublisherCore::close(const Wait& wait) {
   });
   // The hook has a claim on what was left, however late that is.
   Status told = complete(watch(Purpose::settlement, flushed), {});
+  if (store_) {
+    const auto closed = [this] {
+      return is_store_closed_ ? std::optional{store_trouble()} : std::nullopt;
+    };
+    const Status saved = complete(watch(Purpose::store, closed), {});
+    return saved ? left : saved;
+  }
   if (left) return waited ? told : waited;
   if (waited.code() != Errc::timed_out) return left;
   return Error{left.code(),
@@ -419,7 +466,7 @@ Status PublisherCore::close(const Wait& wait) {
 
 void PublisherCore::close_lingering() {
   const Time deadline = engine_->in_step([&] {
-    const bool has_peers = publisher_.is_flowing() && publisher_.subscribers() > 0;
+    const bool has_peers = store_ || (publisher_.is_flowing() && publisher_.subscribers() > 0);
     return has_peers ? later(engine_->node().now(), engine_->linger())
                      : engine_->absence_deadline();
   });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 #include <memory>
 #include <optional>
@@ -7,6 +8,7 @@
 
 #include "engine/engine.hpp"
 #include "handles/topics/staging.hpp"
+#include "handles/topics/store_thread.hpp"
 
 namespace towpath::detail {
 
@@ -25,9 +27,10 @@ class PublisherCore final : public Participant,
     [[nodiscard]] virtual Function<Error()> explainer() const = 0;
   };
 
-  /// Within a step.
+  /// Within a step. The last two are empty without a store.
   PublisherCore(std::shared_ptr<Engine> engine, std::string topic, protocol::TypeRef type,
-                PublisherOptions options);
+                PublisherOptions options, std::unique_ptr<store::Store> store,
+                std::optional<protocol::Restored> restored);
 
   [[nodiscard]] Engine& engine() const noexcept { return *engine_; }
   [[nodiscard]] Staging& staging() noexcept { return staging_; }
@@ -39,6 +42,10 @@ class PublisherCore final : public Participant,
   [[nodiscard]] std::unique_ptr<SendAttempt> awaiting_subscribers(std::size_t count);
   [[nodiscard]] std::unique_ptr<SendAttempt> flushing();
   [[nodiscard]] std::unique_ptr<SendAttempt> finishing();
+  [[nodiscard]] std::unique_ptr<SendAttempt> syncing();
+  Status require_store(std::string_view call) const;
+  /// Redrives or purges them.
+  Result<std::uint64_t> clear_dead_letters(const std::string& group, bool redrives);
 
   Status close(const Wait& wait);
   void close_lingering();
@@ -74,7 +81,7 @@ class PublisherCore final : public Participant,
   std::exception_ptr run_hook(const Slice& slice, const std::string& destination, const Error& why);
   void raise_tallies();
   /// What a wait is for. One that `tells` has the count of reports in its answer.
-  enum class Purpose { subscribers, settlement, tells };
+  enum class Purpose { subscribers, store, settlement, tells };
   [[nodiscard]] std::unique_ptr<SendAttempt> watch(Purpose purpose,
                                                    Function<std::optional<Status>()> answer);
   /// An error if any messages were reported after those of `since`.
@@ -82,8 +89,24 @@ class PublisherCore final : public Participant,
   [[nodiscard]] Function<Error()> explainer(std::string_view wait, bool is_for_subscribers);
   void refuse_sends();
 
+  // In publisher_storing.cpp.
+
+  void exchange_with_store(StoreThread::Exchange& exchange);
+  void on_stored();
+  /// Its failure, or that its disk is full.
+  [[nodiscard]] Status store_trouble() const;
+  /// Nothing, unless the store has failed for good.
+  [[nodiscard]] std::optional<Status> store_failure() const;
+  /// Nothing, while messages before `end` are yet to be synced.
+  [[nodiscard]] std::optional<Status> sync_outcome(std::uint64_t end) const;
+  void begin_closing_store();
+  void on_closing_tick();
+  [[nodiscard]] bool is_store_flushed() const;
+
   std::shared_ptr<Engine> engine_;
+  std::unique_ptr<StoreThread> store_;  // null without a store
   Staging staging_;
+  std::atomic<bool> is_store_closed_{false};
   std::shared_ptr<Signal> progress_ = std::make_shared<Signal>();
   std::atomic<std::uint64_t> hooks_run_{0};
   std::atomic<Time> last_edge_{Time{}};
@@ -92,6 +115,9 @@ class PublisherCore final : public Participant,
   protocol::PublisherState publisher_;
   protocol::Timer linger_;
   Staging::Collected collected_;
+  /// The futures of `send_stored`, by sequence number.
+  std::deque<std::pair<std::uint64_t, Promise<void>>> unsynced_;
+  Time closing_since_;
   std::uint32_t last_batch_count_ = 0;
   bool is_flooded_ = false;
   std::size_t watchers_ = 0;

@@ -1,3 +1,4 @@
+#include <random>
 #include <towpath/bus/detail/raw_publisher.hpp>
 
 #include "handles/topics/publisher_core.hpp"
@@ -20,6 +21,24 @@ void check_publisher(std::string_view topic, const PublisherOptions& options) {
   }
 }
 
+std::unique_ptr<store::Store> open_store(std::string_view topic, const WireType& type,
+                                         const PublisherOptions& options) {
+  if (options.store.empty()) return nullptr;
+  if (options.store_bytes < store::smallest_store_bytes) {
+    throw Exception{Errc::invalid_argument, "a publisher's store_bytes must be at least 1 MiB"};
+  }
+  std::random_device device;
+  std::uniform_int_distribution<std::uint64_t> any;
+  return std::make_unique<store::Store>(store::open_folder(options.store, store::Access::create),
+                                        store::Opening{.topic = std::string{topic},
+                                                       .type = type,
+                                                       .limit_bytes = options.store_bytes,
+                                                       .budget_bytes = options.budget_bytes,
+                                                       .keeps_last = options.keep_last,
+                                                       .id = any(device),
+                                                       .salt = any(device)});
+}
+
 Future<void> failed_future(Error error) { return ready_future(Status{std::move(error)}); }
 
 Result<Outgoing> prepare(PublisherCore& core, const Encoded& message, const Headers* headers) {
@@ -28,8 +47,37 @@ Result<Outgoing> prepare(PublisherCore& core, const Encoded& message, const Head
 }
 
 Status send_prepared(PublisherCore& core, Outgoing& message, const Wait& wait) {
-  if (std::optional<Status> sent = core.try_send(message)) return std::move(*sent);
-  return complete(core.sending(std::move(message)), wait);
+  // Once queued it cannot be taken back, so the wait for the disk has no limit.
+  const std::optional<Future<void>> synced =
+      message.must_sync && !message.on_synced ? std::optional{message.on_synced.emplace().future()}
+                                              : std::nullopt;
+  std::optional<Status> sent = core.try_send(message);
+  if (!sent) sent = complete(core.sending(std::move(message)), wait);
+  return *sent && synced ? synced->result() : std::move(*sent);
+}
+
+Future<void> send_prepared_async(PublisherCore& core, Outgoing& message, const Wait& wait) {
+  if (std::optional<Status> sent = core.try_send(message)) return ready_future(std::move(*sent));
+  if (Status room = core.staging().reserve_waiting(message.own_cost()); !room) {
+    return failed_future(room.error());
+  }
+  message.reserved = message.own_cost();
+  message.own();
+  return complete_async(core.sending(std::move(message)), wait);
+}
+
+/// The outcome of `first` if that fails, and otherwise of `second`.
+Future<void> both(const Future<void>& first, const Future<void>& second) {
+  Promise<void> promise;
+  Future<void> outcome = promise.future();
+  on_cancel(promise, [first] { first.cancel(); });
+  on_ready(first, [promise = std::move(promise), second](const Status& queued) mutable {
+    if (!queued) return static_cast<void>(promise.set_result(queued));
+    on_ready(second, [promise = std::move(promise)](const Status& synced) mutable {
+      promise.set_result(synced);
+    });
+  });
+  return outcome;
 }
 
 [[gnu::noinline]] bool try_append(Staging& staging, ByteView payload, const Headers& headers) {
@@ -62,11 +110,14 @@ RawPublisher::RawPublisher(std::shared_ptr<Engine> engine, std::string_view topi
                            PublisherOptions options) {
   check_publisher(topic, options);
   engine->require_own_process();
+  std::unique_ptr<store::Store> store = open_store(topic, type, options);
+  auto restored = store ? std::optional{store->take_restored()} : std::nullopt;
   const Engine::Step step{*engine};
   engine->require_room("publishers", engine->publishers().count());
   protocol::TypeRef known = engine->node().types().intern(std::move(type)).value();
-  core_ = std::make_shared<PublisherCore>(engine, std::string{topic}, std::move(known),
-                                          std::move(options));
+  core_ =
+      std::make_shared<PublisherCore>(engine, std::string{topic}, std::move(known),
+                                      std::move(options), std::move(store), std::move(restored));
   engine->enlist(core_);
 }
 
@@ -87,14 +138,9 @@ Future<void> RawPublisher::send_async(const Encoded& message, const Headers* hea
                                       const Wait& wait) {
   Result<Outgoing> outgoing = prepare(*core_, message, headers);
   if (!outgoing) return failed_future(outgoing.error());
-  if (std::optional<Status> sent = core_->try_send(*outgoing))
-    return ready_future(std::move(*sent));
-  if (Status room = core_->staging().reserve_waiting(outgoing->own_cost()); !room) {
-    return failed_future(room.error());
-  }
-  outgoing->reserved = outgoing->own_cost();
-  outgoing->own();
-  return complete_async(core_->sending(std::move(*outgoing)), wait);
+  if (!outgoing->must_sync) return send_prepared_async(*core_, *outgoing, wait);
+  const Future<void> synced = outgoing->on_synced.emplace().future();
+  return both(send_prepared_async(*core_, *outgoing, wait), synced);
 }
 
 Future<void> RawPublisher::send_tracked(const Encoded& message, const Headers* headers,
@@ -104,6 +150,40 @@ Future<void> RawPublisher::send_tracked(const Encoded& message, const Headers* h
   Future<void> settled = outgoing->tracker.emplace().future();
   const Status sent = send_prepared(*core_, *outgoing, wait);
   return sent ? std::move(settled) : failed_future(sent.error());
+}
+
+Future<void> RawPublisher::send_stored(const Encoded& message, const Headers* headers,
+                                       const Wait& wait) {
+  if (Status has_store = core_->require_store("send_stored"); !has_store)
+    return failed_future(has_store.error());
+  Result<Outgoing> outgoing = prepare(*core_, message, headers);
+  if (!outgoing) return failed_future(outgoing.error());
+  Future<void> synced = outgoing->on_synced.emplace().future();
+  const Status sent = send_prepared(*core_, *outgoing, wait);
+  return sent ? std::move(synced) : failed_future(sent.error());
+}
+
+Status RawPublisher::sync(const Wait& wait) {
+  return wait_with(complete, *core_, wait, &PublisherCore::syncing);
+}
+
+Future<void> RawPublisher::sync_async(const Wait& wait) {
+  return wait_with(complete_async, *core_, wait, &PublisherCore::syncing);
+}
+
+std::uint64_t RawPublisher::stored() const {
+  core_->engine().require_own_process();
+  return core_->staging().next_sequence() - 1;
+}
+
+Result<std::uint64_t> RawPublisher::redrive(std::string_view group) {
+  if (core_->engine().is_inherited()) return Engine::inherited_error();
+  return core_->clear_dead_letters(std::string{group}, true);
+}
+
+Result<std::uint64_t> RawPublisher::purge(std::string_view group) {
+  if (core_->engine().is_inherited()) return Engine::inherited_error();
+  return core_->clear_dead_letters(std::string{group}, false);
 }
 
 Status RawPublisher::wait_for_subscribers(std::size_t count, const Wait& wait) {

@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "protocol/topics/stored_log.hpp"
 #include "protocol/wire/header_block.hpp"
+#include "store/intake.hpp"
 
 namespace towpath::detail {
 
@@ -17,11 +19,17 @@ void Outgoing::own() {
   headers = own_headers.get();
 }
 
-Staging::Staging(const PublisherOptions& options, std::size_t max_message_bytes)
-    : budget_{options.budget_bytes},
+Staging::Staging(const PublisherOptions& options, std::size_t max_message_bytes,
+                 store::Intake* intake, std::uint64_t first)
+    : budget_{intake != nullptr ? protocol::StoredLog::unsynced_budget(options)
+                                : options.budget_bytes},
       max_message_bytes_{max_message_bytes},
       largest_packed_{std::min(max_message_bytes, BatchBuilder::smallest_detached - 1)},
-      compressor_{options.compression} {}
+      largest_unsynced_{intake != nullptr ? intake->largest_record() : SIZE_MAX},
+      compressor_{options.compression},
+      is_quick_{intake == nullptr},
+      builder_{first},
+      intake_{intake} {}
 
 Result<Outgoing> Staging::prepare(const Encoded& message, const Headers* headers) {
   if (message.bytes.size() > max_message_bytes_) {
@@ -36,6 +44,8 @@ Result<Outgoing> Staging::prepare(const Encoded& message, const Headers* headers
     if (!size) return size.error();
     outgoing.header_bytes = *size;
   }
+  outgoing.must_sync =
+      protocol::record_size(message.bytes.size(), outgoing.header_bytes) > largest_unsynced_;
   if (message.bytes.size() > largest_packed_) {
     static const Headers none;
     outgoing.detached = BatchBuilder::detach(
@@ -48,17 +58,22 @@ Result<Outgoing> Staging::prepare(const Encoded& message, const Headers* headers
 
 Staging::Admission Staging::admit(Outgoing& message, const PlaceInLine* turn, bool at_once) {
   const std::lock_guard lock{mutex_};
-  if (!is_open_) return Admission::closed;
+  if (!is_open_ || store_trouble_) return Admission::refused;
   const bool is_first = turn != nullptr ? *turn == line_.begin() : line_.empty();
-  if (!at_once && !(is_first && has_budget())) return Admission::no_room;
+  if (!at_once && !(is_first && has_budget() && !is_store_full_)) return Admission::no_room;
+  if (intake_ != nullptr && !has_room_in_store(message)) return Admission::no_room;
+  const std::uint64_t sequence = builder_.next_sequence();
+  if (message.on_synced) unsynced_.emplace_back(sequence, std::move(*message.on_synced));
 
-  if (message.tracker)
-    trackers_.emplace_back(builder_.next_sequence(), std::move(*message.tracker));
+  if (message.tracker) trackers_.emplace_back(sequence, std::move(*message.tracker));
   if (message.detached) {
     seal();
     builder_.number(*message.detached);
     message.detached->batch->born = Clock::now();
     message.detached->batch->sent_at = std::chrono::system_clock::now();
+    if (const Batch& batch = *message.detached->batch; intake_ != nullptr) {
+      intake_->append(sequence, true, batch.sent_at, batch.detached, batch.header_block(0));
+    }
     used_ += message.detached->cost;
     sealed_.push_back(std::move(*message.detached));
     return Admission::added_at_edge;
@@ -76,8 +91,16 @@ Staging::Admission Staging::admit(Outgoing& message, const PlaceInLine* turn, bo
   } else {
     builder_.append(message.payload);
   }
+  if (intake_ != nullptr) {
+    intake_->append(sequence, is_edge, opened_on_, message.payload,
+                    builder_.last_header_block(message.header_bytes));
+  }
   used_ += record;
   return is_edge ? Admission::added_at_edge : Admission::added;
+}
+
+bool Staging::has_room_in_store(const Outgoing& message) const noexcept {
+  return intake_->has_room(message.payload.size(), message.header_bytes);
 }
 
 void Staging::seal() {
@@ -117,7 +140,7 @@ void Staging::leave_line(PlaceInLine turn) {
 }
 
 std::shared_ptr<Signal> Staging::first_to_wake() const {
-  return !line_.empty() && (has_budget() || !is_open_) ? line_.front() : nullptr;
+  return !line_.empty() && (has_budget() || !is_open_ || store_trouble_) ? line_.front() : nullptr;
 }
 
 void Staging::collect(Sealing sealing, Collected& into) {
@@ -125,6 +148,7 @@ void Staging::collect(Sealing sealing, Collected& into) {
   if (sealing == Sealing::always || (sealing == Sealing::if_alone && sealed_.empty())) seal();
   into.batches.swap(sealed_);
   into.trackers.swap(trackers_);
+  into.unsynced.swap(unsynced_);
   into.has_open_batch = !builder_.is_empty();
 }
 
@@ -140,15 +164,30 @@ std::shared_ptr<Signal> Staging::release(std::size_t bytes) {
   return had_budget ? nullptr : first_to_wake();
 }
 
+std::shared_ptr<Signal> Staging::on_stored(std::uint64_t synced, bool is_full,
+                                           const Status& trouble) {
+  const std::lock_guard lock{mutex_};
+  intake_->on_synced(synced);
+  is_store_full_ = is_full;
+  store_trouble_ = trouble ? std::nullopt : std::optional{trouble.error()};
+  return first_to_wake();
+}
+
+Error Staging::refusal() const {
+  const std::lock_guard lock{mutex_};
+  return is_open_ ? store_trouble_.value_or(Error{Errc::io_error, "the store's disk was full"})
+                  : Errc::closed;
+}
+
 std::shared_ptr<Signal> Staging::close() {
   const std::lock_guard lock{mutex_};
-  is_open_ = false;
+  is_open_ = is_quick_ = false;
   return first_to_wake();
 }
 
 bool Staging::is_blocked() const {
   const std::lock_guard lock{mutex_};
-  return !line_.empty() && !has_budget();
+  return !line_.empty() && (intake_ != nullptr ? is_store_full_ : !has_budget());
 }
 
 std::uint64_t Staging::next_sequence() const {

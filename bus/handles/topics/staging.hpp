@@ -14,6 +14,10 @@
 #include "protocol/topics/key_hash.hpp"
 #include "runtime/light_mutex.hpp"
 
+namespace towpath::store {
+class Intake;
+}
+
 namespace towpath::detail {
 
 /// A message that has passed its checks. It points at the sender's memory unless it `own`s.
@@ -24,6 +28,10 @@ struct Outgoing {
   /// Set for a payload that is a batch of its own.
   std::optional<protocol::Sealed> detached = {};
   std::optional<Promise<void>> tracker = {};
+  /// Told when it is synced.
+  std::optional<Promise<void>> on_synced = {};
+  /// It is too large for the store's intake, and so safe only once it is synced.
+  bool must_sync = false;
 
   /// About the memory that it takes once it `own`s.
   [[nodiscard]] std::size_t own_cost() const noexcept {
@@ -50,7 +58,8 @@ class Staging {
     /// Added, and the engine should `collect`: the message starts or ends a batch.
     added_at_edge,
     no_room,
-    closed,
+    /// See `refusal`.
+    refused,
   };
 
   /// What `collect` does with the open batch. After a full one more is coming, so `if_alone` waits.
@@ -59,10 +68,13 @@ class Staging {
   struct Collected {
     std::vector<protocol::Sealed> batches;
     std::vector<std::pair<std::uint64_t, Promise<void>>> trackers;
+    std::vector<std::pair<std::uint64_t, Promise<void>>> unsynced;
     bool has_open_batch = false;
   };
 
-  Staging(const PublisherOptions& options, std::size_t max_message_bytes);
+  /// With a store, each message is also copied to its `intake`, which must last until `close`.
+  Staging(const PublisherOptions& options, std::size_t max_message_bytes, store::Intake* intake,
+          std::uint64_t first);
 
   /// The common case, a small message without headers that joins the open batch.
   bool try_append(ByteView payload) {
@@ -113,6 +125,11 @@ class Staging {
   void charge(std::size_t bytes);
   /// Returns whom to wake, if anyone.
   [[nodiscard]] std::shared_ptr<Signal> release(std::size_t bytes);
+  /// What the store has synced, and whether it can take more. Returns whom to wake, if anyone.
+  [[nodiscard]] std::shared_ptr<Signal> on_stored(std::uint64_t synced, bool is_full,
+                                                  const Status& trouble);
+  /// Why messages are refused: `closed`, or what is wrong with the store.
+  [[nodiscard]] Error refusal() const;
   /// Refuses further messages. Returns whom to wake, who in turn wakes the next.
   [[nodiscard]] std::shared_ptr<Signal> close();
 
@@ -125,20 +142,25 @@ class Staging {
   [[nodiscard]] bool has_budget() const noexcept { return used_ < budget_; }
   [[nodiscard]] bool fits_open_batch(ByteView payload, std::size_t record) const noexcept {
     return payload.size() <= largest_packed_ && !builder_.is_empty() && builder_.has_room(record) &&
-           is_open_ && has_budget() && line_.empty();
+           is_quick_ && has_budget() && line_.empty();
   }
   [[nodiscard]] std::shared_ptr<Signal> first_to_wake() const;
   void seal();
+  [[nodiscard]] bool has_room_in_store(const Outgoing& message) const noexcept;
 
   const std::size_t budget_;
   const std::size_t max_message_bytes_;
   const std::size_t largest_packed_;
+  /// The largest record that needs no sync to be safe.
+  const std::size_t largest_unsynced_;
   protocol::BatchCompressor compressor_;
 
   std::atomic<std::size_t> waiting_bytes_{0};
 
   mutable LightMutex mutex_;
   bool is_open_ = true;
+  /// Open, and without a store: `try_append` may be used.
+  bool is_quick_;
   std::size_t used_ = 0;
   protocol::BatchBuilder builder_;
   /// When the open batch got its first message.
@@ -146,6 +168,10 @@ class Staging {
   std::chrono::system_clock::time_point opened_on_;
   std::vector<protocol::Sealed> sealed_;
   std::vector<std::pair<std::uint64_t, Promise<void>>> trackers_;
+  std::vector<std::pair<std::uint64_t, Promise<void>>> unsynced_;
+  store::Intake* intake_;
+  bool is_store_full_ = false;
+  std::optional<Error> store_trouble_;
   std::list<std::shared_ptr<Signal>> line_;
 };
 

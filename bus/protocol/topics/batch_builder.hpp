@@ -25,6 +25,8 @@ class BatchBuilder {
   /// A payload this large is not packed, but is a batch of its own.
   static constexpr std::size_t smallest_detached = std::size_t{32} << 10;
 
+  explicit BatchBuilder(std::uint64_t first = 1) noexcept : first_{first} {}
+
   /// The sequence number of the next message.
   [[nodiscard]] std::uint64_t next_sequence() const noexcept { return first_ + offsets_.size(); }
   [[nodiscard]] bool is_empty() const noexcept { return size_ == 0; }
@@ -58,6 +60,11 @@ class BatchBuilder {
   /// `header_bytes` is from `header_block_size`.
   void append(ByteView payload, const Headers& headers, std::size_t header_bytes);
 
+  /// The header block of the last record, which has `size` bytes.
+  [[nodiscard]] ByteView last_header_block(std::size_t size) const noexcept {
+    return {memory_.get() + size_ - padded(size), size};
+  }
+
   /// Needs at least one record.
   [[nodiscard]] Sealed seal();
   /// Gives a detached batch the next sequence number. Needs an empty builder.
@@ -80,7 +87,7 @@ class BatchBuilder {
     return memory_.get() + std::exchange(size_, size_ + record);
   }
 
-  std::uint64_t first_ = 1;
+  std::uint64_t first_;
   /// Small at first, so that thousands of quiet publishers cost little; then a recycled block.
   std::shared_ptr<std::byte[]> memory_;
   std::size_t capacity_ = 0;

@@ -79,6 +79,77 @@ Cursor::Page& Cursor::add_page(Log::Entry& entry) {
   return page;
 }
 
+Cursor::Page& Cursor::offer(const std::shared_ptr<const Batch>& run, bool is_marked) {
+  Note note = fresh_note;
+  note.losses = is_marked ? 1 : 0;
+  if (!own_log_) own_log_ = std::make_unique<Log>();
+  const std::uint64_t end = run->first + run->count();
+  Page* page = nullptr;
+  // Some may lie between the pending messages of a page.
+  for (std::uint64_t from = run->first, to = end; from < end; from = std::exchange(to, end)) {
+    const auto next = pages_.upper_bound(from);
+    const bool is_inside = next != pages_.end() && next->second.entry_->first <= from;
+    if (next != pages_.end())
+      to = std::min(end, is_inside ? next->first : next->second.entry_->first);
+    auto part = run_of(run, static_cast<std::uint32_t>(from - run->first),
+                       static_cast<std::uint32_t>(to - run->first));
+    accept(to - from);
+    if (is_inside) {
+      page = &reopen(next->second, *part, note);
+    } else {
+      page = &add_page(own_log_->insert(std::move(part)));
+      if (is_marked) fill_notes(page->notes_.get(), page->size_, note);
+    }
+  }
+  return *page;
+}
+
+Cursor::Page& Cursor::reopen(Page& page, const Batch& run, Note note) {
+  Log::Entry& entry = page.entry();
+  entry.log->restore(entry, run);
+  entry.log->owe(entry, run.count());
+  const std::uint64_t first = std::min(page.first(), run.first);
+  const auto size =
+      static_cast<std::uint32_t>(std::max(page.end(), run.first + run.count()) - first);
+  if (size > page.size_) {
+    auto notes = std::make_unique<Note[]>(size);  // all done
+    std::copy_n(page.notes_.get(), page.size_, &notes[page.first() - first]);
+    page.notes_ = std::move(notes);
+    page.first_ = first;
+    page.size_ = size;
+  }
+  fill_notes(&page[run.first], run.count(), note);
+  page.unsent_ += run.count();
+  page.pending_ += run.count();
+  return page;
+}
+
+void Cursor::list(Ranges& owed, Ranges& marked) const {
+  for (const auto& [end, page] : pages_) {
+    for (std::uint64_t sequence = page.first(); sequence < page.end();) {
+      const Note note = page[sequence];
+      // A short look at a time, or a page of many runs would be compared whole for each.
+      const Range run{sequence, sequence + page.alike(sequence, 256).count()};
+      if (is_open(note)) owed.add(run);
+      if (is_open(note) && (note.losses > 0 || note.state == Note::State::sent)) marked.add(run);
+      sequence = run.end;
+    }
+  }
+  owed.add(backlog);
+}
+
+std::uint64_t Cursor::first_pending(std::uint64_t sequence, std::uint64_t limit) const {
+  if (const Range* range = backlog.from(sequence)) {
+    limit = std::min(limit, std::max(range->first, sequence));
+  }
+  const auto next = pages_.upper_bound(sequence);
+  if (next == pages_.end()) return limit;
+  const Page& page = next->second;
+  std::uint64_t first = page.first();
+  while (first < limit && !is_open(page[first])) ++first;
+  return std::min(limit, std::max(first, sequence));
+}
+
 Cursor::Page* Cursor::turn_page() {
   Log::Entry* entry = next_ < log_->released() ? log_->find(next_) : nullptr;
   if (entry == nullptr) return nullptr;
@@ -108,7 +179,7 @@ Cursor::Page* Cursor::page_for(const Log::Entry& entry) {
   while (next_ < entry.end && turn_page() != nullptr) {
   }
   const auto page = pages_.find(entry.end);
-  return page != pages_.end() ? &page->second : nullptr;
+  return page != pages_.end() && page->second.entry_ == &entry ? &page->second : nullptr;
 }
 
 void Cursor::move(Page& page, const Parcel& parcel, Note::State to) {
@@ -137,7 +208,7 @@ void Cursor::move(Page& page, const Parcel& parcel, Note::State to) {
 
 void Cursor::list_pending(const Log::Entry& entry, std::vector<std::uint64_t>& owed) {
   const auto known = pages_.find(entry.end);
-  if (known == pages_.end()) return;
+  if (known == pages_.end() || known->second.entry_ != &entry) return;
   Page& page = known->second;
   const std::size_t before = owed.size();
   for (std::uint64_t sequence = page.first(); sequence < page.end(); ++sequence) {
@@ -151,6 +222,7 @@ void Cursor::list_pending(const Log::Entry& entry, std::vector<std::uint64_t>& o
 }
 
 Cursor::Oldest Cursor::oldest() const noexcept {
+  if (pages_.empty() && !backlog.is_empty()) return {backlog.begin()->first};
   if (pages_.empty()) {
     const Log::Entry* entry = log_->find(next_);
     return {entry->first, entry};
@@ -168,6 +240,7 @@ std::uint64_t Cursor::pending_below(std::uint64_t sequence) const noexcept {
 }
 
 bool Cursor::is_pending(std::uint64_t sequence) const noexcept {
+  if (backlog.contains(sequence)) return true;
   const auto known = pages_.upper_bound(sequence);
   if (known == pages_.end()) return sequence >= next_;
   const Page& page = known->second;

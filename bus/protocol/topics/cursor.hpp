@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "protocol/topics/log.hpp"
+#include "protocol/topics/ranges.hpp"
 
 namespace towpath::protocol {
 
@@ -32,6 +33,9 @@ struct Note {
 
 /// A reliable destination's place in the log. It has not looked at what lies ahead, all of which is
 /// unsent. Behind it, there is a page of notes for each batch that it has yet to settle.
+///
+/// With a store it does not read the log. What it is owed is a `backlog` of sequence numbers, whose
+/// messages it is `offer`ed.
 class Cursor {
  public:
   class Page {
@@ -61,13 +65,23 @@ class Cursor {
   };
 
   /// It is owed nothing that was released before now.
-  explicit Cursor(Log& log) noexcept : log_{&log}, next_{log.released()} {}
+  Cursor(Log& log, bool is_stored) noexcept
+      : log_{&log}, next_{is_stored ? never : log.released()} {}
 
   /// These were just released.
   void accept(std::uint64_t count) noexcept;
   /// Takes on every released message from `start` on, and tells `on_added` those that are new to
   /// it.
   void reach_back(std::uint64_t start, Function<void(const Parcel&)> on_added);
+
+  /// Takes on a batch without gaps, none of whose messages is pending. Returns its last page.
+  Page& offer(const std::shared_ptr<const Batch>& run, bool is_marked);
+  /// Holds what it was offered; null if that is nothing yet.
+  [[nodiscard]] Log* own_log() const noexcept { return own_log_.get(); }
+  /// Adds its pending messages to `owed`, and those that may have been handled to `marked`.
+  void list(Ranges& owed, Ranges& marked) const;
+  /// The lowest of `limit` and its pending messages from `sequence` on.
+  [[nodiscard]] std::uint64_t first_pending(std::uint64_t sequence, std::uint64_t limit) const;
 
   /// Moves `from` on to the first unsent message, and returns its page; null if there is none.
   [[nodiscard]] Page* seek_unsent(std::uint64_t& from);
@@ -93,20 +107,27 @@ class Cursor {
     std::uint64_t sequence = 0;
     const Log::Entry* entry = nullptr;
   };
-  /// The oldest pending message. Needs one.
+  /// The oldest pending message. Needs one. It has no entry if it is in the backlog.
   [[nodiscard]] Oldest oldest() const noexcept;
   [[nodiscard]] bool is_pending(std::uint64_t sequence) const noexcept;
   [[nodiscard]] std::uint64_t unsent() const noexcept { return unsent_; }
-  [[nodiscard]] std::uint64_t pending() const noexcept { return pending_; }
+  [[nodiscard]] std::uint64_t pending() const noexcept { return pending_ + backlog.count(); }
   /// Those of the batches that it has looked at and that end by `sequence`.
   [[nodiscard]] std::uint64_t pending_below(std::uint64_t sequence) const noexcept;
 
+  /// Pending messages that are only in the store. They do not count as unsent.
+  Ranges backlog;
+
  private:
+  static constexpr std::uint64_t never = ~std::uint64_t{0};
+
+  Page& reopen(Page& page, const Batch& run, Note note);
   Page& add_page(Log::Entry& entry);
   /// Null if nothing lies ahead.
   Page* turn_page();
 
   Log* log_;
+  std::unique_ptr<Log> own_log_;
   std::uint64_t next_;
   std::map<std::uint64_t, Page> pages_;  // by their entry's `end`
   std::uint64_t unsent_ = 0;

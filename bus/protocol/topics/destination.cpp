@@ -65,12 +65,18 @@ Status Destination::accept_terms(SendFlow& member, const wire::Settle& settle) {
   }
   wake();
   member.accept_terms(settle);
+  untold_missed_ = 0;
   if (member.has_stopped()) publisher_.review();
   counts_.retries += settle.retries();
   if (settle.missed() > 0 && !is_tap()) {
     count_missed(std::min(settle.missed(), publisher_.log().end()), "it was away for too long");
   }
   return {};
+}
+
+void Destination::miss(std::uint64_t count, std::string_view because) {
+  untold_missed_ += count;
+  count_missed(count, because);
 }
 
 void Destination::count_missed(std::uint64_t count, std::string_view because) {

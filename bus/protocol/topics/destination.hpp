@@ -41,6 +41,8 @@ class Destination {
   [[nodiscard]] virtual DestinationStats stats() const;
   [[nodiscard]] virtual Opening opening() const = 0;
 
+  /// It came too late for this many messages.
+  void miss(std::uint64_t count, std::string_view because);
   /// This many messages were just released.
   virtual void accept(std::uint64_t count) = 0;
   /// Sends what can be sent, at the end of the step.
@@ -79,6 +81,8 @@ class Destination {
   std::string name_;
   std::vector<SendFlow*> members_;
   DestinationStats counts_;
+  /// What the next flow is told that it has missed.
+  std::uint64_t untold_missed_ = 0;
   Timer dispatch_;
 };
 

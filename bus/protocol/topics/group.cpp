@@ -28,11 +28,6 @@ Group::Group(PublisherState& publisher, std::string name)
   counts_.is_group = true;
 }
 
-void Group::miss(std::uint64_t count, std::string_view because) {
-  untold_missed_ = count;
-  count_missed(count, because);
-}
-
 void Group::on_refusal(const std::string& why) {
   refusal_ = why;
   if (members_.empty() && !publisher_.requires_group(name_)) {
@@ -63,6 +58,7 @@ void Group::expire_group() {
 
 DestinationStats Group::stats() const {
   DestinationStats stats = ReliableDestination::stats();
+  if (const StoredLog* store = publisher_.store()) stats.dead_letters = store->dead_letters(name_);
   for (const auto& [sequence, history] : histories_) {
     stats.parked += history.crashes >= crashes_to_park ? 1 : 0;
   }
@@ -114,7 +110,6 @@ void Group::choose_owners() {
 Status Group::on_settle(SendFlow& member, const wire::Settle& settle) {
   const bool was_sick = member.is_sick();
   Status applied = ReliableDestination::on_settle(member, settle);
-  untold_missed_ = 0;
   had_stop_ = had_stop_ || member.has_stopped();
   if (member.is_sick() != was_sick) choose_owners();
   if (Trial& trial = states_.at(&member).trial;

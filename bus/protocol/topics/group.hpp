@@ -17,8 +17,6 @@ class Group final : public ReliableDestination {
  public:
   Group(PublisherState& publisher, std::string name);
 
-  /// It came too late for this many messages.
-  void miss(std::uint64_t count, std::string_view because);
   /// A member was not matched, for this reason.
   void on_refusal(const std::string& why);
   /// Gives the group up as soon as it has no member, which may destroy it. Fails if one is alive.
@@ -111,7 +109,6 @@ class Group final : public ReliableDestination {
   /// When to find the diversions again, and have members look at everything.
   Time replan_at_ = Time::max();
 
-  std::uint64_t untold_missed_ = 0;
   std::string refusal_;
   /// A member was lost before the group had Stop, and may be restarted.
   bool expects_restart_ = false;

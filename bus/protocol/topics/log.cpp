@@ -32,18 +32,52 @@ std::vector<std::uint32_t> Log::Entry::indexes(const Parcel& parcel) const {
   return found;
 }
 
-void Log::append(Sealed sealed) {
-  const std::uint64_t first = sealed.batch->first;
-  end_ = first + sealed.batch->count();
-  held_ += sealed.batch->count();
-  owed_bytes_ += sealed.cost;
-  ++unsettled_;
+Log::Entry& Log::emplace(Entries& entries, std::shared_ptr<const Batch> batch, std::size_t cost) {
+  const std::uint64_t first = batch->first;
+  const std::uint64_t end = first + batch->count();
   Entry& entry =
-      owed_
-          .emplace_hint(owed_.end(), end_, Entry{std::move(sealed.batch), first, end_, sealed.cost})
-          ->second;
+      entries.emplace_hint(entries.end(), end, Entry{std::move(batch), first, end, cost})->second;
   entry.has_unkeyed = entry.batch->keys.empty() || std::ranges::count(entry.batch->keys, 0) > 0;
+  entry.log = this;
+  return entry;
+}
+
+void Log::append(Sealed sealed) {
+  Entry& entry = emplace(owed_, std::move(sealed.batch), sealed.cost);
+  end_ = entry.end;
+  held_ += entry.batch->count();
+  owed_bytes_ += entry.cost;
+  ++unsettled_;
   check_expiry(entry, Time::min());
+}
+
+void Log::start_as_cache(std::uint64_t released, std::uint64_t end) noexcept {
+  is_cache_ = true;
+  released_ = released;
+  whole_from_ = end_ = end;
+}
+
+void Log::cache(Sealed sealed) {
+  end_ = emplace(spare_, std::move(sealed.batch), sealed.cost).end;
+  spare_bytes_ += sealed.cost;
+}
+
+Log::Entry& Log::insert(std::shared_ptr<const Batch> run) {
+  is_private_ = true;
+  const std::size_t cost = held_bytes(*run);
+  Entry& entry = emplace(owed_, std::move(run), cost);
+  released_ = end_ = std::max(end_, entry.end);
+  owed_bytes_ += cost;
+  owe(entry, entry.batch->count());
+  return entry;
+}
+
+void Log::restore(Entry& entry, const Batch& run) {
+  if (entry.batch->sequences.empty()) return;
+  entry.batch = merge_records(*entry.batch, run);
+  entry.has_unkeyed = entry.batch->keys.empty() || std::ranges::count(entry.batch->keys, 0) > 0;
+  entry.cost += run.records.size();
+  owed_bytes_ += run.records.size();
 }
 
 Log::Entry* Log::first_held() noexcept {
@@ -89,7 +123,7 @@ void Log::make_spare(Entry& entry) {
   forget_expiry(entry);
   owed_bytes_ -= entry.cost;
   auto node = owed_.extract(entry.end);
-  if (!entry.batch->sequences.empty()) return;  // it is not whole, and so of no use to anyone
+  if (is_private_ || !entry.batch->sequences.empty()) return;  // nobody else could use it
   spare_bytes_ += entry.cost;
   spare_.insert(spare_.end(), std::move(node));
 }

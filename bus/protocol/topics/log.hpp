@@ -19,6 +19,9 @@ namespace towpath::protocol {
 /// has yet to settle any of it, or while the roll call pins it. Those count against the budget.
 /// After that it is *spare*: kept only while there is room, for a group that starts late or a
 /// destination that may drop it.
+///
+/// There are two lesser uses. With a store the publisher's log is a *cache*, all of it spare. And a
+/// cursor has a *private* log for what it alone was given: batches from the store, and last values.
 class Log {
  public:
   struct Entry {
@@ -33,6 +36,7 @@ class Log {
     bool has_unkeyed = false;
     /// When to look for messages that have expired.
     Time check_at = Time::max();
+    Log* log = nullptr;
 
     [[nodiscard]] std::uint32_t index_of(std::uint64_t sequence) const noexcept {
       const std::vector<std::uint64_t>& kept = batch->sequences;
@@ -43,6 +47,10 @@ class Log {
     /// A copy, if the parcel has gaps.
     [[nodiscard]] Slice slice(const Parcel& parcel) const;
   };
+
+  Log() = default;
+  Log(const Log&) = delete;
+  Log& operator=(const Log&) = delete;
 
   /// Batches come in the order of their sequence numbers.
   void append(Sealed sealed);
@@ -56,6 +64,16 @@ class Log {
   void owe(Entry& entry, std::uint64_t count);
   /// This may destroy the entry.
   void settle(Entry& entry, std::uint64_t count);
+
+  /// Makes it a cache, of a log whose messages [released, end) are held.
+  void start_as_cache(std::uint64_t released, std::uint64_t end) noexcept;
+  void cache(Sealed sealed);
+  void release_cached() noexcept { released_ = end_; }
+
+  /// Makes it private, and adds a batch without gaps that overlaps no other. All of it is owed.
+  Entry& insert(std::shared_ptr<const Batch> run);
+  /// Puts back into an entry those messages of `run` that `compact` has taken out.
+  void restore(Entry& entry, const Batch& run);
 
   /// Keeps all that is released from now on, settled or not.
   void pin() noexcept;
@@ -89,7 +107,7 @@ class Log {
   /// Where the pin is; `released()` if there is none.
   [[nodiscard]] std::uint64_t pinned_from() const noexcept { return pin_.value_or(released_); }
   [[nodiscard]] bool is_pinned() const noexcept { return pin_.has_value(); }
-  [[nodiscard]] std::uint64_t held() const noexcept { return held_; }
+  [[nodiscard]] std::uint64_t held() const noexcept { return is_cache_ ? end_ - released_ : held_; }
   /// Batches that are held, or that some outcome is due for.
   [[nodiscard]] std::size_t unsettled_batches() const noexcept { return unsettled_; }
   [[nodiscard]] std::size_t owed_bytes() const noexcept { return owed_bytes_; }
@@ -98,6 +116,7 @@ class Log {
  private:
   using Entries = std::map<std::uint64_t, Entry>;  // by `end`
 
+  Entry& emplace(Entries& entries, std::shared_ptr<const Batch> batch, std::size_t cost);
   void make_spare(Entry& entry);
   void forget_expiry(Entry& entry);
 
@@ -112,6 +131,8 @@ class Log {
   std::size_t unsettled_ = 0;
   std::size_t owed_bytes_ = 0;
   std::size_t spare_bytes_ = 0;
+  bool is_cache_ = false;
+  bool is_private_ = false;
 };
 
 }  // namespace towpath::protocol

@@ -23,19 +23,22 @@ LossyDestination::LossyDestination(PublisherState& publisher, const SendFlow& fl
     : Destination{publisher, flow.name()},
       is_tap_{flow.mode() == wire::Mode::tap},
       start_{start},
-      next_{start} {
-  counts_.ledger.accepted = publisher.log().released() - start;
+      next_{start},
+      values_{is_tap_ ? Batches{} : publisher.last_values_before(start)},
+      value_count_{values_.size()} {
+  std::ranges::reverse(values_);
+  counts_.ledger.accepted = value_count_ + publisher.log().released() - start;
 }
 
 DestinationStats LossyDestination::stats() const {
   DestinationStats stats = Destination::stats();
-  stats.ledger.pending += publisher_.log().released() - next_;
+  stats.ledger.pending += publisher_.log().released() - next_ + values_.size();
   return stats;
 }
 
 // A batch that expired while it was held is among its numbers too, and is found missing.
 void LossyDestination::accept(std::uint64_t /*count*/) {
-  counts_.ledger.accepted = publisher_.log().released() - start_;
+  counts_.ledger.accepted = value_count_ + publisher_.log().released() - start_;
   wake();
 }
 
@@ -56,6 +59,16 @@ void LossyDestination::skip_to(std::uint64_t sequence) {
 
 bool LossyDestination::send_next() {
   SendFlow& member = *members_[0];
+  if (!values_.empty()) {
+    const std::uint64_t sequence = values_.back()->first;
+    const Log::Entry value{std::move(values_.back()), sequence, sequence + 1};
+    values_.pop_back();
+    const Parcel parcel = fitting_part(member, value, {sequence, 1});
+    if (parcel.count() > 0) member.send(value, parcel, {}, publisher_.timers().now());
+    counts_.ledger.dropped += 1 - parcel.count();
+    untold_drops_ += 1 - parcel.count();
+    return true;
+  }
   const Log::Entry* entry = publisher_.log().find(next_);
   if (entry == nullptr) return false;
   skip_to(entry->first);

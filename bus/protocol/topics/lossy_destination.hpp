@@ -1,6 +1,7 @@
 #pragma once
 
 #include "protocol/topics/destination.hpp"
+#include "protocol/topics/last_values.hpp"
 
 namespace towpath::protocol {
 
@@ -15,7 +16,9 @@ class LossyDestination final : public Destination {
 
   [[nodiscard]] bool is_tap() const noexcept override { return is_tap_; }
   [[nodiscard]] DestinationStats stats() const override;
-  [[nodiscard]] Opening opening() const override { return {.start = next_}; }
+  [[nodiscard]] Opening opening() const override {
+    return {.start = next_, .missed = untold_missed_};
+  }
   void accept(std::uint64_t count) override;
   Status on_settle(SendFlow& member, const wire::Settle& settle) override;
   void remove(SendFlow& member, const Error* lost) override;
@@ -32,6 +35,9 @@ class LossyDestination final : public Destination {
   std::uint64_t start_;
   std::uint64_t next_;
   std::uint64_t untold_drops_ = 0;
+  /// The last values that it has yet to be sent, newest first, and how many there were.
+  Batches values_;
+  std::uint64_t value_count_;
 };
 
 }  // namespace towpath::protocol

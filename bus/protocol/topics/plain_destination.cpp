@@ -17,7 +17,8 @@ void PlainDestination::stop_waiting() { publisher_.retire(*this, Error{loss_}, f
 
 Destination::Opening PlainDestination::opening() const {
   return {.place = place_id_,
-          .start = pending() > 0 ? cursor_.oldest().sequence : publisher_.log().released()};
+          .start = pending() > 0 ? cursor_.oldest().sequence : publisher_.log().released(),
+          .missed = untold_missed_};
 }
 
 void PlainDestination::add(SendFlow& member) {

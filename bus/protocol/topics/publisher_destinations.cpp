@@ -58,42 +58,61 @@ Kind& PublisherState::add_destination(Args&&... args) {
 Destination& PublisherState::destination_for(SendFlow& flow, const std::string& group) {
   if (!group.empty()) {
     const auto known = groups_.find(group);
-    return known != groups_.end() ? *known->second : add_group(group);
+    return known != groups_.end() ? *known->second : add_group(group, flow.start);
   }
   if (auto away = away_.extract(flow.identity())) {
     if (away.mapped() == vacant_) vacant_ = nullptr;
     return *away.mapped();
   }
   // One that comes during the roll call may have been running all along.
-  std::uint64_t start = log_.pinned_from();
+  std::uint64_t start =
+      flow.mode() == wire::Mode::reliable ? start_for(flow.start, false) : log_.pinned_from();
   const auto left = departures_.find(departure_name(flow.identity()));
   const bool is_back = left != departures_.end();
   if (is_back) start = std::max(start, left->second.next);
   if (flow.mode() != wire::Mode::reliable) {
-    return *lossy_.emplace_back(&add_destination<LossyDestination>(flow, start));
+    auto& lossy = *lossy_.emplace_back(&add_destination<LossyDestination>(flow, start));
+    if (!lossy.is_tap()) tell_evictions(lossy);
+    return lossy;
   }
   auto& destination = add_destination<PlainDestination>(flow, ++last_place_);
+  if (store_) {
+    start_stored(destination, departure_name(flow.identity()), std::max(start, store_->first()),
+                 flow.start, !is_back);
+    return destination;
+  }
   start_reliable(destination, start,
                  !is_back || (vacant_ != nullptr && vacant_->identity() == flow.identity()));
   return destination;
 }
 
-Group& PublisherState::add_group(const std::string& name) {
-  const auto left = departures_.find(name);
-  const Departure before = left != departures_.end() ? left->second : Departure{.next = 1};
-  const std::uint64_t start = std::max(log_.whole_from(), before.next);
+Group& PublisherState::make_group(const std::string& name) {
   Group& group = add_destination<Group>(name);
   groups_.emplace(name, &group);
-  start_reliable(group, start, before.next == 1);
+  return group;
+}
 
-  std::uint64_t missed = before.given_up + (start - before.next);
+Group& PublisherState::add_group(const std::string& name, const Start& wanted) {
+  const auto left = departures_.find(name);
+  const Departure before = left != departures_.end() ? left->second : Departure{.next = 1};
+  const std::uint64_t start = std::max(start_for(wanted, true), before.next);
+  Group& group = make_group(name);
+  if (store_) {
+    start_stored(group, name, start, wanted, before.next == 1);
+  } else {
+    start_reliable(group, start, before.next == 1);
+  }
+
+  // One that has chosen its start, or is given the last values, does not want what came before.
+  const bool wants_all = wanted.kind() == Start::Kind::usual && !last_values_;
+  std::uint64_t missed = before.given_up + (wants_all ? start - before.next : 0);
   missed -= std::min(missed, group.pending_below(start));
   if (missed > 0) {
     group.miss(missed,
-               left != departures_.end()
-                   ? "it was given up while it was away"
-                   : "it came after they were handled and their room was needed; name it in "
-                     "required_groups to have it waited for");
+               left != departures_.end() ? "it was given up while it was away"
+               : store_ ? "it came after they were handled and the store needed their room"
+                        : "it came after they were handled and their room was needed; name it in "
+                          "required_groups to have it waited for");
   }
   return group;
 }
@@ -107,6 +126,7 @@ void PublisherState::start_reliable(ReliableDestination& destination, std::uint6
   }
   destination.reach_back(start);
   reliable_.push_back(&destination);
+  on_start_found(destination, start);
   if (vacant_ != nullptr) std::exchange(vacant_, nullptr)->stop_waiting();
 }
 
@@ -162,6 +182,10 @@ void PublisherState::retire(Destination& destination, const Error& why, bool is_
   auto* plain = dynamic_cast<PlainDestination*>(&destination);
   const bool is_last = reliable_.size() == 1 && counted_ == 0 && options_.min_destinations > 0;
   if (plain != nullptr && is_last && plain->pending() > 0) {
+    if (store_) {
+      store_->vacate(*plain);
+      return erase(destination);
+    }
     plain->vacate();
     vacant_ = plain;
     if (plain->can_resume()) keep_place(*plain);
@@ -189,6 +213,9 @@ void PublisherState::remember(std::string name, Departure departure) {
 void PublisherState::erase(Destination& destination) {
   fold_into_past(destination);
   const auto is_it = [&](const Destination* any) { return any == &destination; };
+  if (const auto gone = std::ranges::find_if(reliable_, is_it); store_ && gone != reliable_.end()) {
+    store_->detach(**gone);
+  }
   std::erase_if(reliable_, is_it);
   std::erase_if(lossy_, is_it);
   std::erase_if(away_, [&](const auto& entry) { return is_it(entry.second); });

@@ -17,7 +17,8 @@ constexpr Duration expiry_precision = std::chrono::milliseconds{1};
 }  // namespace
 
 PublisherState::PublisherState(PublisherTable& publishers, Observer& observer, std::uint64_t id,
-                               std::string topic, TypeRef type, PublisherOptions options)
+                               std::string topic, TypeRef type, PublisherOptions options,
+                               Restored* restored, CalendarTime calendar)
     : publishers_{publishers},
       timers_{publishers.node().timers()},
       observer_{observer},
@@ -26,9 +27,13 @@ PublisherState::PublisherState(PublisherTable& publishers, Observer& observer, s
       type_{std::move(type)},
       options_{std::move(options)},
       required_groups_{options_.required_groups} {
+  if (options_.keep_last) last_values_.emplace(options_.budget_bytes);
+  if (restored != nullptr) restore(*restored, calendar);
   if (publishers_.node().roll_call().is_open()) log_.pin();
   publishers_.add(*this);
 }
+
+Node& PublisherState::node() const noexcept { return publishers_.node(); }
 
 void PublisherState::add(Sealed sealed) {
   Batch& batch = *sealed.batch;
@@ -36,7 +41,7 @@ void PublisherState::add(Sealed sealed) {
   batch.lifetime = options_.expire_after;
   past_.sent_bytes += batch.records.size() + batch.detached_bytes;
   told_cost_ += sealed.cost;
-  log_.append(std::move(sealed));
+  store_ ? store_->add(std::move(sealed)) : log_.append(std::move(sealed));
   review();
 }
 
@@ -66,7 +71,8 @@ void PublisherState::wake_destinations() {
 void PublisherState::close() {
   if (std::exchange(is_closed_, true)) return;
   expire_due();
-  const std::uint64_t held = log_.held();
+  if (store_) store_->close();
+  const std::uint64_t held = store_ ? 0 : log_.held();
   const Error unmatched{Errc::closed, "the publisher closed while it waited for subscribers"};
   while (Log::Entry* entry = log_.first_held()) {
     const Parcel parcel{entry->first, entry->batch->count()};
@@ -84,7 +90,9 @@ void PublisherState::close() {
     const std::uint64_t missed = destination->is_tap() ? 0 : unsent + held;
     for (SendFlow* member : destination->members()) publishers_.close(*member, missed);
   }
-  const Error early{Errc::closed, "the publisher closed before its roll call had ended"};
+  const Error early{Errc::closed,
+                    store_ ? "the publisher closed before it was settled; it stays in the store"
+                           : "the publisher closed before its roll call had ended"};
   for (auto& [sequence, tracked] : std::exchange(tracked_, {})) tracked.done(early);
 
   reliable_.clear();
@@ -101,8 +109,18 @@ void PublisherState::close() {
 }
 
 bool PublisherState::is_settled_below(std::uint64_t end) const noexcept {
+  if (store_) return !is_closed_ && !log_.is_pinned() && store_->first_unsettled() >= end;
   const Log::Entry* oldest = log_.oldest();
   return !log_.is_pinned() && log_.end() >= end && (oldest == nullptr || oldest->first >= end);
+}
+
+Time PublisherState::last_progress() const noexcept {
+  Time last = Time::min();
+  for (const ReliableDestination* destination : reliable_) {
+    if (destination->members().empty() || destination->pending() == 0) continue;
+    last = std::max(last, destination->progressed_at());
+  }
+  return last;
 }
 
 bool PublisherState::is_flowing() const noexcept {
@@ -131,7 +149,7 @@ void PublisherState::on_roll_call() {
   log_.unpin();
   for (auto next = tracked_.begin(); next != tracked_.end();) {
     const auto place = next++;
-    if (place->second.due > 0) continue;
+    if (store_ ? store_->is_owed(place->first) : place->second.due > 0) continue;
     place->second.done(std::move(place->second.outcome));
     tracked_.erase(place);
   }
@@ -145,13 +163,17 @@ void PublisherState::on_review() {
   expire_due();
   if (is_flowing()) {
     while (Log::Entry* entry = log_.first_held()) release(*entry);
+    if (store_) release_stored();
   }
+  if (store_) store_->review();
   if (is_finishing_) advance_stop();
 
   const bool is_holding = log_.held() > 0 || (is_finishing_ && !is_stop_released_);
   held_since_ = is_holding ? std::min(held_since_, timers_.now()) : Time::max();
   if (!is_drained() || is_finishing_ != has_finished_) stalls_.after(first_stall);
-  if (log_.owed_bytes() > options_.budget_bytes / 2) compact_.after(compaction_interval);
+  const auto is_own_crowded = [this](const auto* any) { return is_crowded(any->own_log()); };
+  if (store_ ? std::ranges::any_of(reliable_, is_own_crowded) : is_crowded(&log_))
+    compact_.after(compaction_interval);
   // Those that may drop get their turn first.
   lossy_.empty() ? trim() : trim_at_end_of_step();
   tell_cost();
@@ -164,6 +186,7 @@ void PublisherState::release(Log::Entry& entry) {
   for (auto it = tracked_.lower_bound(entry.first); it != end; ++it) {
     it->second.due = std::max<std::size_t>(reliable_.size(), 1);
   }
+  if (last_values_) last_values_->add(entry.batch);
   log_.release(entry, reliable_.size());
   for (const auto& destination : destinations_) destination->accept(parcel.count());
   if (!reliable_.empty()) return;
@@ -178,7 +201,7 @@ void PublisherState::on_owed(const Parcel& parcel) {
 
 void PublisherState::resolve(Log::Entry& entry, const Parcel& parcel, const Status& outcome) {
   resolve_tracked(parcel, outcome, false);
-  log_.settle(entry, parcel.count());
+  entry.log->settle(entry, parcel.count());
   review();
 }
 
@@ -190,7 +213,9 @@ void PublisherState::resolve_tracked(const Parcel& parcel, const Status& outcome
     if (!parcel.contains(place->first)) continue;
     Tracked& tracked = place->second;
     if (tracked.outcome) tracked.outcome = outcome;
-    tracked.due = is_final ? 0 : tracked.due - 1;
+    tracked.due = is_final ? 0
+                  : store_ ? std::size_t{store_->is_owed(place->first)}
+                           : tracked.due - 1;
     const bool awaits_roll_call =
         tracked.outcome && log_.is_pinned() && place->first >= log_.pinned_from();
     if (tracked.due > 0 || awaits_roll_call) continue;
@@ -211,7 +236,8 @@ void PublisherState::report(Slice slice, const std::string& destination, const E
 // Stop waits for destinations as messages do, unless they have been here and left of their own
 // accord: a consumer may well exit on the last message.
 void PublisherState::advance_stop() {
-  is_stop_released_ = log_.held() == 0 && (is_stop_released_ || is_flowing() || was_left_);
+  const bool is_all_released = log_.held() == 0 && (!store_ || store_->end() == log_.end());
+  is_stop_released_ = is_all_released && (is_stop_released_ || is_flowing() || was_left_);
   if (!is_stop_released_) return;
   for (const auto& destination : destinations_) destination->send_stop();
   has_finished_ =
@@ -227,13 +253,21 @@ const Error& PublisherState::expired_error() {
 
 void PublisherState::check_expiry(Log::Entry& entry) {
   if (!entry.batch->expires()) return;
-  log_.check_expiry(entry, Time::min());
+  entry.log->check_expiry(entry, Time::min());
   expiry_.at_end_of_step();
 }
 
 void PublisherState::expire_due() {
+  expire_in(log_);
+  if (!store_ && !last_values_) return;
+  for (const ReliableDestination* destination : reliable_) {
+    if (Log* own = destination->own_log()) expire_in(*own);
+  }
+}
+
+void PublisherState::expire_in(Log& log) {
   const Time now = timers_.now();
-  while (Log::Entry* entry = log_.take_expiring(now)) {
+  while (Log::Entry* entry = log.take_expiring(now)) {
     const Batch& batch = *entry->batch;
     Time next = Time::max();
     bool has_expired = false;
@@ -242,19 +276,19 @@ void PublisherState::expire_due() {
       has_expired = has_expired || deadline <= now;
       if (deadline > now) next = std::min(next, deadline);
     }
-    log_.check_expiry(*entry, std::max(next, now + expiry_precision));
+    log.check_expiry(*entry, std::max(next, now + expiry_precision));
     if (!has_expired) continue;
-    if (entry->first >= log_.released()) {
+    if (entry->first >= log.released()) {
       expire_held(*entry);
       continue;
     }
     const std::uint64_t first = entry->first;
     for (ReliableDestination* destination : reliable_) {
-      entry = log_.find(first);  // the last may have settled it
+      entry = log.find(first);  // the last may have settled it
       if (entry != nullptr && entry->first == first) destination->expire(*entry);
     }
   }
-  if (log_.next_expiry() != Time::max() && !is_closed_) expiry_.at(log_.next_expiry());
+  if (log.next_expiry() != Time::max() && !is_closed_) expiry_.at(log.next_expiry());
 }
 
 // If only some have expired the batch stays, and each destination drops those in its turn.
@@ -276,26 +310,43 @@ void PublisherState::expire_held(Log::Entry& entry) {
 void PublisherState::trim() {
   std::uint64_t wanted_from = std::numeric_limits<std::uint64_t>::max();
   for (const LossyDestination* lossy : lossy_) wanted_from = std::min(wanted_from, lossy->next());
-  const bool keeps_history = history_until_ && timers_.now() < *history_until_;
+  if (store_) {
+    wanted_from = std::min(wanted_from, log_.pinned_from());
+    for (const auto* destination : reliable_)
+      wanted_from = destination->backlog().lowest(wanted_from);
+  }
+  const bool keeps_history = !store_ && history_until_ && timers_.now() < *history_until_;
   const std::uint64_t whole_from = log_.whole_from();
-  log_.trim(options_.budget_bytes, keeps_history, wanted_from);
+  log_.trim(options_.budget_bytes / (store_ ? 4 : 1), keeps_history, wanted_from);
   if (log_.whole_from() == whole_from || log_.whole_from() <= wanted_from) return;
   for (LossyDestination* lossy : lossy_) lossy->wake();  // to count what it has lost
 }
 
+std::size_t PublisherState::budget_of(const Log& log) const noexcept {
+  return &log == &log_ ? options_.budget_bytes : options_.budget_bytes / 2 / reliable_.size();
+}
+
+bool PublisherState::is_crowded(const Log* log) const noexcept {
+  return log != nullptr && log->owed_bytes() > budget_of(*log) / 2;
+}
+
 void PublisherState::compact() {
-  const std::size_t before = log_.owed_bytes();
-  if (before <= options_.budget_bytes / 2) return;
-  // A sender that is blocked needs whatever room there is.
-  const std::size_t worthwhile = before >= options_.budget_bytes ? 1 : options_.budget_bytes / 8;
-  log_.compact(worthwhile, [this](const Log::Entry& entry, std::vector<std::uint64_t>& owed) {
-    for (ReliableDestination* destination : reliable_) destination->list_pending(entry, owed);
-  });
-  if (log_.owed_bytes() != before) review();
+  const auto compact_one = [this](Log* log, std::span<ReliableDestination* const> readers) {
+    if (!is_crowded(log)) return;
+    const std::size_t before = log->owed_bytes();
+    // A sender that is blocked needs whatever room there is.
+    const std::size_t worthwhile = before >= budget_of(*log) ? 1 : budget_of(*log) / 8;
+    log->compact(worthwhile, [&](const Log::Entry& entry, std::vector<std::uint64_t>& owed) {
+      for (ReliableDestination* destination : readers) destination->list_pending(entry, owed);
+    });
+    if (log->owed_bytes() != before) review();
+  };
+  if (!store_) return compact_one(&log_, reliable_);
+  for (ReliableDestination* const& reader : reliable_) compact_one(reader->own_log(), {&reader, 1});
 }
 
 void PublisherState::tell_cost() {
-  const std::size_t cost = log_.owed_bytes();
+  const std::size_t cost = store_ ? store_->unsynced_bytes() : log_.owed_bytes();
   if (cost < told_cost_) observer_.on_released(told_cost_ - cost);
   if (cost > told_cost_) observer_.on_charged(cost - told_cost_);
   told_cost_ = cost;

@@ -12,9 +12,11 @@
 #include "protocol/topics/log.hpp"
 #include "protocol/topics/lossy_destination.hpp"
 #include "protocol/topics/plain_destination.hpp"
+#include "protocol/topics/stored_log.hpp"
 
 namespace towpath::protocol {
 
+class Node;
 class PublisherTable;
 
 /// One publisher: its log, and the destinations that read it.
@@ -40,8 +42,10 @@ class PublisherState {
     std::uint64_t in_doubt = 0;
   };
 
+  /// `restored` is from its store, if it has one, and `calendar` the time now.
   PublisherState(PublisherTable& publishers, Observer& observer, std::uint64_t id,
-                 std::string topic, TypeRef type, PublisherOptions options);
+                 std::string topic, TypeRef type, PublisherOptions options,
+                 Restored* restored = nullptr, CalendarTime calendar = {});
 
   /// Batches come in the order of their sequence numbers.
   void add(Sealed sealed);
@@ -53,14 +57,24 @@ class PublisherState {
   void finish();
   /// Stops waiting for a group that has no live member. Returns how many messages it had pending.
   Result<std::uint64_t> forget_group(const std::string& name);
-  /// Reports all that is unsettled, and withdraws. It may then be destroyed on any thread.
+  /// Offers a group its dead letters again; or each group, with an empty name. Needs a store.
+  Result<std::uint64_t> redrive(const std::string& group);
+  /// Reports all that is unsettled and not stored, and withdraws. It may then be destroyed on any
+  /// thread.
   void close();
 
   [[nodiscard]] std::size_t unsettled_batches() const noexcept { return log_.unsettled_batches(); }
   /// Whether every message before `end` has its outcomes, and the roll call can add no more.
   [[nodiscard]] bool is_settled_below(std::uint64_t end) const noexcept;
   /// The same for all messages; true of a publisher that has sent none.
-  [[nodiscard]] bool is_drained() const noexcept { return log_.oldest() == nullptr; }
+  [[nodiscard]] bool is_drained() const noexcept {
+    return store_ ? store_->first_unsettled() == store_->end() &&
+                        (!log_.is_pinned() || log_.pinned_from() == store_->end())
+                  : log_.oldest() == nullptr;
+  }
+  /// When a destination that has members and pending messages last settled any; `Time::min()` if
+  /// there is none.
+  [[nodiscard]] Time last_progress() const noexcept;
   [[nodiscard]] const Reported& reported() const noexcept { return reported_; }
   [[nodiscard]] const std::optional<Error>& last_failure() const noexcept { return last_failure_; }
   [[nodiscard]] std::size_t subscribers() const noexcept { return subscribers_; }
@@ -68,6 +82,7 @@ class PublisherState {
   [[nodiscard]] bool is_flowing() const noexcept;
   /// False while all destinations may drop, so that messages are settled as they are released.
   [[nodiscard]] bool keeps_messages() const noexcept { return !reliable_.empty() || !is_flowing(); }
+  [[nodiscard]] bool is_calling_roll() const noexcept { return log_.is_pinned(); }
   [[nodiscard]] bool is_finishing() const noexcept { return is_finishing_; }
   /// After `finish`: all is settled, and everyone who should have Stop has it.
   [[nodiscard]] bool has_finished() const noexcept { return has_finished_; }
@@ -82,6 +97,10 @@ class PublisherState {
   [[nodiscard]] const std::string& topic() const noexcept { return topic_; }
   [[nodiscard]] const TypeRef& type() const noexcept { return type_; }
   [[nodiscard]] const PublisherOptions& options() const noexcept { return options_; }
+  /// Those of its stored messages, which a subscription must be able to read too.
+  [[nodiscard]] const std::vector<TypeRef>& older_types() const noexcept { return older_types_; }
+  /// Null without a store.
+  [[nodiscard]] StoredLog* store() const noexcept { return store_.get(); }
 
   // For `PublisherTable`.
 
@@ -116,9 +135,25 @@ class PublisherState {
   void keep_place(PlainDestination& destination);
   /// Reports its backlog and destroys it, unless it is the last and so stays on as vacant.
   void retire(Destination& destination, const Error& why, bool is_orderly);
+  [[nodiscard]] Batches last_values_before(std::uint64_t sequence) const;
+  /// Reports messages that are only in the store, by their number.
+  void report_stored(const Ranges& backlog, const Destination& destination, const Error& why);
+  void resolve_tracked(Range range, const Status& outcome);
   /// Looks again at what is held and at Stop, at the end of the step.
   void review() { review_.at_end_of_step(); }
   void trim_at_end_of_step() { trim_.at_end_of_step(); }
+
+  // For its store.
+
+  [[nodiscard]] Node& node() const noexcept;
+  [[nodiscard]] const LastValues* last_values() const noexcept {
+    return last_values_ ? &*last_values_ : nullptr;
+  }
+  void on_synced(Sealed sealed);
+  /// Gives a new destination the last values from before its start.
+  void on_start_found(ReliableDestination& destination, std::uint64_t sequence);
+  /// Gives a batch from the store its age and lifetime.
+  void date(Batch& batch, CalendarTime calendar) const;
 
  private:
   struct Tracked {
@@ -138,9 +173,13 @@ class PublisherState {
   void on_review();
   void release(Log::Entry& entry);
   void resolve_tracked(const Parcel& parcel, const Status& outcome, bool is_final);
+  void expire_in(Log& log);
   void expire_held(Log::Entry& entry);
   void trim();
   void compact();
+  /// Whether `log` takes so much of its `budget` that it should be compacted.
+  [[nodiscard]] bool is_crowded(const Log* log) const noexcept;
+  [[nodiscard]] std::size_t budget_of(const Log& log) const noexcept;
   void tell_cost();
   void advance_stop();
   void wake_destinations();
@@ -148,7 +187,8 @@ class PublisherState {
   // In publisher_destinations.cpp.
 
   Destination& destination_for(SendFlow& flow, const std::string& group);
-  Group& add_group(const std::string& name);
+  Group& make_group(const std::string& name);
+  Group& add_group(const std::string& name, const Start& start = {});
   template <typename Kind, typename... Args>
   Kind& add_destination(Args&&... args);
   void start_reliable(ReliableDestination& destination, std::uint64_t start, bool inherits);
@@ -156,6 +196,15 @@ class PublisherState {
   void remember(std::string name, Departure departure);
   void erase(Destination& destination);
   void fold_into_past(const Destination& destination);
+
+  // In publisher_store.cpp.
+
+  void restore(Restored& restored, CalendarTime calendar);
+  void release_stored();
+  [[nodiscard]] std::uint64_t start_for(const Start& start, bool is_group);
+  void start_stored(ReliableDestination& destination, std::string name, std::uint64_t sequence,
+                    const Start& start, bool inherits);
+  void tell_evictions(Destination& destination);
 
   // In publisher_waits.cpp.
 
@@ -172,6 +221,9 @@ class PublisherState {
   std::vector<std::string> required_groups_;
 
   Log log_;
+  std::unique_ptr<StoredLog> store_;
+  std::optional<LastValues> last_values_;
+  std::vector<TypeRef> older_types_;
   /// What the observer takes the log to cost.
   std::size_t told_cost_ = 0;
   std::map<std::uint64_t, Tracked> tracked_;

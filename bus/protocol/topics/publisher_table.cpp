@@ -8,6 +8,17 @@
 #include "protocol/wire/names.hpp"
 
 namespace towpath::protocol {
+namespace {
+
+/// A kind that this release does not know counts as none.
+Start start_of(const wire::Subscribe& subscribe) {
+  if (subscribe.from() == wire::From::earliest) return Start::earliest;
+  if (subscribe.from() == wire::From::now) return Start::now;
+  if (subscribe.from() != wire::From::time) return {};
+  return CalendarTime{} + from_microseconds(subscribe.from_us());
+}
+
+}  // namespace
 
 std::vector<PublisherStats> PublisherTable::stats() const {
   std::vector<PublisherStats> all;
@@ -201,6 +212,7 @@ Status PublisherTable::on_subscribe(Session& session, const wire::Subscribe& sub
   if (beyond != nullptr) interest.beyond = std::make_shared<const Peer>(far_end(session, beyond));
   interest.own_number = beyond != nullptr ? beyond->number() : interest.id;
   interest.within = narrowing_of(subscribe);
+  interest.start = start_of(subscribe);
   interest.is_vacancy = subscribe.vacancy();
   return add_route(interest) ? match_all(interest, !session.is_self()) : Status{};
 }
@@ -293,7 +305,10 @@ void PublisherTable::match(PublisherState& publisher, Interest& interest) {
   Subscriber& subscriber = subscribers_.at(&session);
   effort_of(subscriber).work += work_per_match;
   if (!is_permitted(publisher, interest)) return;
-  const Status readable = check_types(subscriber, *publisher.type(), *interest.type);
+  Status readable = check_types(subscriber, *publisher.type(), *interest.type);
+  for (const TypeRef& older : publisher.older_types()) {
+    if (readable) readable = check_types(subscriber, *older, *interest.type);
+  }
   if (interest.is_vacancy) return;
   if (!readable) {
     refuse(publisher, interest, readable.error());
@@ -313,6 +328,7 @@ void PublisherTable::match(PublisherState& publisher, Interest& interest) {
   SendFlow& flow =
       subscriber.flows.try_emplace(id, session, id, interest.id, interest.mode).first->second;
   if (interest.beyond) flow.set_far_end(interest.beyond, interest.own_number);
+  flow.start = interest.start;
   publisher.attach(flow, interest.group);
 
   const std::uint32_t type = session.announce(publisher.type());
@@ -324,7 +340,8 @@ void PublisherTable::match(PublisherState& publisher, Interest& interest) {
       control.builder(), id, interest.id, publisher.id(), topic, type, opening.place, opening.start,
       opening.missed,
       lifetime == Duration::max() ? 0 : std::max<std::uint64_t>(to_microseconds(lifetime), 1),
-      to_wire_time(node_.now()), session.has(feature_relay) ? interest.route : 0));
+      to_wire_time(node_.now()), session.has(feature_relay) ? interest.route : 0, /*beyond=*/0,
+      publisher.store() != nullptr ? publisher.store()->life() : 0));
 }
 
 void PublisherTable::refuse(PublisherState& publisher, const Interest& interest, const Error& why) {

@@ -65,6 +65,7 @@ class PublisherTable final : public Service {
     wire::Mode mode = wire::Mode::reliable;
     TypeRef type;
     std::set<std::uint32_t> flows = {};
+    Start start = {};
     /// Its place in `interests_`, until it leaves.
     std::optional<InterestIndex::iterator> place = {};
     bool was_denied = false;

@@ -53,7 +53,14 @@ PublisherStats PublisherState::stats() const {
   stats.held = log_.held();
   stats.unsettled_bytes = log_.owed_bytes();
   stats.waiting_for = explain_hold();
-  if (log_.held() > 0) stats.oldest_pending = timers_.now() - log_.oldest()->batch->born;
+  if (store_) {
+    stats.store = store_->stats();
+    stats.sent = store_->end() - store_->opened_at();
+    stats.held += store_->vacant();
+    stats.unsettled_bytes = store_->unsynced_bytes();
+    for (const auto* destination : reliable_) stats.unsettled_bytes += destination->loaded_bytes();
+  }
+  if (!store_ && log_.held() > 0) stats.oldest_pending = timers_.now() - log_.oldest()->batch->born;
   for (const auto& destination : destinations_) {
     if (destination->is_tap()) continue;
     add_destination_to(stats, stats.destinations.emplace_back(destination->stats()));
@@ -88,6 +95,11 @@ std::string PublisherState::explain_hold() const {
                        in_seconds(timers_.now() - held_since_), wanted);
     add_clause(text, explain_subscribers());
   }
+  if (store_ && store_->vacant() > 0) {
+    add_clause(text, fmt::format("a subscription has gone and left {} for the next; start one",
+                                 messages(store_->vacant())));
+  }
+  if (store_) add_clause(text, store_->explain());
   if (log_.is_pinned()) {
     add_clause(text, "the roll call waits for " + publishers_.node().roll_call().waiting_for());
   }

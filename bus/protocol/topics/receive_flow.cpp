@@ -27,6 +27,7 @@ ReceiveFlow::ReceiveFlow(detail::Origin origin, Session& session, const wire::Op
       is_relayed_{open.beyond() != nullptr},
       subscription_{&subscription},
       is_recent_{(far_end(session, open.beyond()).features & feature_delivery) != 0},
+      life_{open.life()},
       place_{is_recent_ ? open.place() : 0},
       next_sequence_{open.start()},
       lifetime_{open.lifetime_us() == 0 ? Duration::max() : from_microseconds(open.lifetime_us())},
@@ -208,7 +209,7 @@ void ReceiveFlow::report(const Terms& terms) {
   settle.add_set_aside(set_aside);
   settle.add_attempts(terms.attempts);
   settle.add_batching(terms.is_batching);
-  settle.add_sick(terms.is_sick);
+  settle.add_sick(terms.is_sick && is_recent_);
   settle.add_recalled(std::exchange(recall, Recall::none) != Recall::none);
   settle.add_trial_granted(std::exchange(owes_grant_, false));
   settle.add_stopped(has_finished_);

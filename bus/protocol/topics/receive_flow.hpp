@@ -68,6 +68,9 @@ class ReceiveFlow : public detail::Origin {
   /// The sequence number after the last that has arrived.
   [[nodiscard]] std::uint64_t next_sequence() const noexcept { return next_sequence_; }
 
+  /// How often its publisher's store had been opened; 0 without one.
+  [[nodiscard]] std::uint32_t life() const noexcept { return life_; }
+
   [[nodiscard]] bool has_credit() const noexcept { return charged_ < credit_; }
   [[nodiscard]] std::uint64_t unsettled() const noexcept { return received_ - settled_; }
   /// Puts the batch's times on this bus's clock.
@@ -130,6 +133,7 @@ class ReceiveFlow : public detail::Origin {
   bool is_relayed_;
   SubscriptionState* subscription_;
   bool is_recent_;
+  std::uint32_t life_;
   std::uint64_t place_;
   bool is_suspended_ = false;
   std::uint64_t next_sequence_;

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <numeric>
+
 #include "protocol/topics/key_hash.hpp"
 #include "protocol/wire/header_block.hpp"
 
@@ -82,6 +84,40 @@ std::shared_ptr<Batch> copy_records(const Batch& from, std::span<const std::uint
   batch->lifetime = from.lifetime;
   batch->has_own_lifetimes = from.has_own_lifetimes;
   return batch;
+}
+
+std::shared_ptr<const Batch> run_of(const std::shared_ptr<const Batch>& batch, std::uint32_t begin,
+                                    std::uint32_t end) {
+  if (end - begin == batch->count()) return batch;
+  std::vector<std::uint32_t> indexes(end - begin);
+  std::iota(indexes.begin(), indexes.end(), begin);
+  std::shared_ptr<Batch> run = copy_records(*batch, indexes);
+  run->sequences = {};
+  return run;
+}
+
+std::shared_ptr<Batch> merge_records(const Batch& sparse, const Batch& run) {
+  Batch both = sparse;
+  Bytes records{sparse.records.begin(), sparse.records.end()};
+  records.insert(records.end(), run.records.begin(), run.records.end());
+  both.records = SharedBytes{std::move(records)};
+  both.keys.resize(sparse.keys.empty() && run.keys.empty() ? 0 : sparse.count());
+  both.sequences.clear();
+  std::vector<std::uint32_t> indexes;
+  for (std::uint32_t index = 0; index < sparse.count(); ++index) {
+    const std::uint64_t sequence = both.sequences.emplace_back(sparse.sequence(index));
+    if (sequence < run.first || sequence >= run.first + run.count()) indexes.push_back(index);
+  }
+  for (std::uint32_t index = 0; index < run.count(); ++index) {
+    indexes.push_back(both.count());
+    both.offsets.push_back(sparse.offsets.back() + run.offsets[index + 1]);
+    both.sequences.push_back(run.first + index);
+    if (!both.keys.empty()) both.keys.push_back(run.key(index));
+  }
+  std::ranges::sort(indexes, {}, [&](std::uint32_t index) { return both.sequences[index]; });
+  both.largest_payload = std::max(sparse.largest_payload, run.largest_payload);
+  both.has_own_lifetimes = sparse.has_own_lifetimes || run.has_own_lifetimes;
+  return copy_records(both, indexes);
 }
 
 Status index_records(Batch& batch) {

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <towpath/bus/detail/run.hpp>
 
+#include "protocol/topics/blocks.hpp"
 #include "protocol/wire/endian.hpp"
 #include "protocol/wire/frame.hpp"
 
@@ -65,6 +66,20 @@ template <std::derived_from<Slice> S>
 /// numbers, but not their numbers.
 [[nodiscard]] std::shared_ptr<Batch> copy_records(const Batch& from,
                                                   std::span<const std::uint32_t> indexes);
+
+/// The records [begin, end) of a batch without gaps, as such a batch: itself, or a copy.
+[[nodiscard]] std::shared_ptr<const Batch> run_of(const std::shared_ptr<const Batch>& batch,
+                                                  std::uint32_t begin, std::uint32_t end);
+/// The records of `sparse` and of `run`, which has no gaps, in the order of their sequence numbers.
+[[nodiscard]] std::shared_ptr<Batch> merge_records(const Batch& sparse, const Batch& run);
+
+/// The memory that a batch holds on to.
+[[nodiscard]] inline std::size_t held_bytes(const Batch& batch) noexcept {
+  // One that fills half of a block keeps all of it.
+  const std::size_t size = batch.records.size();
+  return (size >= block_bytes / 2 ? std::max(size, block_bytes) : size) + batch.detached_bytes +
+         batch.compressed.size() + index_bytes(batch);
+}
 
 /// Fills in what follows from `batch.records`, checking each so that nothing later has to.
 Status index_records(Batch& batch);

@@ -9,7 +9,7 @@ namespace towpath::protocol {
 
 ReliableDestination::ReliableDestination(PublisherState& publisher, std::string name)
     : Destination{publisher, std::move(name)},
-      cursor_{publisher.log()},
+      cursor_{publisher.log(), publisher.store() != nullptr},
       progressed_at_{publisher.timers().now()} {}
 
 void ReliableDestination::inherit(ReliableDestination& vacant) {
@@ -28,17 +28,34 @@ void ReliableDestination::reach_back(std::uint64_t start) {
 
 void ReliableDestination::accept(std::uint64_t count) {
   if (cursor_.pending() == 0) progressed_at_ = publisher_.timers().now();
+  if (publisher_.store() == nullptr) {
+    cursor_.accept(count);
+  } else {
+    const std::uint64_t end = publisher_.log().released();
+    count = std::min(count, end - std::min(start_, end));
+    cursor_.backlog.add({end - count, end});
+  }
   counts_.ledger.accepted += count;
-  cursor_.accept(count);
   wake();
+}
+
+void ReliableDestination::add_last_value(const std::shared_ptr<const Batch>& value) {
+  if (cursor_.is_pending(value->first)) return;
+  if (publisher_.store() != nullptr) {
+    cursor_.backlog.add({value->first, value->first + 1});
+  } else {
+    offer(value, false);
+  }
+  ++counts_.ledger.accepted;
+  publisher_.on_owed({value->first, 1});
 }
 
 // Explaining
 
 DestinationStats ReliableDestination::stats() const {
   DestinationStats stats = Destination::stats();
-  stats.ledger.pending += cursor_.unsent();
-  if (pending() > 0) {
+  stats.ledger.pending += cursor_.unsent() + backlog().count();
+  if (pending() > 0 && cursor_.oldest().entry != nullptr) {
     stats.oldest_pending = publisher_.timers().now() - cursor_.oldest().entry->batch->born;
   }
   stats.waiting_for = explain();
@@ -49,7 +66,8 @@ Time ReliableDestination::stuck_since() const {
   if (pending() == 0)
     return awaits_stop() && publisher_.is_finishing() ? progressed_at_ : Time::max();
   const Cursor::Oldest oldest = cursor_.oldest();
-  const bool keeps_failing = failure_ && failure_->sequence == oldest.sequence;
+  const bool keeps_failing =
+      oldest.entry != nullptr && failure_ && failure_->sequence == oldest.sequence;
   return keeps_failing ? std::min(oldest.entry->batch->born, progressed_at_) : progressed_at_;
 }
 
@@ -61,6 +79,8 @@ std::string ReliableDestination::explain() const {
                        members_.empty() ? ": " + why_unsent(0) : "");
   }
   const auto [sequence, entry] = cursor_.oldest();
+  if (entry == nullptr)
+    return fmt::format("{} has {} pending in the store", who, messages(pending()));
   const auto holder = std::ranges::find_if(
       members_, [at = sequence](const SendFlow* member) { return member->holds(at); });
   std::string text = fmt::format(
@@ -97,7 +117,7 @@ void ReliableDestination::tell_members() {
   if (untold_expiries_ > 0 && !members_.empty() && has_lane_room(*members_[0])) {
     members_[0]->say_dropped(std::exchange(untold_expiries_, 0), true);
   }
-  if (cursor_.unsent() == 0 && !publisher_.is_waiting()) return;
+  if (cursor_.unsent() == 0 && !is_out_of_room_ && !publisher_.is_waiting()) return;
   for (SendFlow* member : members_) {
     if (cursor_.unsent() == 0 || has_lane_room(*member)) member->say_waiting();
   }
@@ -105,6 +125,8 @@ void ReliableDestination::tell_members() {
 
 void ReliableDestination::send_stop() {
   if (pending() > 0) return;
+  // Its members may exit at Stop, so a restart must not find anything pending for them.
+  if (publisher_.store() != nullptr && !publisher_.store()->is_saved(this)) return;
   for (SendFlow* member : members_) {
     if (untold_expiries_ > 0) member->say_dropped(std::exchange(untold_expiries_, 0), true);
     member->send_stop(publisher_.log().end());
@@ -174,6 +196,7 @@ void ReliableDestination::finish(const Parcel& parcel, const Status& outcome) {
   on_done(page, parcel);
   cursor_.move(page, parcel, Note::State::done);
   progressed_at_ = publisher_.timers().now();
+  ++changes_;
   publisher_.resolve(entry, parcel, outcome);
 }
 
@@ -195,10 +218,14 @@ void ReliableDestination::take_back_all(SendFlow& member, bool lost) {
   }
 }
 
-void ReliableDestination::report(const Parcel& parcel, const Error& why) {
+void ReliableDestination::report(const Parcel& parcel, const Error& why, bool is_given_up) {
   const Cursor::Page& page = cursor_.page_of(parcel.front());
   counts_.ledger.reported += parcel.count();
-  publisher_.report(page.entry().slice(parcel), name_, why, page[parcel.front()].losses > 0);
+  Slice slice = page.entry().slice(parcel);
+  if (publisher_.store() != nullptr && is_group() && !is_given_up) {
+    publisher_.store()->add_dead_letters(slice, name_, why);
+  }
+  publisher_.report(std::move(slice), name_, why, page[parcel.front()].losses > 0);
   finish(parcel, why);
 }
 
@@ -231,7 +258,11 @@ std::uint64_t ReliableDestination::give_up(const Error& why) {
   for (SendFlow* member : members_) take_back_all(*member, true);
   std::uint64_t from = 0;
   while (const Cursor::Page* page = cursor_.seek_unsent(from)) {
-    report(page->alike(from, cursor_.unsent()), why);
+    report(page->alike(from, cursor_.unsent()), why, true);
+  }
+  if (const Ranges stored = std::exchange(cursor_.backlog, {}); !stored.is_empty()) {
+    counts_.ledger.reported += stored.count();
+    publisher_.report_stored(stored, *this, why);
   }
   return unsent;
 }

@@ -4,6 +4,7 @@
 
 #include "protocol/topics/cursor.hpp"
 #include "protocol/topics/destination.hpp"
+#include "protocol/topics/storage.hpp"
 
 namespace towpath::protocol {
 
@@ -17,6 +18,47 @@ class ReliableDestination : public Destination {
   /// Takes on the released messages from `start` on too.
   void reach_back(std::uint64_t start);
 
+  /// Takes on one of the publisher's last values, unless that is pending here.
+  void add_last_value(const std::shared_ptr<const Batch>& value);
+  /// Holds the batches that it alone was given; null if there are none.
+  [[nodiscard]] Log* own_log() const noexcept { return cursor_.own_log(); }
+
+  // With a store; in reliable_destination_store.cpp.
+
+  /// What it is owed and has not loaded.
+  [[nodiscard]] const Ranges& backlog() const noexcept { return cursor_.backlog; }
+  void take_on(const Ranges& owed);
+  /// Is not owed what came before `sequence`.
+  void start_at(std::uint64_t sequence);
+  /// Removes this part of its backlog, which is then to be `offer`ed.
+  [[nodiscard]] std::vector<Range> take_backlog(Range range) { return cursor_.backlog.take(range); }
+  void offer(const std::shared_ptr<const Batch>& run, bool is_marked);
+  /// The store does not have this part of its backlog.
+  void lose(Range range, bool is_missed);
+  /// No more of its backlog is loaded until something is settled.
+  void set_out_of_room(bool is_out_of_room);
+  [[nodiscard]] Place place_now() const;
+  /// Takes away all that is pending, as if it had never been accepted.
+  [[nodiscard]] Place withdraw();
+  /// Grows whenever its place changes in a way that the store must be told.
+  [[nodiscard]] std::uint64_t changes() const noexcept { return changes_; }
+  [[nodiscard]] std::size_t loaded_bytes() const noexcept {
+    return own_log() != nullptr ? own_log()->owed_bytes() : 0;
+  }
+  [[nodiscard]] bool has_unsent() const noexcept { return cursor_.unsent() > 0; }
+  [[nodiscard]] bool is_pending(std::uint64_t sequence) const noexcept {
+    return cursor_.is_pending(sequence);
+  }
+  /// The lowest of `limit` and its pending messages; or of those from `sequence` on.
+  [[nodiscard]] std::uint64_t first_pending(std::uint64_t limit) const {
+    return cursor_.first_pending(0, limit);
+  }
+  [[nodiscard]] std::uint64_t first_pending_from(std::uint64_t sequence,
+                                                 std::uint64_t limit) const {
+    return cursor_.first_pending(sequence, limit);
+  }
+
+  [[nodiscard]] Time progressed_at() const noexcept { return progressed_at_; }
   [[nodiscard]] std::uint64_t pending() const noexcept { return cursor_.pending(); }
   [[nodiscard]] std::uint64_t pending_below(std::uint64_t sequence) const noexcept {
     return cursor_.pending_below(sequence);
@@ -63,7 +105,8 @@ class ReliableDestination : public Destination {
   void hand_back(const Parcel& parcel);
   /// Hands back all that a member held. If it was `lost` they are marked.
   void take_back_all(SendFlow& member, bool lost);
-  void report(const Parcel& parcel, const Error& why);
+  /// In a group with a store they become dead letters, unless the whole group `is_given_up`.
+  void report(const Parcel& parcel, const Error& why, bool is_given_up = false);
   [[nodiscard]] static Error too_large(const SendFlow& member, std::size_t size);
   /// The last part of `dispatch`: tells members that they are waited for, and what has expired.
   void tell_members();
@@ -84,6 +127,11 @@ class ReliableDestination : public Destination {
   std::optional<Failure> failure_;
   Time progressed_at_;
   std::uint64_t untold_expiries_ = 0;
+  std::uint64_t start_ = 0;
+  /// The end of the newest batch that it was offered.
+  std::uint64_t offered_end_ = 0;
+  std::uint64_t changes_ = 0;
+  bool is_out_of_room_ = false;
   std::vector<Parcel> struck_;  // scratch
 };
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <towpath/bus/start.hpp>
 #include <vector>
 
 #include "protocol/session/session.hpp"
@@ -108,6 +109,8 @@ class SendFlow {
   [[nodiscard]] bool is_leaving() const noexcept { return is_leaving_; }
 
   Destination* destination = nullptr;
+  /// Where its subscription wants a new destination to start.
+  Start start;
 
  private:
   struct Sent {

@@ -8,6 +8,7 @@
 #include "protocol/topics/subscription_table.hpp"
 #include "protocol/topics/timing.hpp"
 #include "protocol/topics/wording.hpp"
+#include "protocol/wire/header_block.hpp"
 
 namespace towpath::protocol {
 namespace {
@@ -26,12 +27,37 @@ void SubscriptionState::announce(Session& session) const {
   ControlWriter& control = session.control();
   const auto pattern = control.text(pattern_);
   const auto group = control.text(options_.group);
-  control.add(wire::CreateSubscribe(control.builder(), id_, pattern, group, mode_, type));
+  wire::SubscribeBuilder subscribe{control.builder()};
+  subscribe.add_subscription(id_);
+  subscribe.add_pattern(pattern);
+  subscribe.add_group(group);
+  subscribe.add_mode(mode_);
+  subscribe.add_type(type);
+  subscribe.add_from(static_cast<wire::From>(options_.start.kind()));
+  subscribe.add_from_us(to_microseconds(options_.start.time().time_since_epoch()));
+  control.add(subscribe.Finish());
 }
 
 std::shared_ptr<ReceiveFlow> SubscriptionState::on_open(detail::Origin origin, Session& session,
                                                         const wire::Open& open) {
   const std::shared_ptr<ReceiveFlow> before = lost_.take(origin.publisher);
+  // A store sends again all that was unsettled, so what is left of its last life is let go. That
+  // life's session may not have timed out yet.
+  const auto is_over = [&](const ReceiveFlow& flow) {
+    return flow.publisher == origin.publisher && flow.life() < open.life() &&
+           flow.sender_key == origin.sender_key;
+  };
+  if (before && is_over(*before)) {
+    before->close(false);
+    has_closed_flows_queued_ = is_reliable();
+    review_.at_end_of_step();
+  }
+  for (auto next = flows_.begin(); open.life() > 1 && next != flows_.end();) {
+    const std::shared_ptr<ReceiveFlow> old = (next++)->second;
+    if (!is_over(*old)) continue;
+    subscribers_.forget(*old);
+    end_flow(*old, false);
+  }
   std::shared_ptr<ReceiveFlow> flow =
       before && before->resume(session, open)
           ? before

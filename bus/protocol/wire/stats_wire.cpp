@@ -89,9 +89,9 @@ auto read_each(const flatbuffers::Vector<Offset<Table>>* tables, Read read, cons
 
 auto write_destination(FlatBufferBuilder& out, const DestinationStats& in) {
   const wire::Ledger ledger = to_wire(in.ledger);
-  return wire::CreateDestinationStatsDirect(out, in.name.c_str(), in.is_group, in.members, &ledger,
-                                            in.retries, in.expired, in.missed, in.parked,
-                                            to_wire(in.oldest_pending), in.waiting_for.c_str());
+  return wire::CreateDestinationStatsDirect(
+      out, in.name.c_str(), in.is_group, in.members, &ledger, in.retries, in.expired, in.missed,
+      in.parked, to_wire(in.oldest_pending), in.waiting_for.c_str(), in.dead_letters);
 }
 
 DestinationStats read_destination(const wire::DestinationStats& in) {
@@ -104,17 +104,40 @@ DestinationStats read_destination(const wire::DestinationStats& in) {
           .missed = in.missed(),
           .parked = in.parked(),
           .oldest_pending = std::chrono::nanoseconds{in.oldest_pending_ns()},
-          .waiting_for = sentence_from(in.waiting_for())};
+          .waiting_for = sentence_from(in.waiting_for()),
+          .dead_letters = in.dead_letters()};
+}
+
+Offset<wire::StoreStats> write_store(FlatBufferBuilder& out, const std::optional<StoreStats>& in) {
+  if (!in) return 0;
+  return wire::CreateStoreStatsDirect(out, in->folder.c_str(), in->bytes, in->limit_bytes,
+                                      in->first, in->stored, in->synced, in->dead_letters,
+                                      in->syncs, to_wire(in->sync_time), in->error.c_str());
+}
+
+std::optional<StoreStats> read_store(const wire::StoreStats* in) {
+  if (in == nullptr) return std::nullopt;
+  return StoreStats{.folder = sentence_from(in->folder()),
+                    .bytes = in->bytes(),
+                    .limit_bytes = in->limit_bytes(),
+                    .first = in->first(),
+                    .stored = in->stored(),
+                    .synced = in->synced(),
+                    .dead_letters = in->dead_letters(),
+                    .syncs = in->syncs(),
+                    .sync_time = std::chrono::nanoseconds{in->sync_ns()},
+                    .error = sentence_from(in->error())};
 }
 
 auto write_publisher(FlatBufferBuilder& out, const PublisherStats& in, TypeTable& types) {
   const wire::Ledger total = to_wire(in.total);
   const auto destinations = write_each(out, in.destinations, write_destination);
   const std::uint32_t type = types.number_of(out, in.wire_type);
-  return wire::CreatePublisherStatsDirect(
-      out, in.topic.c_str(), in.type.c_str(), in.id, in.sent, in.sent_bytes, in.held, in.unrouted,
-      in.unsettled_bytes, &total, &destinations, type, in.retries, in.expired, in.missed,
-      in.mismatches, to_wire(in.oldest_pending), in.waiting_for.c_str());
+  return wire::CreatePublisherStatsDirect(out, in.topic.c_str(), in.type.c_str(), in.id, in.sent,
+                                          in.sent_bytes, in.held, in.unrouted, in.unsettled_bytes,
+                                          &total, &destinations, type, in.retries, in.expired,
+                                          in.missed, in.mismatches, to_wire(in.oldest_pending),
+                                          in.waiting_for.c_str(), write_store(out, in.store));
 }
 
 PublisherStats read_publisher(const wire::PublisherStats& in, const Types& types) {
@@ -134,7 +157,8 @@ PublisherStats read_publisher(const wire::PublisherStats& in, const Types& types
           .missed = in.missed(),
           .mismatches = in.mismatches(),
           .oldest_pending = std::chrono::nanoseconds{in.oldest_pending_ns()},
-          .waiting_for = sentence_from(in.waiting_for())};
+          .waiting_for = sentence_from(in.waiting_for()),
+          .store = read_store(in.store())};
 }
 
 auto write_subscription(FlatBufferBuilder& out, const SubscriptionStats& in, TypeTable& types) {
@@ -214,6 +238,7 @@ std::size_t least_size(const wire::Stats& in) {
   };
   each(in.publishers(), [&](const wire::PublisherStats& one) {
     count(one.topic(), one.type(), one.waiting_for());
+    if (one.store() != nullptr) count(one.store()->folder(), one.store()->error());
     each(one.destinations(), [&](const auto& to) { count(to.name(), to.waiting_for()); });
   });
   each(in.subscriptions(),

@@ -24,6 +24,7 @@ struct Event {
     slow_handler,    ///< A handler has run for 30 s, or past `settle_within`.
     parked,          ///< A message crashes the members that run it, and is offered only rarely.
     denied,          ///< A key lacks the right to a topic, a method, statistics or `forget`.
+    store_failed,    ///< A store cannot write or is damaged, or its disk is full. It says which.
   };
 
   Kind kind = Kind::peer_up;

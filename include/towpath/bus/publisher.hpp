@@ -29,7 +29,7 @@ class Publisher {
   /// Success means queued, not yet handled: see `flush`. After any error nothing was queued:
   /// `timed_out`, `cancelled`, `limit_exceeded` (over `max_message_bytes`), the codec's own, or
   /// `closed` (after `finish` or `close`). In a cycle of topics, give one edge's `send` a time
-  /// limit.
+  /// limit. A store that has failed, or whose disk is full, gives `io_error` or `corrupt`.
   template <typename V = Held<T>>
   Status send(V&& value, const Wait& wait = {}) const {
     return pass(&detail::RawPublisher::send, std::forward<V>(value), nullptr, wait);
@@ -66,6 +66,34 @@ class Publisher {
     return pass(&detail::RawPublisher::send_tracked, std::forward<V>(value), &headers, wait);
   }
 
+  /// With a store. Waits for room as `send` does. The future then succeeds once this message is
+  /// synced, and so would survive a power cut; or fails if the store does.
+  template <typename V = Held<T>>
+  [[nodiscard]] Future<void> send_stored(V&& value, const Wait& wait = {}) const {
+    return pass(&detail::RawPublisher::send_stored, std::forward<V>(value), nullptr, wait);
+  }
+  template <typename V = Held<T>>
+  [[nodiscard]] Future<void> send_stored(V&& value, const Headers& headers,
+                                         const Wait& wait = {}) const {
+    return pass(&detail::RawPublisher::send_stored, std::forward<V>(value), &headers, wait);
+  }
+  /// With a store. Waits until every earlier send is synced.
+  Status sync(const Wait& wait = {}) const { return publishing_->sync(wait); }
+  [[nodiscard]] Future<void> sync_async(const Wait& wait = {}) const {
+    return publishing_->sync_async(wait);
+  }
+  /// How many messages its store has ever taken, in all its lives: where a producer resumes.
+  [[nodiscard]] std::uint64_t stored() const { return publishing_->stored(); }
+  /// With a store. Offers `group` its dead letters again, or every known group its own. Returns
+  /// how many there were.
+  Result<std::uint64_t> redrive(std::string_view group = {}) const {
+    return publishing_->redrive(group);
+  }
+  /// The same, but deletes them.
+  Result<std::uint64_t> purge(std::string_view group = {}) const {
+    return publishing_->purge(group);
+  }
+
   /// Waits until `count` subscriptions are matched, counting a group's members singly.
   Status wait_for_subscribers(std::size_t count = 1, const Wait& wait = {}) const {
     return publishing_->wait_for_subscribers(count, wait);
@@ -92,7 +120,8 @@ class Publisher {
   }
 
   /// Flushes and withdraws the publisher without ending the stream. Whatever is unsettled when
-  /// `wait` ends is reported, and counted in an `undelivered` error.
+  /// `wait` ends is reported, and counted in an `undelivered` error. With a store it stays there
+  /// instead: `close` syncs, and waits only for consumers that keep settling, `linger` at most.
   Status close(const Wait& wait = {}) const { return publishing_->close(wait); }
 
   /// Stops waiting for a group that is gone for good, even a required one, and reports its backlog.

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <towpath/codecs/wire_type.hpp>
 #include <towpath/core/result.hpp>
@@ -42,6 +43,27 @@ struct DestinationStats {
   Duration oldest_pending = {};
   /// What keeps that message pending, for people: who holds it, and its last error.
   std::string waiting_for = {};
+  /// What it has given up, and the store keeps.
+  std::uint64_t dead_letters = 0;
+};
+
+/// A publisher's store. A group's lag is its `ledger.pending`.
+struct StoreStats {
+  std::string folder = {};
+  /// What it takes on disk, and `store_bytes`.
+  std::uint64_t bytes = 0;
+  std::uint64_t limit_bytes = 0;
+  /// The sequence number of the oldest message that it keeps.
+  std::uint64_t first = 0;
+  /// How many messages it has ever taken, and how many of those are synced.
+  std::uint64_t stored = 0;
+  std::uint64_t synced = 0;
+  std::uint64_t dead_letters = 0;
+  /// How often messages were written and synced since it was opened, and how long that took.
+  std::uint64_t syncs = 0;
+  Duration sync_time = {};
+  /// Why it takes nothing more; empty if all is well.
+  std::string error = {};
 };
 
 /// Counts are of messages since the publisher was made, unless they say bytes.
@@ -74,6 +96,7 @@ struct PublisherStats {
   Duration oldest_pending = {};
   /// What it waits for beside its destinations, for people: a first one, or the roll call.
   std::string waiting_for = {};
+  std::optional<StoreStats> store = {};
 };
 
 /// How long handlers took. Quick ones are timed a slice at a time, and each gets the slice's mean.

@@ -7,6 +7,7 @@
 #include <limits>
 #include <string>
 #include <towpath/bus/message.hpp>
+#include <towpath/bus/start.hpp>
 #include <towpath/codecs/compression.hpp>
 #include <towpath/codecs/reader.hpp>
 #include <towpath/core/wait.hpp>
@@ -34,6 +35,16 @@ struct PublisherOptions {
   /// A message that no handler has started this long after its `send`, or that is still failing
   /// then, is dropped and counted. Its tracked send fails with `timed_out`; `flush` does not.
   Duration expire_after = Duration::max();
+  /// A folder to keep the messages in, which is made if it is missing. A `send` that has returned
+  /// then survives this process, and a restart goes on where it stopped, with the same ids and
+  /// groups. Making the publisher throws if the folder is in use, damaged, or holds anything else.
+  std::string store = {};
+  /// The most that the store takes on disk, beside one large message; at least 1 MiB. Handled
+  /// messages stay until their room is needed, and `send` waits while unhandled ones fill it.
+  std::uint64_t store_bytes = std::uint64_t{1} << 30;
+  /// Keeps the newest message of each key, in up to one more `budget_bytes`, and gives a new
+  /// destination those before the stream. Messages without a key count as one key.
+  bool keep_last = false;
 };
 
 /// For `SubscriptionOptions::attempts`: a message is tried until it is handled or rejected.
@@ -69,6 +80,8 @@ struct SubscriptionOptions {
   /// In a group, a message that is in hand for longer than this goes to another member, marked, if
   /// there is one. Its handler is not stopped, but what it comes to no longer counts.
   Duration settle_within = Duration::max();
+  /// Which of a publisher's kept messages it starts with. One that may drop always starts now.
+  Start start = {};
 };
 
 }  // namespace towpath

@@ -25,6 +25,13 @@ class RawPublisher {
   Status send(const Encoded& message, const Headers* headers, const Wait& wait);
   Future<void> send_async(const Encoded& message, const Headers* headers, const Wait& wait);
   Future<void> send_tracked(const Encoded& message, const Headers* headers, const Wait& wait);
+  Future<void> send_stored(const Encoded& message, const Headers* headers, const Wait& wait);
+
+  Status sync(const Wait& wait);
+  Future<void> sync_async(const Wait& wait);
+  [[nodiscard]] std::uint64_t stored() const;
+  Result<std::uint64_t> redrive(std::string_view group);
+  Result<std::uint64_t> purge(std::string_view group);
 
   Status wait_for_subscribers(std::size_t count, const Wait& wait);
   Future<void> wait_for_subscribers_async(std::size_t count, const Wait& wait);

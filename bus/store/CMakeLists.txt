@@ -1,0 +1,7 @@
+# A publisher's log on disk. The only code that knows the format of those files.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+towpath_library(store ${sources})
+target_link_libraries(
+  towpath_store
+  PUBLIC towpath::codecs
+  PRIVATE towpath::protocol fmt::fmt $<BUILD_INTERFACE:towpath_protocol_headers>)
