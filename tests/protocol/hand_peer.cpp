@@ -129,6 +129,8 @@ void HandPeer::take(const Incoming& message) {
     const auto* control = verified_root<wire::Control>(controls_.emplace_back(message.body));
     if (control == nullptr) violation("the rig sent malformed control").raise();
     for (const wire::Op* op : *control->ops()) ops_.push_back(op);
+  } else if (message.kind != MessageKind::data) {
+    return;
   } else if (const auto batch = parse_data(message, largest_message_limit).value().batch) {
     for (std::uint32_t i = 0; i < batch->count(); ++i) arrivals_.push_back(batch->sequence(i));
   }
