@@ -80,7 +80,7 @@ TEST_F(NatsBridge, ARoundTripChangesNothingWhateverTheBytes) {
     }
   }
   EXPECT_STREQ(natsMsg_GetSubject(client.message("SHOP", 1).get()), "site.one.blobs.größe");
-  EXPECT_EQ(client.stream("SHOP_TYPES").value().messages, 1U);
+  EXPECT_EQ(client.stream("SHOP_TYPES").messages, 1U);
 }
 
 TEST_F(NatsBridge, ARepeatIsStoredOnceButAnIdMayPassToAnotherTopic) {
@@ -89,7 +89,7 @@ TEST_F(NatsBridge, ARepeatIsStoredOnceButAnIdMayPassToAnotherTopic) {
   for (const char* topic : {"shop.in", "shop.in", "shop.out"}) {
     ASSERT_TRUE(succeeded(to.bus.publisher<int>(topic).send_tracked(1, headers).result(patience)));
   }
-  EXPECT_EQ(client.stream("SHOP").value().messages, 2U);
+  EXPECT_EQ(client.stream("SHOP").messages, 2U);
 }
 
 TEST_F(NatsBridge, ATooLargeMessageIsRejectedWithBothSizesAndTheNextPasses) {
@@ -104,7 +104,7 @@ TEST_F(NatsBridge, ATooLargeMessageIsRejectedWithBothSizesAndTheNextPasses) {
     EXPECT_TRUE(mentions(over.error().message(), std::to_string(limit + 1) + " bytes"));
     EXPECT_TRUE(mentions(over.error().message(), "limit of " + std::to_string(limit)));
     EXPECT_TRUE(succeeded(out.send_tracked(std::string(limit - envelope, 'x')).result(patience)));
-    EXPECT_EQ(client.stream(stream).value().messages, 1U);
+    EXPECT_EQ(client.stream(stream).messages, 1U);
   };
   check("SHOP", "large", 1 << 20);
   check("SMALL", "small", 1000);
@@ -168,7 +168,12 @@ TEST_F(NatsBridge, OnlyWhatWasSettledIsAcknowledgedAndTheRestComesFirstNextTime)
   Running<FromNats> from{"shop.numbers", nats, options};
   const auto numbers = from.bus.subscribe<int>("shop.numbers");
   EXPECT_EQ(numbers.receive(patience).value().info().id(), unsettled);
-  for (int number = 101; number < count; ++number) ASSERT_EQ(next_of(numbers), number);
+  for (int next = 101; next < count;) {
+    const int number = next_of(numbers);
+    ASSERT_LE(number, next);  // a pause of this process may bring repeats
+    ASSERT_GE(number, 100);
+    next = std::max(next, number + 1);
+  }
 }
 
 TEST_F(NatsBridge, WhatCannotWorkIsSaidAtOnce) {

@@ -1,4 +1,5 @@
 #include <csignal>
+#include <set>
 
 #include "cli/command.hpp"
 #include "nats/support.hpp"
@@ -22,14 +23,15 @@ TEST(NatsFaults, ASilentServerHoldsTheProducerBackAndIsNamed) {
   ASSERT_TRUE(succeeded(out.send_tracked(0).result(patience)));
 
   server.program().signal(SIGSTOP);
-  EXPECT_TRUE(succeeded(out.send(1)));
+  std::uint64_t sent = 2;
+  while (out.send_tracked(1).result(1s)) ++sent;  // the signal takes a moment
   EXPECT_TRUE(mentions(to.notice("publishers keep their messages"), server.url()));
   EXPECT_TRUE(mentions(out.flush(1ms).error().message(), "nats.SHOP"));
   server.program().signal(SIGCONT);
 
   EXPECT_TRUE(succeeded(out.flush(patience)));
   EXPECT_TRUE(mentions(to.notice("NATS is back"), "after"));
-  EXPECT_EQ(NatsClient{server.url()}.stream("SHOP").value().messages, 2U);
+  EXPECT_EQ(NatsClient{server.url()}.stream("SHOP").messages, sent);
 }
 
 TEST(NatsFaults, AFullStreamHoldsTheProducerBackUntilItHasRoom) {
@@ -98,7 +100,7 @@ TEST(NatsFaults, AClusterLosesNothingWithItsLeader) {
   Running<FromNats> from{"shop", nats, FromNatsOptions{.ack_wait = 1s}};
   const auto back = from.bus.subscribe<int>("shop");
   ASSERT_EQ(next_of(back), 0);
-  const auto facts = NatsClient{cluster.urls()}.stream("SHOP").value();
+  const auto facts = NatsClient{cluster.urls()}.stream("SHOP");
   EXPECT_EQ(facts.replicas, 3);
 
   for (int number = 1; number < count; ++number) {
@@ -108,7 +110,7 @@ TEST(NatsFaults, AClusterLosesNothingWithItsLeader) {
   ASSERT_TRUE(succeeded(out.flush(2 * patience)));
   for (std::set<int> seen{0}; seen.size() < count;) seen.insert(next_of(back));
   const NatsClient survivor{cluster.node(facts.leader == "0" ? "1" : "0").url()};
-  EXPECT_EQ(survivor.stream("SHOP").value().messages, std::uint64_t{count});
+  EXPECT_EQ(survivor.stream("SHOP").messages, std::uint64_t{count});
 }
 
 class BridgeCommand : public testing::Command {};

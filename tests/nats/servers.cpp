@@ -59,12 +59,22 @@ NatsClient::~NatsClient() {
   natsConnection_Destroy(connection_);
 }
 
-std::optional<NatsClient::StreamFacts> NatsClient::stream(const std::string& name) const {
+// A server tells nobody when an election is over, so this asks until it is.
+NatsClient::StreamFacts NatsClient::stream(const std::string& name, int current) const {
+  const auto end = std::chrono::steady_clock::now() + std::chrono::minutes{3};
+  while (std::chrono::steady_clock::now() < end) {
+    if (const auto facts = ask_about(name); facts && facts->current >= current) return *facts;
+    std::this_thread::sleep_for(std::chrono::milliseconds{20});
+  }
+  throw std::runtime_error{"the stream " + name + " is missing, or lacks a leader or replicas"};
+}
+
+std::optional<NatsClient::StreamFacts> NatsClient::ask_about(const std::string& stream) const {
   jsStreamInfo* info = nullptr;
   jsOptions options;
   jsOptions_Init(&options);
   options.Wait = 5000;
-  if (js_GetStreamInfo(&info, jetstream_, name.c_str(), &options, nullptr) != NATS_OK)
+  if (js_GetStreamInfo(&info, jetstream_, stream.c_str(), &options, nullptr) != NATS_OK)
     return std::nullopt;
   const std::unique_ptr<jsStreamInfo, void (*)(jsStreamInfo*)> owned{info, jsStreamInfo_Destroy};
   StreamFacts facts{info->State.Msgs, info->Config->Replicas, ""};

@@ -65,8 +65,8 @@ class NatsClient {
   NatsClient(const NatsClient&) = delete;
   NatsClient& operator=(const NatsClient&) = delete;
 
-  /// Nothing if it is missing, or has no leader just now.
-  [[nodiscard]] std::optional<StreamFacts> stream(const std::string& name) const;
+  /// Waits until it exists, with a leader and at least `current` replicas that are up to date.
+  [[nodiscard]] StreamFacts stream(const std::string& name, int current = 1) const;
   [[nodiscard]] Message message(const std::string& stream, std::uint64_t sequence) const;
   void publish(const std::string& subject, const std::string& payload,
                const std::map<std::string, std::string>& headers = {}) const;
@@ -74,6 +74,8 @@ class NatsClient {
   void ask(const std::string& subject, const std::string& json) const;
 
  private:
+  [[nodiscard]] std::optional<StreamFacts> ask_about(const std::string& stream) const;
+
   natsConnection* connection_ = nullptr;
   jsCtx* jetstream_ = nullptr;
 };

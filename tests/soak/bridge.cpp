@@ -123,15 +123,7 @@ class Soak {
     }
   }
 
-  /// Once all three replicas are up to date. A server tells nobody when that is, so this asks.
-  NatsClient::StreamFacts whole_stream() {
-    const NatsClient client{cluster_.urls()};
-    for (const auto end = towpath::Clock::now() + patience; towpath::Clock::now() < end;) {
-      if (const auto facts = client.stream("SOAK"); facts && facts->current == 3) return *facts;
-      std::this_thread::sleep_for(20ms);
-    }
-    throw std::runtime_error{"the stream's replicas do not catch up"};
-  }
+  NatsClient::StreamFacts whole_stream() { return NatsClient{cluster_.urls()}.stream("SOAK", 3); }
 
   const std::uint64_t count_;
   towpath::testing::NatsCluster cluster_;

@@ -57,7 +57,7 @@ void apply_key_files(const NetworkArguments& network, const Keyring& keyring,
   if (!network.server_keys.empty()) {
     for (const std::string& address : network.connect) keyring.trust(address, files->server_keys);
   }
-  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): there is no watch without --key
+  // There is no watch without --key.
   if (const Status rotated = keyring.rotate(*files->own, {time_to_rotate, stop}); !rotated) {
     note("towpath: this process keeps its own key as it was: " + rotated.error().message());
   }

@@ -3,13 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <fstream>
 
 namespace towpath::nats {
 namespace {
 
 constexpr std::int64_t request_milliseconds = 3000;
+constexpr std::size_t most_learnt_servers = 16;
 
 /// libnats's words for this thread's last failure, without the place in its source.
 std::string last_failure(natsStatus status) {
@@ -44,9 +44,11 @@ Url split_url(std::string_view url) {
 
 void set_credentials(natsOptions* to, const NatsOptions& from) {
   if (!from.user.empty()) {
-    require_option(natsOptions_SetUserInfo(to, from.user.c_str(), from.password.c_str()), "the user");
+    require_option(natsOptions_SetUserInfo(to, from.user.c_str(), from.password.c_str()),
+                   "the user");
   }
-  if (!from.token.empty()) require_option(natsOptions_SetToken(to, from.token.c_str()), "the token");
+  if (!from.token.empty())
+    require_option(natsOptions_SetToken(to, from.token.c_str()), "the token");
   if (from.credentials.empty()) return;
   // libnats reads it only as it connects.
   if (!std::ifstream{from.credentials}) {
@@ -81,7 +83,8 @@ void set_tls(natsOptions* to, const NatsOptions& from) {
 
 Message make_message(const std::string& subject, const char* reply, std::string_view payload) {
   natsMsg* made = nullptr;
-  check(natsMsg_Create(&made, subject.c_str(), reply, payload.data(), static_cast<int>(payload.size())),
+  check(natsMsg_Create(&made, subject.c_str(), reply, payload.data(),
+                       static_cast<int>(payload.size())),
         "make a message");
   return Message{made};
 }
@@ -117,52 +120,60 @@ Dialling::Dialling(const NatsOptions& options) : given_{options.servers} {
   natsOptions* made = nullptr;
   require_option(natsOptions_Create(&made), "libnats");
   options_.reset(made);
-  set_servers(given_);
+  require_option(set_servers(), names_);
   natsOptions_SetName(made, "towpath bridge");
   natsOptions_SetAllowReconnect(made, false);
   natsOptions_SetPingInterval(made, 5000);
   natsOptions_SetWriteDeadline(made, 10'000);
   // Its own handler prints. `Connection::fail` tells what it was told.
-  natsOptions_SetErrorHandler(made, [](natsConnection*, natsSubscription*, natsStatus, void*) {}, nullptr);
+  natsOptions_SetErrorHandler(
+      made, [](natsConnection*, natsSubscription*, natsStatus, void*) {}, nullptr);
   set_credentials(made, options);
   set_tls(made, options);
 }
 
-void Dialling::set_servers(const std::vector<std::string>& urls) {
-  std::vector<const char*> texts(urls.size());
-  std::ranges::transform(urls, texts.begin(), &std::string::c_str);
-  require_option(natsOptions_SetServers(options_.get(), texts.data(), static_cast<int>(texts.size())),
-                 names_);
+natsStatus Dialling::set_servers() {
+  std::vector<const char*> urls;
+  for (const auto* list : {&given_, &learnt_}) {
+    std::ranges::transform(*list, std::back_inserter(urls), &std::string::c_str);
+  }
+  return natsOptions_SetServers(options_.get(), urls.data(), static_cast<int>(urls.size()));
 }
 
+// libnats names only those that it was not given.
 void Dialling::learn_servers(natsConnection& connection) {
   char** found = nullptr;
   int count = 0;
-  if (natsConnection_GetDiscoveredServers(&connection, &found, &count) != NATS_OK || count == 0) return;
-  const std::unique_ptr<char*, Destroyer<std::free>> list{found};
+  if (natsConnection_GetDiscoveredServers(&connection, &found, &count) != NATS_OK || count == 0)
+    return;
+  const std::unique_ptr<char*, Freer> list{found};
   const Url first = split_url(given_.front());
-  std::vector<std::string> urls = given_;
   for (int i = 0; i < count; ++i) {
-    const std::unique_ptr<char, Destroyer<std::free>> url{found[i]};
-    urls.push_back(fmt::format("{}{}{}", first.scheme, first.credentials, split_url(url.get()).place));
+    const std::unique_ptr<char, Freer> url{found[i]};
+    if (learnt_.size() == most_learnt_servers) learnt_.erase(learnt_.begin());
+    learnt_.push_back(
+        fmt::format("{}{}{}", first.scheme, first.credentials, split_url(url.get()).place));
   }
-  set_servers(urls);
+  set_servers();
 }
 
-Connection::Connection(Dialling& dialling) {
+Connection::Connection(Dialling& dialling) : dialling_{dialling} {
   natsConnection* made = nullptr;
   const natsStatus status = natsConnection_Connect(&made, dialling.options_.get());
   connection_.reset(made);
   if (status == NATS_INVALID_ARG) {  // whose text would show the URL, credentials and all
     throw Exception{Errc::invalid_argument,
-                    fmt::format("cannot connect to {}: a URL or the credentials are malformed", dialling.names())};
+                    fmt::format("cannot connect to {}: a URL or the credentials are malformed",
+                                dialling.names())};
   }
-  const bool is_turned_down = status == NATS_CONNECTION_AUTH_FAILED || status == NATS_NOT_PERMITTED ||
-                              status == NATS_SSL_ERROR || status == NATS_SECURE_CONNECTION_WANTED ||
+  const bool is_turned_down = status == NATS_CONNECTION_AUTH_FAILED ||
+                              status == NATS_NOT_PERMITTED || status == NATS_SSL_ERROR ||
+                              status == NATS_SECURE_CONNECTION_WANTED ||
                               status == NATS_SECURE_CONNECTION_REQUIRED;
   if (is_turned_down && !dialling.has_connected_) {
-    throw Exception{Errc::refused, fmt::format("cannot connect to {}: {}; check the credentials and TLS settings",
-                                               dialling.names(), last_failure(status))};
+    throw Exception{Errc::refused,
+                    fmt::format("cannot connect to {}: {}; check the credentials and TLS settings",
+                                dialling.names(), last_failure(status))};
   }
   check(status, "connect");
   dialling.has_connected_ = true;
@@ -176,8 +187,9 @@ Connection::Connection(Dialling& dialling) {
   natsInbox* name = nullptr;
   check(natsInbox_Create(&name), "make an inbox");
   inbox_ = std::unique_ptr<natsInbox, Destroyer<natsInbox_Destroy>>{name}.get();
-  dialling.learn_servers(*made);
 }
+
+Connection::~Connection() { dialling_.learn_servers(*connection_); }
 
 std::size_t Connection::max_payload() const {
   return static_cast<std::size_t>(natsConnection_GetMaxPayload(connection_.get()));
@@ -187,7 +199,8 @@ std::size_t Connection::max_payload() const {
 
 void Connection::open_inbox() {
   natsSubscription* made = nullptr;
-  check(natsConnection_SubscribeSync(&made, connection_.get(), (inbox_ + ".*").c_str()), "subscribe");
+  check(natsConnection_SubscribeSync(&made, connection_.get(), (inbox_ + ".*").c_str()),
+        "subscribe");
   subscription_.reset(made);
   check(natsSubscription_SetPendingLimits(made, -1, -1), "subscribe");
 }
@@ -199,7 +212,8 @@ void Connection::open_inbox(Function<void(Message)> on_message) {
     (*static_cast<Handler*>(closure))(Message{message});
   };
   natsSubscription* made = nullptr;
-  check(natsConnection_Subscribe(&made, connection_.get(), (inbox_ + ".*").c_str(), deliver, handler.get()),
+  check(natsConnection_Subscribe(&made, connection_.get(), (inbox_ + ".*").c_str(), deliver,
+                                 handler.get()),
         "subscribe");
   subscription_.reset(made);
   const auto release = [](void* closure) { delete static_cast<Handler*>(closure); };
@@ -210,14 +224,16 @@ void Connection::open_inbox(Function<void(Message)> on_message) {
 
 Message Connection::next(std::chrono::milliseconds patience) {
   natsMsg* message = nullptr;
-  const natsStatus status = natsSubscription_NextMsg(&message, subscription_.get(), patience.count());
+  const natsStatus status =
+      natsSubscription_NextMsg(&message, subscription_.get(), patience.count());
   if (status == NATS_NO_RESPONDERS) fail("the stream has no leader, or is gone");
   if (status != NATS_OK && status != NATS_TIMEOUT) fail("the connection broke");
   return Message{message};
 }
 
 void Connection::publish(natsMsg& message) {
-  if (natsConnection_PublishMsg(connection_.get(), &message) != NATS_OK) fail("the connection broke");
+  if (natsConnection_PublishMsg(connection_.get(), &message) != NATS_OK)
+    fail("the connection broke");
 }
 
 void Connection::publish(const char* subject, std::string_view payload) {
@@ -239,7 +255,8 @@ void Connection::fail(std::string_view what) const {
   const char* said = nullptr;
   natsConnection_GetLastError(connection_.get(), &said);
   const bool has_said = said != nullptr && *said != '\0';
-  throw Exception{Errc::unreachable, has_said ? fmt::format("{} ({})", what, said) : std::string{what}};
+  throw Exception{Errc::unreachable,
+                  has_said ? fmt::format("{} ({})", what, said) : std::string{what}};
 }
 
 }  // namespace towpath::nats

@@ -2,6 +2,7 @@
 
 #include <nats/nats.h>
 
+#include <cstdlib>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -22,6 +23,14 @@ struct Destroyer {
   }
 };
 
+/// For the lists and texts that libnats leaves to `free`.
+struct Freer {
+  template <typename T>
+  void operator()(T* memory) const noexcept {
+    std::free(static_cast<void*>(memory));
+  }
+};
+
 using Message = std::unique_ptr<natsMsg, Destroyer<natsMsg_Destroy>>;
 
 [[nodiscard]] Message make_message(const std::string& subject, const char* reply,
@@ -33,7 +42,8 @@ using Message = std::unique_ptr<natsMsg, Destroyer<natsMsg_Destroy>>;
 /// Throws `unreachable` unless `status` is `NATS_OK`. `doing` goes on from "cannot".
 void check(natsStatus status, std::string_view doing);
 
-/// Whom to dial, and as whom. It learns a cluster's other servers from each connection.
+/// Whom to dial, and as whom. It learns a cluster's other servers from each connection, as that
+/// ends.
 class Dialling {
  public:
   /// Throws `invalid_argument`.
@@ -46,9 +56,10 @@ class Dialling {
   friend class Connection;
 
   void learn_servers(natsConnection& connection);
-  void set_servers(const std::vector<std::string>& urls);
+  natsStatus set_servers();
 
   std::vector<std::string> given_;
+  std::vector<std::string> learnt_;  // the newest last
   std::string names_;
   std::unique_ptr<natsOptions, Destroyer<natsOptions_Destroy>> options_;
   bool has_connected_ = false;
@@ -60,6 +71,9 @@ class Connection {
  public:
   /// Throws `refused` if credentials or certificates fail before any connection has succeeded.
   explicit Connection(Dialling& dialling);
+  ~Connection();
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
 
   [[nodiscard]] jsCtx* jetstream() const noexcept { return jetstream_.get(); }
   /// For a message's headers and payload together.
@@ -83,6 +97,7 @@ class Connection {
   [[noreturn]] void fail(std::string_view what) const;
 
  private:
+  Dialling& dialling_;
   std::unique_ptr<natsConnection, Destroyer<natsConnection_Destroy>> connection_;
   std::unique_ptr<jsCtx, Destroyer<jsCtx_Destroy>> jetstream_;
   std::unique_ptr<natsSubscription, Destroyer<natsSubscription_Destroy>> subscription_;

@@ -1,12 +1,10 @@
 #include "envelope.hpp"
 
 #include <fmt/format.h>
-#include <strings.h>
 #include <xxhash.h>
 
 #include <algorithm>
 #include <charconv>
-#include <cstdlib>
 #include <numeric>
 
 namespace towpath::nats {
@@ -49,10 +47,16 @@ std::string as_value(std::string_view text) {
 }
 
 bool is_reserved(std::string_view name) {
-  const auto starts_with = [&](std::string_view start) {
-    return name.size() >= start.size() && ::strncasecmp(name.data(), start.data(), start.size()) == 0;
+  const auto is_alike = [](std::string_view left, std::string_view right) {
+    const auto lower = [](char letter) {
+      return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
+    };
+    return std::ranges::equal(left, right, {}, lower, lower);
   };
-  const auto is = [&](std::string_view whole) { return name.size() == whole.size() && starts_with(whole); };
+  const auto starts_with = [&](std::string_view start) {
+    return is_alike(name.substr(0, start.size()), start);
+  };
+  const auto is = [&](std::string_view whole) { return is_alike(name, whole); };
   return starts_with("Nats-") || starts_with("Towpath-") || is(trace_header) || is("Status") ||
          is("Description");
 }
@@ -60,7 +64,8 @@ bool is_reserved(std::string_view name) {
 /// The server finds its own headers by searching the whole block for their names, so those must
 /// not appear anywhere in a user's text.
 std::string defused(std::string text) {
-  for (std::size_t at = 0; (at = text.find("Nats-", at)) != text.npos;) text.replace(at + 4, 1, "%2D");
+  for (std::size_t at = 0; (at = text.find("Nats-", at)) != text.npos;)
+    text.replace(at + 4, 1, "%2D");
   return text;
 }
 
@@ -102,13 +107,14 @@ std::string unescaped(std::string_view text) {
 
 /// Sorted by name, since libnats keeps only the order of one name's values.
 HeaderList all_headers(natsMsg& message) {
-  using Texts = std::unique_ptr<const char*, Destroyer<std::free>>;
+  using Texts = std::unique_ptr<const char*, Freer>;
   HeaderList all;
   const char** names = nullptr;
   int count = 0;
   if (natsMsgHeader_Keys(&message, &names, &count) != NATS_OK) return all;
   const Texts owned_names{names};
-  std::sort(names, names + count, [](std::string_view left, std::string_view right) { return left < right; });
+  std::sort(names, names + count,
+            [](std::string_view left, std::string_view right) { return left < right; });
   for (const char* name : std::span{names, static_cast<std::size_t>(count)}) {
     const char** values = nullptr;
     int repeats = 0;
@@ -124,7 +130,9 @@ std::string order_of(const HeaderList& user) {
   if (std::ranges::is_sorted(user, {}, &HeaderList::value_type::first)) return {};
   std::vector<std::size_t> places(user.size());
   std::iota(places.begin(), places.end(), 0);
-  std::ranges::sort(places, {}, [&](std::size_t i) { return std::pair<std::string_view, std::size_t>{user[i].first, i}; });
+  std::ranges::sort(places, {}, [&](std::size_t i) {
+    return std::pair<std::string_view, std::size_t>{user[i].first, i};
+  });
   return fmt::format("{}", fmt::join(places, ","));
 }
 
@@ -190,7 +198,8 @@ std::size_t write_envelope(natsMsg& message, std::string_view topic, const std::
   if (!headers.traceparent.empty()) add(trace_header, defused(as_value(headers.traceparent)));
   if (headers.expire_after) {
     add(lifetime_header,
-        std::to_string(std::chrono::duration_cast<std::chrono::microseconds>(*headers.expire_after).count()));
+        std::to_string(
+            std::chrono::duration_cast<std::chrono::microseconds>(*headers.expire_after).count()));
   }
   HeaderList user;
   user.reserve(headers.user.size());

@@ -31,15 +31,17 @@ constexpr std::string_view working_reply = "+WPI";
 
 std::string consumer_for(std::string_view subjects) {
   std::string name{subjects.substr(0, 64)};
-  std::ranges::replace_if(name, [](unsigned char letter) { return letter > 'z' || std::isalnum(letter) == 0; }, '_');
-  return fmt::format("towpath-{}-{:08x}", name, XXH3_64bits(subjects.data(), subjects.size()) >> 32);
+  std::ranges::replace_if(
+      name, [](unsigned char letter) { return letter > 'z' || std::isalnum(letter) == 0; }, '_');
+  return fmt::format("towpath-{}-{:08x}", name,
+                     XXH3_64bits(subjects.data(), subjects.size()) >> 32);
 }
 
 }  // namespace
 
-// One thread does everything: libnats and the bus only post to its mailbox. One pull is under way at
-// a time, and one that does not end as it should has lost messages. The bridge then connects anew,
-// and lets JetStream take those back before it pulls again, so that they come first.
+// One thread does everything: libnats and the bus only post to its mailbox. One pull is under way
+// at a time, and one that does not end as it should has lost messages. The bridge then connects
+// anew, and lets JetStream take those back before it pulls again, so that they come first.
 class FromNats::Impl {
  public:
   Impl(Bus& bus, std::string_view pattern, const NatsOptions& nats, FromNatsOptions options)
@@ -49,7 +51,8 @@ class FromNats::Impl {
         outages_{nats, "the stream keeps its messages meanwhile"} {
     if (options_.consumer.empty()) options_.consumer = consumer_for(stream_.subjects());
     nats::check_jetstream_name("consumer", options_.consumer);
-    for (const std::string& group : options_.required_groups) protocol::check_name("group", group).or_throw();
+    for (const std::string& group : options_.required_groups)
+      protocol::check_name("group", group).or_throw();
     if (options_.ack_wait < longest_rest) {
       throw Exception{Errc::invalid_argument, "FromNatsOptions::ack_wait must be at least 100 ms"};
     }
@@ -60,7 +63,8 @@ class FromNats::Impl {
 
   Status run(const Wait& wait) {
     if (std::exchange(has_run_, true)) return Errc::closed;
-    Status outcome = outages_.ride_out(wait, [&](nats::Connection& connection) { work(connection, wait); });
+    Status outcome =
+        outages_.ride_out(wait, [&](nats::Connection& connection) { work(connection, wait); });
     mailbox_.close();
     for (auto& [name, outlet] : outlets_) static_cast<void>(outlet.close(Duration::zero()));
     return outcome;
@@ -82,7 +86,8 @@ class FromNats::Impl {
     while (!nats::has_ended(wait)) {
       send_unsent(connection);
       send_replies(connection);
-      if (!pull_ && unsent_.empty() && held_.size() < most_held && Clock::now() >= pull_from_) pull(connection);
+      if (!pull_ && unsent_.empty() && held_.size() < most_held && Clock::now() >= pull_from_)
+        pull(connection);
       const Time before = Clock::now();
       mailbox_.run(std::min(wait.deadline(), before + longest_rest), wait.stop_token());
       connection.require_open();
@@ -90,7 +95,8 @@ class FromNats::Impl {
       if (pull_) pull_->silence += std::min(Clock::now() - before, longest_rest);
       if (pull_ && pull_->silence > pull_time + outages_.patience()) complaint_ = "no answer";
       if (!complaint_.empty()) {
-        connection.fail(fmt::format("cannot read from the stream {}: {}", stream_.name(), complaint_));
+        connection.fail(
+            fmt::format("cannot read from the stream {}: {}", stream_.name(), complaint_));
       }
     }
     for (const Time end = Clock::now() + time_to_settle; unsettled_ > 0 && Clock::now() < end;) {
@@ -108,7 +114,8 @@ class FromNats::Impl {
     stream_.open(connection, false);
     mailbox_.run(Time{}, {});
     send_replies(connection);
-    const auto consumer = stream_.open_consumer(connection, options_.consumer, options_.ack_wait, most_held);
+    const auto consumer =
+        stream_.open_consumer(connection, options_.consumer, options_.ack_wait, most_held);
     ack_wait_ = consumer.ack_wait;
     const bool has_lost_some = consumer.unacknowledged > held_.size();
     pull_from_ = Clock::now() + (has_lost_some ? ack_wait_ + ack_wait_ / 8 : Duration{});
@@ -127,7 +134,8 @@ class FromNats::Impl {
         fmt::format(R"({{"batch":{},"max_bytes":{},"expires":{}}})", count,
                     std::max(most_pulled_bytes, 2 * connection.max_payload()),
                     std::chrono::nanoseconds{pull_time}.count());
-    const std::string subject = fmt::format("$JS.API.CONSUMER.MSG.NEXT.{}.{}", stream_.name(), options_.consumer);
+    const std::string subject =
+        fmt::format("$JS.API.CONSUMER.MSG.NEXT.{}.{}", stream_.name(), options_.consumer);
     pull_ = Pull{fmt::format("{}.{}", connection.inbox(), ++pulls_), count};
     connection.publish(*nats::make_message(subject, pull_->reply.c_str(), request));
   }
@@ -155,15 +163,17 @@ class FromNats::Impl {
       pull_.reset();
       outages_.on_progress();
     } else {
-      complaint_ = text("Status") == "503" ? "its consumer has no leader, or is gone"
-                                           : fmt::format("{} {}", text("Status"), text("Description"));
+      complaint_ = text("Status") == "503"
+                       ? "its consumer has no leader, or is gone"
+                       : fmt::format("{} {}", text("Status"), text("Description"));
     }
   }
 
   // Publishing
 
   void send_unsent(nats::Connection& connection) {
-    for (; !unsent_.empty() && send(connection, unsent_.front()); unsent_.pop_front()) outages_.on_progress();
+    for (; !unsent_.empty() && send(connection, unsent_.front()); unsent_.pop_front())
+      outages_.on_progress();
   }
 
   /// False if its publisher has no room.
@@ -176,17 +186,21 @@ class FromNats::Impl {
       return true;
     }
     const char* const found = nats::header_of(message, nats::type_header);
-    const bool is_ours = found != nullptr && (nats::is_type_reference(found) || is_inline_type(found));
+    const bool is_ours =
+        found != nullptr && (nats::is_type_reference(found) || is_inline_type(found));
     const Outlet& outlet = outlet_for(connection, topic, is_ours ? found : "", place);
 
     Headers headers = is_ours ? nats::read_envelope(message) : nats::read_foreign_headers(message);
     if (!headers.id) {
       const std::string& name = stream_.name();
-      headers.id = {XXH3_64bits_withSeed(name.data(), name.size(), static_cast<std::uint64_t>(place.second)), place.first};
+      headers.id = {
+          XXH3_64bits_withSeed(name.data(), name.size(), static_cast<std::uint64_t>(place.second)),
+          place.first};
     }
     const bool may_expire = headers.expire_after.has_value();
     if (headers.expire_after) {
-      const auto age = std::chrono::system_clock::now().time_since_epoch() - std::chrono::nanoseconds{place.second};
+      const auto age = std::chrono::system_clock::now().time_since_epoch() -
+                       std::chrono::nanoseconds{place.second};
       if (age >= *headers.expire_after) {
         conclude(place, Errc::timed_out, true);
         return true;
@@ -194,7 +208,8 @@ class FromNats::Impl {
       *headers.expire_after -= std::max<Duration>(age, {});
     }
 
-    Future<void> outcome = outlet.send_tracked(as_bytes(nats::payload_of(message)), headers, Duration::zero());
+    Future<void> outcome =
+        outlet.send_tracked(as_bytes(nats::payload_of(message)), headers, Duration::zero());
     if (outcome.ready()) {
       const Status early = outcome.result();
       if (early.code() == Errc::timed_out) return false;
@@ -203,10 +218,11 @@ class FromNats::Impl {
       return true;
     }
     ++unsettled_;
-    static_cast<void>(std::move(outcome).then(executor_, [this, place, may_expire](const Status& status) {
-      --unsettled_;
-      conclude(place, status, may_expire);
-    }));
+    static_cast<void>(
+        std::move(outcome).then(executor_, [this, place, may_expire](const Status& status) {
+          --unsettled_;
+          conclude(place, status, may_expire);
+        }));
     return true;
   }
 
@@ -216,15 +232,19 @@ class FromNats::Impl {
   }
 
   /// `label` is empty for a message that no bridge wrote.
-  const Outlet& outlet_for(nats::Connection& connection, std::string_view topic, std::string_view label, Place place) {
+  const Outlet& outlet_for(nats::Connection& connection, std::string_view topic,
+                           std::string_view label, Place place) {
     outlet_name_.assign(topic).append(" ").append(label);
-    if (const auto known = outlets_.find(outlet_name_); known != outlets_.end()) return known->second;
+    if (const auto known = outlets_.find(outlet_name_); known != outlets_.end())
+      return known->second;
 
     std::optional<WireType> type = label.empty() ? options_.foreign_type : nats::parse_type(label);
     if (!type) type = nats::parse_type(stream_.find_type(connection, label).value_or(""));
     if (!type) {
-      connection.fail(fmt::format("the type of message {} is missing from the stream {}; restore that, or "
-                                  "delete the message", place.first, stream_.types_name()));
+      connection.fail(
+          fmt::format("the type of message {} is missing from the stream {}; restore that, or "
+                      "delete the message",
+                      place.first, stream_.types_name()));
     }
     // What a destination gives up is told with its place in the stream, by `conclude`.
     Outlet outlet = bus_.publisher<SharedBytes>(
@@ -244,8 +264,8 @@ class FromNats::Impl {
       reply = again_reply;  // a destination went away, which is no verdict on the message
     } else if (outcome.code() != Errc::timed_out || !may_expire) {
       reply = given_up_reply;
-      outages_.notify(fmt::format("passed over message {} of the stream {}: {}", place.first, stream_.name(),
-                                  outcome.error().message()));
+      outages_.notify(fmt::format("passed over message {} of the stream {}: {}", place.first,
+                                  stream_.name(), outcome.error().message()));
     }
     replies_.emplace_back(std::move(reply_to), reply);
   }
@@ -255,11 +275,13 @@ class FromNats::Impl {
       connection.publish(replies_.front().first.c_str(), replies_.front().second);
     }
     if (Clock::now() < next_reminder_) return;
-    // Those that came since the last time have long enough left.
-    const Place newest = held_.empty() ? Place{} : held_.rbegin()->first;
-    const Place last = std::exchange(reminded_up_to_, newest);
-    for (auto one = held_.begin(); one != held_.end() && one->first <= last; ++one) {
-      connection.publish(one->second.c_str(), working_reply);
+    // Only once some message has lasted from one time to the next; but then all, in order, since
+    // JetStream gives them out again in the order in which it last heard of them.
+    const Place last =
+        std::exchange(newest_at_reminder_, held_.empty() ? Place{} : held_.rbegin()->first);
+    if (!held_.empty() && held_.begin()->first <= last) {
+      for (const auto& [place, reply_to] : held_)
+        connection.publish(reply_to.c_str(), working_reply);
     }
     next_reminder_ = Clock::now() + ack_wait_ / 4;
   }
@@ -286,7 +308,7 @@ class FromNats::Impl {
   std::deque<std::pair<std::string, std::string_view>> replies_;
   Duration ack_wait_ = options_.ack_wait;
   Time next_reminder_;
-  Place reminded_up_to_;
+  Place newest_at_reminder_;
 
   /// Counts connections, whose messages may still be in the mailbox.
   std::uint64_t generation_ = 0;
@@ -299,7 +321,8 @@ class FromNats::Impl {
   bool has_run_ = false;
 };
 
-FromNats::FromNats(Bus& bus, std::string_view pattern, const NatsOptions& nats, FromNatsOptions options)
+FromNats::FromNats(Bus& bus, std::string_view pattern, const NatsOptions& nats,
+                   FromNatsOptions options)
     : impl_{std::make_unique<Impl>(bus, pattern, nats, std::move(options))} {}
 
 FromNats::~FromNats() = default;

@@ -6,6 +6,7 @@
 #include <deque>
 #include <map>
 #include <set>
+#include <thread>
 #include <towpath/bus/bus.hpp>
 
 #include "envelope.hpp"
@@ -17,8 +18,9 @@ namespace {
 
 /// Messages that await JetStream's acknowledgement. The subscription's budget bounds their bytes.
 constexpr std::size_t most_unacknowledged = 4096;
-/// How many acknowledgements are read before more is sent.
-constexpr std::size_t acknowledgements_per_turn = 512;
+/// With half of them out, JetStream has work for far longer than this. Acknowledgements are then
+/// left to gather, since waking for each costs more than handling it.
+constexpr Duration gathering_time = std::chrono::milliseconds{3};
 /// JetStream's own limit.
 constexpr std::size_t most_envelope_bytes = 65535;
 /// How often a wait for NATS looks whether it should end.
@@ -84,6 +86,7 @@ class ToNats::Impl {
       connection.require_open();
       for (; sent_ < window_.size(); ++sent_) send(connection, sent_);
       drop_settled();
+      if (window_.size() >= most_unacknowledged / 2) std::this_thread::sleep_for(gathering_time);
       if (!window_.empty()) read_acknowledgements(connection, wait);
     }
     while (sent_ > 0 && read_acknowledgements(connection, Wait{outages_.patience()}.started())) {
@@ -181,7 +184,7 @@ class ToNats::Impl {
         connection.fail(fmt::format("the stream {} does not acknowledge messages", stream_.name()));
       }
     }
-    for (std::size_t count = 0; count < acknowledgements_per_turn; ++count) {
+    for (std::size_t count = 0; count < most_unacknowledged; ++count) {
       const nats::Message reply = connection.next({});
       if (!reply) break;
       on_reply(connection, *reply);
