@@ -98,6 +98,8 @@ struct ReplayArguments {
   bool finish = false;
 };
 
+struct RelayArguments {};
+
 struct BridgeArguments {
   std::string pattern;
   NatsOptions nats;
@@ -127,6 +129,8 @@ void record(const NetworkArguments& network, const RecordArguments& arguments,
             const std::stop_token& stop);
 void replay(const NetworkArguments& network, const ReplayArguments& arguments,
             const std::stop_token& stop);
+void relay(const NetworkArguments& network, const RelayArguments& arguments,
+           const std::stop_token& stop);
 void to_nats(const NetworkArguments& network, const BridgeArguments& arguments,
              const std::stop_token& stop);
 void from_nats(const NetworkArguments& network, const BridgeArguments& arguments,

@@ -71,6 +71,7 @@ class CommandLine {
     add_forget();
     add_record();
     add_replay();
+    add_relay();
     add_bridge();
     add_schema_check();
     add_keygen();
@@ -231,6 +232,11 @@ class CommandLine {
     add_count(verb, "--max-record-bytes", replay_.max_record_bytes, "The largest chunk (256 MiB)");
   }
 
+  void add_relay() {
+    add_networked("relay", "Pass on topics and methods, so that each peer needs one address", relay,
+                  relay_, false);
+  }
+
   void add_bridge() {
     CLI::App* bridge = app_.add_subcommand("bridge", "Copy topics to or from NATS JetStream")
                            ->require_subcommand(1);
@@ -313,6 +319,7 @@ class CommandLine {
   ForgetArguments forget_;
   RecordArguments record_;
   ReplayArguments replay_;
+  RelayArguments relay_;
   BridgeArguments bridge_;
   SchemaCheckArguments check_;
   std::string key_name_;

@@ -10,6 +10,7 @@
 #include <towpath/codecs.hpp>
 #include <towpath/interop/metrics.hpp>
 #include <towpath/interop/recording.hpp>
+#include <towpath/interop/relay.hpp>
 #include <towpath/interop/zeromq.hpp>
 #include <towpath/io/async_stream.hpp>
 #include <towpath/runtime.hpp>

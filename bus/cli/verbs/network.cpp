@@ -19,17 +19,22 @@ void note_event(const Event& event) {
 }  // namespace
 
 Bus open_bus(const NetworkArguments& network) {
+  std::optional<Bus> bus;
+  open_bus(network, [&](BusOptions options) { return &bus.emplace(std::move(options)); });
+  return std::move(bus).value();
+}
+
+void open_bus(const NetworkArguments& network, Function<Bus*(BusOptions)> make) {
   const KeyFiles keys = KeyFiles::read(network);
   const ConnectOptions connecting{.server_keys = keys.server_keys};
   BusOptions options{.name = network.name,
                      .security = {.keys = keys.own, .allow_plaintext = network.allow_plaintext, .limited = keys.allowed},
                      .on_event = note_event};
-  return from_arguments([&] {
-    Bus bus{std::move(options)};
+  from_arguments([&] {
+    Bus& bus = *make(std::move(options));
     for (const std::string& address : network.listen) note("listening on " + bus.listen(address));
     for (const std::string& address : network.connect) bus.connect(address, connecting);
     if (keys.own && network.key_watch != nullptr) network.key_watch->start(network, bus.keyring());
-    return bus;
   });
 }
 

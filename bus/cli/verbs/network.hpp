@@ -26,6 +26,8 @@ auto from_arguments(Make make) {
 
 /// A bus that listens and connects as asked, and tells stderr of what goes wrong.
 [[nodiscard]] Bus open_bus(const NetworkArguments& network);
+/// The same for a bus that `make` makes, and that something else owns.
+void open_bus(const NetworkArguments& network, Function<Bus*(BusOptions)> make);
 
 /// The part of `wait`, which has started, that can pass before it is worth a word on stderr.
 [[nodiscard]] Wait for_a_moment(const Wait& wait);

@@ -28,6 +28,8 @@ class Service {
     return kinds_[static_cast<std::size_t>(kind)];
   }
 
+  /// Whether a bus that has said hello may have a session. If not, it is `refused`.
+  virtual Status admit(std::uint64_t /*identity*/, std::string_view /*name*/) const { return {}; }
   /// The session can carry messages: announce all that there is. It lasts until `on_end`.
   virtual void on_start(Session& session) = 0;
   virtual Status on_op(Session& session, const wire::Op& op) = 0;

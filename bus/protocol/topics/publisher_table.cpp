@@ -42,6 +42,7 @@ std::vector<Forgotten> PublisherTable::forget_group(std::string_view pattern,
 void PublisherTable::add(PublisherState& publisher) {
   node_.roll_call().heed();
   publishers_.emplace(std::pair{publisher.topic(), publisher.id()}, &publisher);
+  if (steward_ != nullptr) steward_->on_publisher(publisher);
   for (const std::string_view candidate : stems_for(publisher.topic())) {
     for (auto [interest, end] = interests_.equal_range(candidate); interest != end; ++interest) {
       match(publisher, *interest->second);
@@ -304,12 +305,16 @@ void PublisherTable::match(PublisherState& publisher, Interest& interest) {
   Session& session = *interest.session;
   Subscriber& subscriber = subscribers_.at(&session);
   effort_of(subscriber).work += work_per_match;
+  if (steward_ != nullptr && steward_->hides(publisher, session, interest.group)) return;
   if (!is_permitted(publisher, interest)) return;
   Status readable = check_types(subscriber, *publisher.type(), *interest.type);
   for (const TypeRef& older : publisher.older_types()) {
     if (readable) readable = check_types(subscriber, *older, *interest.type);
   }
-  if (interest.is_vacancy) return;
+  if (interest.is_vacancy) {
+    if (readable || interest.pattern == publisher.topic()) publisher.expect_group(interest.group);
+    return;
+  }
   if (!readable) {
     refuse(publisher, interest, readable.error());
     return;

@@ -1,0 +1,15 @@
+if(NOT TOWPATH_BUILD_CLI)
+  return()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+# The simulator is not built for ThreadSanitizer.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
+  list(FILTER sources EXCLUDE REGEX "simulation_test")
+else()
+  list(APPEND sources fleet.cpp)
+  set(simulator towpath_simulation)
+endif()
+towpath_test(relaying SOURCES ${sources} LINK towpath::towpath towpath_test_process ${simulator})
+target_compile_definitions(relaying_test PRIVATE TOWPATH_COMMAND="$<TARGET_FILE:towpath_cli>")
+add_dependencies(relaying_test towpath_cli)

@@ -1,0 +1,265 @@
+// Relays on simulated time: under seeded faults, and in the cases that turn on timing.
+#include <gtest/gtest.h>
+
+#include "relay/fleet.hpp"
+
+namespace towpath::simulation::relayed {
+namespace {
+
+using namespace std::chrono_literals;
+using Hosts = std::vector<HostId>;
+
+ReaderPlan member_of(const std::string& group, Duration work = 200us) {
+  return {.options = {.group = group, .producers = 0}, .work = work};
+}
+
+/// Of a message's handlings at most one is unmarked, and each key's first ones are in order.
+void check_repeats_and_keys(const std::vector<Handling>& handlings, HostId sender, bool has_keys) {
+  std::set<std::uint64_t> seen;
+  std::set<std::uint64_t> unmarked;
+  std::map<std::uint64_t, std::uint64_t> last_of_key;
+  for (const Handling& each : handlings) {
+    if (each.publisher != sender) continue;
+    require(each.is_marked || unmarked.insert(each.sequence).second,
+            "message {} is repeated without a mark", each.sequence);
+    if (!seen.insert(each.sequence).second || !has_keys) continue;
+    require(each.sequence > std::exchange(last_of_key[each.sequence % key_count], each.sequence),
+            "message {} came after a later one of its key", each.sequence);
+  }
+}
+
+/// Returns the relays that senders dial, and those that receivers do.
+std::pair<Hosts, Hosts> add_some_relays(Fleet& fleet) {
+  const HostId first = fleet.add_relay();
+  switch (fleet.network.random().below(5)) {
+    case 0:
+      return {{first}, {first}};
+    case 1:
+      return {{first}, {fleet.add_relay({fleet.add_relay({first})})}};
+    case 2: {  // a hub, and two side by side
+      const HostId second = fleet.add_relay({first});
+      return {{first}, {second, fleet.add_relay({first})}};
+    }
+    case 3: {  // a loop, of which some link is refused
+      const HostId second = fleet.add_relay({first});
+      return {{first}, {fleet.add_relay({first, second})}};
+    }
+    default: {
+      const Hosts both{first, fleet.add_relay()};
+      return {both, both};
+    }
+  }
+}
+
+void simulate_fleet(std::uint64_t seed) {
+  Fleet fleet{seed};
+  Network& network = fleet.network;
+  Random& random = network.random();
+  fleet.config.peer_timeout = random.one_of<Duration>({600ms, 1500ms});
+  const auto [front, back] = add_some_relays(fleet);
+  for (const char* group : {"billing", "audit"}) {
+    for (std::size_t count = random.between(1, 2); count > 0; --count) {
+      fleet.add_receiver(back, member_of(group, random.one_of<Duration>({200us, 5ms})));
+    }
+  }
+  const HostId alone = fleet.add_receiver(back, member_of(""));
+  network.spare(alone);
+  network.run_for(3s);
+
+  const StreamPlan plan{.messages = random.between(1, 150), .has_keys = random.chance(0.6), .pause = 60ms};
+  const HostId sender = fleet.add_sender(front, plan);
+  require(network.run_until([&] { return fleet.publisher(sender).stats().destinations.size() == 3; }, 5s),
+          "the publisher does not meet its destinations");
+  Faults faults = Faults::drawn(random, 3s);
+  faults.restart_every = random.one_of<Duration>({300ms, 2s});
+  network.start_faults(faults);
+  network.run_for(2s);
+  network.heal();
+  fleet.run_to_finish();
+
+  for (const char* group : {"billing", "audit"}) {
+    require(fleet.handled_by(group, sender).size() == plan.messages, "{} lacks messages", group);
+    check_repeats_and_keys(fleet.record.handled[group], sender, plan.has_keys);
+  }
+  // It keeps its place unless a relay has seen its own connection go for a whole timeout.
+  const std::vector<Handling>& handlings = fleet.record.handled[Fleet::name_of(alone)];
+  check_repeats_and_keys(handlings, sender, false);
+  const bool is_whole = fleet.handled_by(Fleet::name_of(alone), sender).size() == plan.messages;
+  const bool was_given_up = fleet.count_events(Event::Kind::peer_lost, Fleet::name_of(alone) + " at") > 0;
+  require(is_whole || was_given_up, "the subscription without a group lacks messages");
+  require(handlings.size() == plan.messages || was_given_up, "it has had repeats");
+}
+
+TEST(RelaySimulation, EveryGroupHandlesEveryMessageWhateverBefallsTheRelays) {
+  const std::string failures = run_seeds(60, simulate_fleet);
+  EXPECT_TRUE(failures.empty()) << failures;
+}
+
+TEST(RelaySimulation, TheSecondRelayTakesOverLongBeforeTheTimeout) {
+  for (const HostId dying : {0U, 1U}) {
+    Fleet fleet{dying};
+    const Hosts relays{fleet.add_relay(), fleet.add_relay()};
+    const HostId alone = fleet.add_receiver(relays, {.work = 5ms});
+    fleet.add_receiver(relays, member_of("billing", 5ms));
+    const HostId sender = fleet.add_sender(relays, {.messages = 300, .has_keys = true});
+    fleet.network.run_for(900ms);
+    fleet.network.exit(dying);
+    fleet.run_to_finish(2s);
+
+    EXPECT_EQ(fleet.handled_by("billing", sender).size(), 300U);
+    const std::vector<Handling>& handlings = fleet.record.handled[Fleet::name_of(alone)];
+    ASSERT_EQ(handlings.size(), 300U);
+    EXPECT_TRUE(std::ranges::is_sorted(handlings, {}, &Handling::sequence));
+    EXPECT_TRUE(fleet.subscription(alone).has_ended());
+    EXPECT_EQ(fleet.subscription(alone).outcome().code(), Errc::ok);
+  }
+}
+
+TEST(RelaySimulation, ConsumersThatAreRunningGetEverythingFromARelayThatHasJustStarted) {
+  for (std::uint64_t seed = 1; seed <= 10; ++seed) {
+    Fleet fleet{seed};
+    const HostId near = fleet.add_relay();
+    const HostId far = fleet.add_relay({near});
+    fleet.network.exit(far);
+    fleet.add_receiver({near}, member_of("billing"));
+    const Hosts receivers{fleet.add_receiver({far}, {}), fleet.add_receiver({far}, {})};
+    fleet.network.run_for(10s);
+    fleet.network.restart(far, {});
+    ASSERT_TRUE(fleet.network.run_until([&] { return fleet.network.process(near)->node().open_peers() == 2; }, 1s));
+    const HostId sender = fleet.add_sender({near}, {.messages = 5});
+    fleet.run_to_finish();
+    for (const HostId host : receivers) {
+      EXPECT_EQ(fleet.handled_by(Fleet::name_of(host), sender).size(), 5U) << seed;
+    }
+  }
+}
+
+TEST(RelaySimulation, AGroupThatOnlyTheRelayHasMetIsWaitedFor) {
+  Fleet fleet{1};
+  const HostId near = fleet.add_relay();
+  const HostId far = fleet.add_relay({near});
+  fleet.add_receiver({near}, member_of("billing"));
+  const HostId audit = fleet.add_receiver({far}, member_of("audit"));
+  fleet.network.run_for(2s);
+  fleet.network.crash(audit);
+  fleet.network.run_for(10s);
+  fleet.network.crash(far);  // the other knows of it too
+  fleet.network.run_for(10s);
+
+  const HostId sender = fleet.add_sender({near}, {.messages = 20});
+  fleet.network.run_for(5min);
+  EXPECT_EQ(fleet.handled_by("billing", sender).size(), 20U);
+  EXPECT_FALSE(fleet.publisher(sender).has_finished());
+  EXPECT_GT(fleet.count_events(Event::Kind::stalled, "group audit has 20 messages pending"), 0U);
+
+  fleet.network.restart(far, {});
+  fleet.network.restart(audit, {});
+  fleet.run_to_finish();
+  EXPECT_EQ(fleet.handled_by("audit", sender).size(), 20U);
+}
+
+TEST(RelaySimulation, AnAbsentRelayHoldsTheProducerBackAndSaysSo) {
+  Fleet fleet{1};
+  const HostId relay = fleet.add_relay();
+  fleet.network.exit(relay);
+  fleet.add_receiver({relay}, member_of("billing"));
+  fleet.add_receiver({relay}, member_of("audit"));
+  const HostId sender =
+      fleet.add_sender({relay}, {.messages = 500, .options = {.budget_bytes = 4096}});
+  fleet.network.run_for(2min);
+  EXPECT_LT(fleet.publisher(sender).stats().sent, 500U);
+  EXPECT_EQ(fleet.count_events(Event::Kind::absent, "sim://bus0 has not answered"), 1U);
+  EXPECT_GT(fleet.count_events(Event::Kind::stalled, "the bus has no peer"), 0U);
+
+  fleet.network.restart(relay, {});
+  fleet.run_to_finish();
+  EXPECT_EQ(fleet.handled_by("billing", sender).size(), 500U);
+  EXPECT_EQ(fleet.handled_by("audit", sender).size(), 500U);
+}
+
+TEST(RelaySimulation, ALoopIsRefusedAndItsLinkStandsBy) {
+  Fleet fleet{1};
+  const HostId first = fleet.add_relay();
+  const HostId second = fleet.add_relay({first});
+  const HostId third = fleet.add_relay({second});
+  fleet.network.run_for(2s);
+  fleet.network.connect(third, first);
+  const HostId alone = fleet.add_receiver({third}, member_of(""));
+  fleet.network.run_for(1min);
+  EXPECT_GT(fleet.count_events(Event::Kind::refused, "loop of relays"), 0U);
+  EXPECT_EQ(fleet.count_events(Event::Kind::peer_lost), 0U);
+
+  fleet.add_sender({first}, {.messages = 500});
+  fleet.network.run_for(500ms);
+  fleet.network.exit(second);
+  fleet.run_to_finish();
+  EXPECT_EQ(fleet.record.handled[Fleet::name_of(alone)].size(), 500U);
+}
+
+TEST(RelaySimulation, RelaysThatAllDialEachOtherAtOnceSettleOnATree) {
+  for (std::uint64_t seed = 1; seed <= 20; ++seed) {
+    Fleet fleet{seed};
+    Hosts relays;
+    while (relays.size() < 5) relays.push_back(fleet.add_relay(relays));
+    fleet.network.run_for(10s);
+    std::size_t ends = 0;
+    for (const HostId relay : relays) ends += fleet.network.process(relay)->node().open_peers();
+    EXPECT_EQ(ends, 2 * 4U) << seed;
+  }
+}
+
+TEST(RelaySimulation, APublisherThatDiesIsNotTakenForOneThatClosed) {
+  for (const std::uint64_t features : {protocol::all_features, std::uint64_t{0}}) {
+    Fleet fleet{1};
+    const HostId relay = fleet.add_relay();
+    const HostId sender = fleet.add_sender({relay}, {.messages = 5000});
+    fleet.config.features = features;
+    const HostId alone = fleet.add_receiver({relay}, {});
+    fleet.network.run_for(2s);
+    fleet.network.exit(sender);
+    fleet.network.run_for(10s);
+    EXPECT_FALSE(fleet.handled_by(Fleet::name_of(alone), sender).empty());
+    EXPECT_EQ(fleet.subscription(alone).outcome().code(), Errc::peer_lost) << features;
+  }
+}
+
+TEST(RelaySimulation, WhatALostMemberHeldIsMarkedWhicheverEndHasTheFirstRelease) {
+  for (const bool is_sender_old : {false, true}) {
+    Fleet fleet{1};
+    const HostId relay = fleet.add_relay();
+    fleet.config.features = is_sender_old ? protocol::all_features : 0;
+    const HostId dying = fleet.add_receiver({relay}, member_of("billing", 20ms));
+    fleet.add_receiver({relay}, member_of("billing", 20ms));
+    fleet.config.features = is_sender_old ? 0 : protocol::all_features;
+    const HostId sender = fleet.add_sender({relay}, {.messages = 200, .has_keys = true});
+    fleet.network.run_for(1500ms);
+    fleet.network.crash(dying);
+    fleet.run_to_finish();
+    EXPECT_EQ(fleet.handled_by("billing", sender).size(), 200U);
+    EXPECT_GT(fleet.record.handled["billing"].size(), 200U);
+    EXPECT_NO_THROW(check_repeats_and_keys(fleet.record.handled["billing"], sender, true));
+  }
+}
+
+TEST(RelaySimulation, ASubscriptionThatDropsHoldsNobodyUpAndBothEndsCountAlike) {
+  Fleet fleet{1};
+  fleet.config.peer_timeout = 1min;
+  const HostId relay = fleet.add_relay();
+  const HostId watcher = fleet.add_receiver({relay}, {.options = {.drop_oldest = true}});
+  fleet.network.run_for(2s);
+  const HostId sender = fleet.add_sender({relay}, {.messages = 1000, .size = 30'000, .pause = 10ms});
+  fleet.network.run_for(50ms);
+  fleet.network.stall(watcher, 10s);
+  fleet.run_to_finish(5s);
+  fleet.network.run_for(15s);
+
+  const SubscriptionStats stats = fleet.subscription(watcher).stats();
+  EXPECT_LT(stats.received, 600U) << "the relay kept more than its limit";
+  EXPECT_EQ(stats.handled + stats.dropped, 1000U);
+  EXPECT_EQ(fleet.record.handled[Fleet::name_of(watcher)].back().sequence, 1000U);
+  EXPECT_EQ(fleet.publisher(sender).stats().total.dropped, stats.dropped);
+  EXPECT_TRUE(fleet.subscription(watcher).has_ended());
+}
+
+}  // namespace
+}  // namespace towpath::simulation::relayed
