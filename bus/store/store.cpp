@@ -42,7 +42,9 @@ StoreResult Store::run(StoreJob job) {
   };
   for (const StoreJob::Read& wanted : job.reads) {
     StoreResult::Read& found = result.reads.emplace_back(StoreResult::Read{wanted.reader});
-    note(error_of([&] { read(wanted, found); }));
+    const std::optional<Error> error = error_of([&] { read(wanted, found); });
+    found.has_failed = error.has_value();
+    note(error);
   }
   for (const StoreJob::Seek& seek : job.seeks) {
     StoreResult::Seek& found = result.seeks.emplace_back(StoreResult::Seek{seek.reader});

@@ -82,6 +82,8 @@ struct StoreResult {
     std::vector<std::shared_ptr<Batch>> batches = {};
     /// Messages that were wanted and are not in the store.
     std::vector<Range> absent = {};
+    /// What follows these cannot be read.
+    bool has_failed = false;
   };
   struct Seek {
     std::uint64_t reader = 0;

@@ -154,7 +154,7 @@ void StoredLog::review() {
 void StoredLog::feed(Reader& reader) {
   ReliableDestination& destination = *reader.destination;
   reader.wants_read = false;
-  if (reader.seek || (!reader.saved && !state_.failure)) return;
+  if (reader.seek || !reader.saved) return;
   // Dead letters that wait to be written hold on to their batches.
   if (letter_bytes_ > unsynced_budget(publisher_.options()) && !state_.failure) return;
 

@@ -178,7 +178,8 @@ void StoredLog::on_result(StoreResult result, CalendarTime calendar) {
 }
 
 void StoredLog::on_read(Reader& reader, StoreResult::Read& read, CalendarTime calendar) {
-  reader.cannot_read = read.batches.empty() && read.absent.empty();
+  reader.cannot_read = read.has_failed;
+  reader.wants_read = false;  // until the next review has seen what this brought
   for (const std::shared_ptr<Batch>& batch : read.batches) {
     publisher_.date(*batch, calendar);
     load(reader, batch);
