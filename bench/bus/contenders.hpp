@@ -20,6 +20,8 @@ struct Contender {
 };
 
 Contender towpath_stream(std::size_t size, int subscribers = 1);
+/// Large messages, each written into a buffer of the bus's.
+Contender towpath_borrowed(std::size_t size);
 /// 64 B messages to a group, with this many different keys.
 Contender towpath_group(std::size_t keys, int members);
 Contender towpath_flights();
@@ -36,5 +38,8 @@ Contender nng_stream(std::size_t size);
 Contender nats_stream(std::size_t size);
 Contender grpc_stream(std::size_t size);
 Contender tcp_stream(std::size_t size);
+/// These two use fixed paths in /tmp and /dev/shm.
+Contender zenoh_stream(std::size_t size);
+Contender iceoryx_stream(std::size_t size);
 
 }  // namespace bench

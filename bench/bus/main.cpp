@@ -1,6 +1,11 @@
-// Topics against their peers: separate processes over loopback TCP.
+// Topics against their peers: separate processes over loopback TCP, and then over ipc.
 #include <fmt/core.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <unistd.h>
 
+#include <algorithm>
+#include <fstream>
 #include <list>
 #include <stdexcept>
 
@@ -27,8 +32,8 @@ std::vector<Usage> run_trial(Trial& trial, const Contender& contender, int consu
 }
 
 /// Millions of messages sent in a second, until the last was read.
-double run_rate(Record& record, int consumers) {
-  Trial trial;
+double run_rate(Record& record, int consumers, Link link) {
+  Trial trial{link};
   Usage total;
   for (const Usage& process : run_trial(trial, record.contender, consumers)) {
     total = {total.cpu_seconds + process.cpu_seconds, total.peak_mib + process.peak_mib};
@@ -43,8 +48,8 @@ double run_rate(Record& record, int consumers) {
   return sent / board.seconds() / 1e6;
 }
 
-double run_latency(Record& record) {
-  Trial trial;
+double run_latency(Record& record, Link link) {
+  Trial trial{link};
   run_trial(trial, record.contender, 1);
   record.first.push_back(trial.board().figures[1]);
   return trial.board().figures[0];
@@ -68,12 +73,65 @@ std::list<Record> compare(const Suite& suite, const std::string& name, std::stri
 }
 
 void compare_rates(const Suite& suite, const std::string& name,
-                   const std::vector<Contender>& contenders, int consumers = 1) {
-  const auto run = [&](Record& record) { return run_rate(record, consumers); };
+                   const std::vector<Contender>& contenders, int consumers = 1,
+                   Link link = Link::tcp) {
+  const auto run = [&](Record& record) { return run_rate(record, consumers, link); };
   for (const Record& record : compare(suite, name, "M/s", contenders, run)) {
     fmt::print("  {:<28}{:>10.0f} ns of CPU a message, {:.0f} MiB at the peak\n",
                record.contender.name, quantile(record.first, 0.5), quantile(record.second, 0.5));
   }
+}
+
+void compare_latencies(const Suite& suite, const std::string& name, Link link) {
+  const auto run = [&](Record& record) { return run_latency(record, link); };
+  const std::list<Record> records =
+      compare(suite, name, "us", {towpath_steady(), zeromq_steady()}, run);
+  for (const Record& record : records) {
+    std::vector<double> ratios(record.first.size());
+    std::ranges::transform(records.front().first, record.first, ratios.begin(), std::divides{});
+    fmt::print("  {:<28}{:>10.0f} us at the 99th percentile   ratio {:.2f}\n",
+               record.contender.name, quantile(record.first, 0.5), quantile(ratios, 0.5));
+  }
+}
+
+/// Gives this process and its children an empty /tmp and /dev/shm, which nobody else sees.
+bool take_private_folders() {
+  if (unshare(CLONE_NEWNS) != 0) {
+    const uid_t user = geteuid();
+    const gid_t group = getegid();
+    if (unshare(CLONE_NEWNS | CLONE_NEWUSER) != 0) return false;
+    std::ofstream{"/proc/self/setgroups"} << "deny";
+    std::ofstream{"/proc/self/uid_map"} << fmt::format("{0} {0} 1", user);
+    std::ofstream{"/proc/self/gid_map"} << fmt::format("{0} {0} 1", group);
+  }
+  return mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0 &&
+         mount("tmpfs", "/tmp", "tmpfs", 0, nullptr) == 0 &&
+         mount("tmpfs", "/dev/shm", "tmpfs", 0, nullptr) == 0;
+}
+
+void compare_on_one_host(const Suite& suite) {
+  const bool is_private = take_private_folders();
+  if (!is_private) fmt::print("Zenoh and iceoryx are left out: they need a mount namespace\n");
+  const auto with_peers = [&](std::vector<Contender> all, [[maybe_unused]] std::size_t size) {
+#ifdef WITH_ZENOH
+    if (is_private) all.push_back(zenoh_stream(size));
+#endif
+#ifdef ICEORYX_DAEMON
+    if (is_private) all.push_back(iceoryx_stream(size));
+#endif
+    return all;
+  };
+  const auto compare_ipc = [&](const char* name, const std::vector<Contender>& contenders,
+                               int consumers = 1) {
+    compare_rates(suite, fmt::format("ipc, {}", name), contenders, consumers, Link::ipc);
+  };
+  constexpr std::size_t large = 1 << 20;
+  compare_ipc("64 B", with_peers({towpath_stream(64), zeromq_stream(64)}, 64));
+  compare_ipc("1 KiB", with_peers({towpath_stream(1024), zeromq_stream(1024)}, 1024));
+  compare_ipc("1 MiB", {towpath_stream(large), zeromq_stream(large), zeromq_zero_copy(large)});
+  compare_ipc("borrowed buffers of 1 MiB", with_peers({towpath_borrowed(large)}, large));
+  compare_ipc("four subscribers, 1 MiB", {towpath_stream(large, 4), zeromq_fan_out(large, 4)}, 4);
+  compare_latencies(suite, "ipc, one way at 10,000 a second, median", Link::ipc);
 }
 
 std::vector<Contender> stream_contenders(std::size_t size) {
@@ -109,9 +167,6 @@ int main(int argc, char** argv) {
                   fmt::format("a group of two, 64 B, {}", keys == 1 ? "one key" : "1,000 keys"),
                   {towpath_group(keys, 2), towpath_group(0, 2)}, 2);
   }
-  for (const Record& record : compare(suite, "latency one way at 10,000 a second, median", "us",
-                                      {towpath_steady(), zeromq_steady()}, run_latency)) {
-    fmt::print("  {:<28}{:>10.0f} us at the 99th percentile\n", record.contender.name,
-               quantile(record.first, 0.5));
-  }
+  compare_latencies(suite, "latency one way at 10,000 a second, median", Link::tcp);
+  compare_on_one_host(suite);
 }

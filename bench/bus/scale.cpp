@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <sys/resource.h>
 
+#include <fstream>
 #include <thread>
 #include <towpath/towpath.hpp>
 
@@ -125,11 +126,73 @@ void many(int buses, int topics) {
       used[1].cpu_seconds / matches * 1e6, used[1].peak_mib);
 }
 
-void idle() {
-  Trial trial;
+/// Proportional, so that a page which two processes or mappings share counts once.
+double resident_mib() {
+  std::ifstream figures{"/proc/self/smaps_rollup"};
+  double kib = 0;
+  for (std::string word; figures >> word;) {
+    if (word == "Pss:") figures >> kib;
+  }
+  return kib / 1024;
+}
+
+/// A hub and 200 peers in a second process. Every ring is filled, both ways, and each peer is sent
+/// a large message; then all rest.
+void idle_peers() {
+  constexpr int count = 200;
+  const std::string small(4000, 'x');
+  const auto rest = [](Board& board, std::size_t slot) {
+    std::this_thread::sleep_for(4s);
+    const double before = own_usage().cpu_seconds;
+    std::this_thread::sleep_for(5s);
+    board.figures[slot] = (own_usage().cpu_seconds - before) / 5;
+    board.figures[slot + 1] = resident_mib();
+  };
+  Trial trial{Link::ipc};
+  trial.start([&](Board& board) {
+    towpath::ThreadPool pool;
+    towpath::Bus bus;
+    const auto server =
+        bus.serve<std::string, std::string>("echo", pool, [](std::string text) { return text; });
+    board.announce(bus.listen(board.free_address()));
+    auto publisher = bus.publisher<std::string>("large");
+    publisher.wait_for_subscribers(count).or_throw();
+    publisher.send_tracked(std::string(1 << 20, 'x')).get();
+    board.ready.wait();
+    rest(board, 0);
+    board.done.post();
+  });
+  trial.start([&](Board& board) {
+    rlimit files{};
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+    towpath::ThreadPool pool;
+    std::vector<towpath::Bus> peers(count);
+    for (towpath::Bus& peer : peers) {
+      peer.connect(board.address());
+      pool.drain(peer.subscribe<std::string>("large"), [](const std::string& /*text*/) {});
+      const auto client = peer.client<std::string, std::string>("echo");
+      for (int call = 0; call < 70; ++call) client.call(small, 30s).get();
+      require(peer.stats().peers.at(0).shared_memory, "each peer is in shared memory");
+    }
+    board.ready.post();
+    rest(board, 2);
+    board.done.wait();
+  });
+  trial.join();
+  const auto& figures = trial.board().figures;
+  fmt::print(
+      "  200 peers over ipc: the hub {:.3f}% of a core and {:.0f} MiB; "
+      "all its peers {:.3f}% and {:.0f} MiB\n",
+      100 * figures[0], figures[1], 100 * figures[2], figures[3]);
+}
+
+void idle(Link link) {
+  Trial trial{link};
   trial.start([](Board& board) {
     std::array<towpath::Bus, 2> buses;
-    buses[1].connect(buses[0].listen("tcp://127.0.0.1:0"));
+    buses[1].connect(buses[0].listen(board.free_address()));
     towpath::ThreadPool pool;
     auto drained = pool.drain(buses[1].subscribe<int>("quiet"), [](int) {});
     auto publisher = buses[0].publisher<int>("quiet");
@@ -141,7 +204,8 @@ void idle() {
     drained.get();
   });
   trial.join();
-  fmt::print("  two linked buses and a drain: {:.3f}% of a core\n", 100 * trial.board().figures[0]);
+  fmt::print("  two linked buses and a drain, over {}: {:.3f}% of a core\n",
+             link == Link::tcp ? "tcp" : "ipc", 100 * trial.board().figures[0]);
 }
 
 }  // namespace
@@ -166,5 +230,8 @@ int main(int argc, char** argv) {
     for (const int buses : {50, 250, 500}) bench::many(buses, 1);
     for (const int topics : {1000, 5000, 10'000}) bench::many(1, topics);
   });
-  section("idle", bench::idle);
+  section("idle", [] {
+    for (const bench::Link link : {bench::Link::tcp, bench::Link::ipc}) bench::idle(link);
+    bench::idle_peers();
+  });
 }

@@ -53,6 +53,11 @@ std::string Board::address() {
   return address_.data();
 }
 
+std::string Board::free_address() const {
+  return link == Link::tcp ? "tcp://127.0.0.1:0"
+                           : "ipc://@towpath-bench-" + std::to_string(getpid());
+}
+
 void Board::mark_start() {
   Clock::rep unset = 0;
   start_.compare_exchange_strong(unset, Clock::now().time_since_epoch().count());
@@ -68,11 +73,12 @@ double Board::seconds() const {
   return std::chrono::duration<double>{Clock::duration{end_ - start_}}.count();
 }
 
-Trial::Trial() {
+Trial::Trial(Link link) {
   void* memory =
       mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   require(memory != MAP_FAILED, "memory can be shared");
   board_ = new (memory) Board;
+  board_->link = link;
 }
 
 Trial::~Trial() { munmap(board_, sizeof(Board)); }

@@ -26,6 +26,8 @@ class Semaphore {
   sem_t semaphore_{};
 };
 
+enum class Link { tcp, ipc };
+
 /// What the processes of one trial share.
 struct Board {
   void announce(const std::string& address);
@@ -35,6 +37,10 @@ struct Board {
   void mark_end();
   [[nodiscard]] double seconds() const;
 
+  /// Where a role should listen: on a free port of loopback, or under a name of its own.
+  [[nodiscard]] std::string free_address() const;
+
+  Link link = Link::tcp;
   Semaphore ready;
   Semaphore done;
   std::atomic<std::uint64_t> sent{0};
@@ -58,7 +64,7 @@ struct Usage {
 /// Runs each role in a fresh process. The caller has no threads, since it forks.
 class Trial {
  public:
-  Trial();
+  explicit Trial(Link link = Link::tcp);
   ~Trial();
   Trial(const Trial&) = delete;
   Trial& operator=(const Trial&) = delete;

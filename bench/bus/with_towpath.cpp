@@ -10,11 +10,15 @@ namespace {
 template <typename T, typename Send>
 void publish(Board& board, int subscribers, Send send) {
   towpath::Bus bus;
-  board.announce(bus.listen("tcp://127.0.0.1:0"));
+  board.announce(bus.listen(board.free_address()));
   auto publisher = bus.publisher<T>("bench");
   publisher.wait_for_subscribers(static_cast<std::size_t>(subscribers)).or_throw();
   publisher.flush().or_throw();  // so that the roll call is not timed
-  send(publisher);
+  if constexpr (std::invocable<Send, decltype(publisher), towpath::Bus>) {
+    send(publisher, bus);
+  } else {
+    send(publisher);
+  }
   publisher.finish().or_throw();
   board.mark_end();
 }
@@ -63,6 +67,19 @@ Contender towpath_stream(std::size_t size, int subscribers) {
           [](Board& board) {
             read_all<std::string>(board, [](const std::string& text) { return checksum(text); });
           }};
+}
+
+Contender towpath_borrowed(std::size_t size) {
+  const auto produce = [=](Board& board) {
+    publish<towpath::SharedBytes>(board, 1, [&](const auto& publisher, const towpath::Bus& bus) {
+      Payloads{size}.send_views(board, [&](std::string_view payload) {
+        towpath::Buffer buffer = bus.borrow(size);
+        std::memcpy(buffer.data(), payload.data(), size);
+        publisher.send(std::move(buffer).share()).or_throw();
+      });
+    });
+  };
+  return {"Towpath, borrowed", produce, towpath_stream(size).consume};
 }
 
 Contender towpath_group(std::size_t keys, int members) {

@@ -14,7 +14,7 @@ template <typename Send>
 void push(Board& board, Send send) {
   zmq::context_t context;
   zmq::socket_t socket{context, zmq::socket_type::push};
-  socket.bind("tcp://127.0.0.1:*");
+  socket.bind(board.free_address());
   board.announce(socket.get(zmq::sockopt::last_endpoint));
   socket.send(zmq::str_buffer("hello"));  // so that the clock starts once the link is up
   board.ready.wait();
@@ -131,7 +131,7 @@ Contender zeromq_fan_out(std::size_t size, int subscribers) {
             zmq::socket_t socket{context, zmq::socket_type::xpub};
             socket.set(zmq::sockopt::xpub_nodrop, true);
             socket.set(zmq::sockopt::xpub_verbose, true);
-            socket.bind("tcp://127.0.0.1:*");
+            socket.bind(board.free_address());
             board.announce(socket.get(zmq::sockopt::last_endpoint));
             for (int i = 0; i < subscribers; ++i) {
               zmq::message_t subscription;

@@ -1,4 +1,5 @@
-// Calls of 64 bytes between two processes on loopback TCP.
+// Calls of 64 bytes between two processes on loopback TCP, and then over ipc.
+#include <sched.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -22,9 +23,9 @@ double seconds_since(Clock::time_point start) {
 }
 
 /// Runs `measure` in a process of its own against the contender's server, beside `busy_loops`.
-double run_against(const CallContender& contender, int busy_loops,
+double run_against(const CallContender& contender, Link link, int busy_loops,
                    const std::function<double(EchoCaller&, Board&)>& measure) {
-  Trial trial;
+  Trial trial{link};
   trial.start([&](Board& board) { contender.serve(board); });
   trial.start([&](Board& board) {
     const std::unique_ptr<EchoCaller> caller = contender.connect(board.address());
@@ -66,7 +67,7 @@ double median_microseconds(EchoCaller& caller, Board& /*board*/) {
 }
 
 /// Of both processes, from their CPU clocks.
-double cpu_microseconds(const CallContender& contender) {
+double cpu_microseconds(const CallContender& contender, Link link) {
   constexpr int count = 1000;
   const auto seconds_on = [](clockid_t clock) {
     timespec time{};
@@ -78,7 +79,7 @@ double cpu_microseconds(const CallContender& contender) {
     board.received = static_cast<std::uint64_t>(getpid());
     contender.serve(board);
   };
-  return run_against(timed, 0, [&](EchoCaller& caller, Board& board) {
+  return run_against(timed, link, 0, [&](EchoCaller& caller, Board& board) {
     clockid_t server{};
     require(clock_getcpuclockid(static_cast<pid_t>(board.received), &server) == 0,
             "the server has a CPU clock");
@@ -88,15 +89,29 @@ double cpu_microseconds(const CallContender& contender) {
   });
 }
 
-void compare_calls(const Suite& suite, const std::string& name, std::string_view unit,
-                   const std::function<double(const CallContender&)>& figure) {
+double on_one_core(const CallContender& contender, Link link) {
+  cpu_set_t all;
+  cpu_set_t one;
+  CPU_ZERO(&one);
+  CPU_SET(static_cast<std::size_t>(sched_getcpu()), &one);
+  require(
+      sched_getaffinity(0, sizeof all, &all) == 0 && sched_setaffinity(0, sizeof one, &one) == 0,
+      "the processes can be kept to one core");
+  const double figure = run_against(contender, link, 0, median_microseconds);
+  sched_setaffinity(0, sizeof all, &all);
+  return figure;
+}
+
+void compare_calls(const Suite& suite, Link link, const std::string& work, std::string_view unit,
+                   const std::function<double(const CallContender&, Link)>& figure) {
   const auto side = [&](const CallContender& contender) {
-    return Side{contender.name, [=] { return figure(contender); }};
+    return Side{contender.name, [=] { return figure(contender, link); }};
   };
   std::vector peers{side(zeromq_calls())};
 #ifdef WITH_GRPC
-  peers.push_back(side(grpc_calls()));
+  if (link == Link::tcp) peers.push_back(side(grpc_calls()));
 #endif
+  const std::string name = (link == Link::tcp ? "tcp, " : "ipc, ") + work;
   suite.compare(name + ", pool", unit, side(towpath_calls(false)), peers);
   suite.compare(name + ", inline", unit, side(towpath_calls(true)), peers);
 }
@@ -107,13 +122,19 @@ void compare_calls(const Suite& suite, const std::string& name, std::string_view
 int main(int argc, char** argv) try {
   using namespace bench;
   const Suite suite{argc, argv};
-  compare_calls(suite, "256 calls in flight", "k/s",
-                [](const CallContender& one) { return run_against(one, 0, thousands_a_second); });
-  compare_calls(suite, "one call's median", "us",
-                [](const CallContender& one) { return run_against(one, 0, median_microseconds); });
-  compare_calls(suite, "one call's CPU", "us", cpu_microseconds);
-  compare_calls(suite, "one call beside two busy loops", "us",
-                [](const CallContender& one) { return run_against(one, 2, median_microseconds); });
+  const auto beside = [](int busy_loops, double (*measure)(EchoCaller&, Board&)) {
+    return [=](const CallContender& one, Link link) {
+      return run_against(one, link, busy_loops, measure);
+    };
+  };
+  for (const Link link : {Link::tcp, Link::ipc}) {
+    compare_calls(suite, link, "256 calls in flight", "k/s", beside(0, thousands_a_second));
+    compare_calls(suite, link, "one call's median", "us", beside(0, median_microseconds));
+    compare_calls(suite, link, "one call's CPU", "us", cpu_microseconds);
+    compare_calls(suite, link, "one call beside two busy loops", "us",
+                  beside(2, median_microseconds));
+    compare_calls(suite, link, "one call on one core", "us", on_one_core);
+  }
 } catch (const std::exception& error) {
   std::fprintf(stderr, "bench_calls: %s\n", error.what());
   return 1;

@@ -41,7 +41,7 @@ CallContender towpath_calls(bool run_inline) {
             towpath::Bus bus;
             const towpath::Server server = bus.serve<std::string, std::string>(
                 "echo", pool, [](std::string text) { return text; }, {.run_inline = run_inline});
-            board.announce(bus.listen("tcp://127.0.0.1:0"));
+            board.announce(bus.listen(board.free_address()));
             board.done.wait();
           },
           [](const std::string& address) { return std::make_unique<TowpathCaller>(address); }};

@@ -46,7 +46,7 @@ CallContender zeromq_calls() {
           [](Board& board) {
             zmq::context_t context;
             zmq::socket_t socket{context, zmq::socket_type::router};
-            socket.bind("tcp://127.0.0.1:0");
+            socket.bind(board.free_address());
             board.announce(socket.get(zmq::sockopt::last_endpoint));
             const std::jthread echo{[&] { echo_until_shutdown(socket); }};
             board.done.wait();

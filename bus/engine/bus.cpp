@@ -1,6 +1,9 @@
+#include <fmt/core.h>
+
 #include <towpath/bus/bus.hpp>
 
 #include "engine/engine.hpp"
+#include "transport/shm/pool.hpp"
 
 namespace towpath {
 namespace {
@@ -49,6 +52,18 @@ Status Bus::disconnect(std::string_view address, const Wait& wait) {
 
 Status Bus::wait_for_peers(std::size_t count, const Wait& wait) const {
   return std::shared_ptr { engine_ } -> wait_for_peers(count, wait);
+}
+
+Buffer Bus::borrow(std::size_t size) const {
+  if (size > engine_->max_message_bytes()) {
+    throw Exception{Errc::limit_exceeded,
+                    fmt::format("cannot borrow {} bytes, over the limit of {} for a message; send "
+                                "it in parts, or raise BusOptions::max_message_bytes at both ends",
+                                size, engine_->max_message_bytes())};
+  }
+  std::shared_ptr<std::byte[]> memory = engine_->open_transport()->pool()->allocate(size);
+  if (!memory) memory = std::make_unique_for_overwrite<std::byte[]>(size);
+  return {std::move(memory), size};
 }
 
 Stats Bus::stats() const { return engine_->stats(); }

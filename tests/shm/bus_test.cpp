@@ -107,6 +107,34 @@ TEST_F(TwoBuses, ReadOpaqueBytesWhereTheyLieAndAnythingElseInACopy) {
   EXPECT_EQ(place_of(parsed.data()), "");
 }
 
+TEST_F(TwoBuses, ReadABorrowedBufferWhereItWasFilled) {
+  for (const std::size_t size : {std::size_t{40'000}, mebibyte, 5 * mebibyte + 8}) {
+    const SharedBytes expected = numbered(1, size);
+    Buffer buffer = producer.borrow(size + 100);
+    std::ranges::copy(expected, buffer.begin());
+    const std::string place = place_of(buffer.data());
+    EXPECT_NE(place, "");
+    out.send(std::move(buffer).share(size)).or_throw();
+    const SharedBytes received = next_of(in);
+    EXPECT_TRUE(received == expected);
+    EXPECT_EQ(place_of(received.data()), place) << size;
+  }
+}
+
+TEST_F(SharedMemory, IsNotNeededToBorrowABuffer) {
+  Bus bus{{.max_message_bytes = mebibyte}};
+  const auto in = bus.subscribe<SharedBytes>("blobs");
+  const auto out = bus.publisher<SharedBytes>("blobs");
+  for (const std::size_t size : {std::size_t{0}, std::size_t{8}, mebibyte}) {
+    Buffer buffer = bus.borrow(size);
+    std::ranges::copy(numbered(1, size), buffer.begin());
+    out.send(std::move(buffer).share()).or_throw();
+    EXPECT_TRUE(next_of(in) == numbered(1, size));
+  }
+  EXPECT_TRUE(mapped_files().empty());
+  EXPECT_THROW(static_cast<void>(bus.borrow(mebibyte + 1)), Exception);
+}
+
 TEST_F(TwoBuses, NeverChangeAValueThatIsKept) {
   out.send(numbered(1, mebibyte)).or_throw();
   const SharedBytes kept = next_of(in);

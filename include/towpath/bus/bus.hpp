@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <towpath/bus/buffer.hpp>
 #include <towpath/bus/bus_options.hpp>
 #include <towpath/bus/calls/client.hpp>
 #include <towpath/bus/calls/server.hpp>
@@ -59,6 +60,10 @@ class Bus {
 
   /// For admitting, revoking and changing keys while the bus runs.
   [[nodiscard]] Keyring keyring() const { return Keyring{engine_}; }
+
+  /// Memory for one message, to fill in place. It never waits. Throws `limit_exceeded` for more
+  /// than `max_message_bytes`, and `closed` once the bus is.
+  [[nodiscard]] Buffer borrow(std::size_t size) const;
 
   /// Sends on `topic`, which may have other publishers too.
   template <typename T>
