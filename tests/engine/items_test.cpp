@@ -34,9 +34,14 @@ TEST(ItemBatches, AreReadInOrderAmongSingleItems) {
   ItemQueue queue;
   queue.push_batch(batch_of({"a", "", "bc"}));
   queue.push_back(SharedBytes{std::string{"d"}});
-  queue.push_front(queue.pop());
+  SharedBytes item;
+  queue.pop_into(item);
+  queue.push_front(item);
   std::vector<std::string> items;
-  while (!queue.is_empty()) items.emplace_back(as_text(queue.pop()));
+  while (!queue.is_empty()) {
+    queue.pop_into(item);
+    items.emplace_back(as_text(item));
+  }
   EXPECT_EQ(items, (std::vector<std::string>{"a", "", "bc", "d"}));
 }
 

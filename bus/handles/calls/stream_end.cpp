@@ -99,6 +99,16 @@ std::optional<Result<SharedBytes>> take_item(StreamEnd& end) {
   return item;
 }
 
+bool take_item_into(StreamEnd& end, SharedBytes& item) {
+  if (end.engine->is_inherited()) return false;
+  auto held = end.engine->lock();
+  if (!end.shared->pipe.take_into(item)) return false;
+  const bool owes_credit = end.shared->pipe.owes_credit();
+  held.unlock();
+  if (owes_credit) end.engine->in_step([&]() TOWPATH_BUS_LOCKED { end.shared->pipe.grant(); });
+  return true;
+}
+
 void put_item_back(StreamEnd& end, SharedBytes item) {
   if (end.engine->is_inherited()) return;
   end.engine->in_step([&]() TOWPATH_BUS_LOCKED { end.shared->pipe.put_back(std::move(item)); });
@@ -117,7 +127,8 @@ bool has_ended(const StreamEnd& end) {
 
 Headers reply_headers_of(const StreamEnd& end) {
   if (end.engine->is_inherited()) return {};
-  return read_headers(end.engine->look([&]() TOWPATH_BUS_LOCKED { return end.shared->pipe.reply_headers(); }));
+  return read_headers(
+      end.engine->look([&]() TOWPATH_BUS_LOCKED { return end.shared->pipe.reply_headers(); }));
 }
 
 }  // namespace towpath::detail

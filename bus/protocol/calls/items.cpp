@@ -9,18 +9,22 @@ namespace towpath::protocol {
 void ItemBatch::append(ByteView item) {
   assert(has_room_for(item));
   const std::size_t end = size_ + record_size(item.size(), 0);
-  if (end > capacity_) {
-    // This batch is likely to be as large as the last.
-    const std::size_t capacity = std::bit_ceil(std::max(end, last_size_));
-    std::shared_ptr<std::byte[]> larger = std::make_unique_for_overwrite<std::byte[]>(capacity);
-    std::copy_n(memory_.get(), size_, larger.get());
-    memory_ = std::move(larger);
-    capacity_ = capacity;
-  }
+  if (end > capacity_) grow(end);
   std::byte* const record = memory_.get() + std::exchange(size_, end);
   write_record_header(record, item.size(), tag_data, 0);
   write_padded(record + detail::record_header_bytes, item);
   ++count_;
+}
+
+void ItemBatch::grow(std::size_t size) {
+  const std::size_t likely = std::bit_ceil(std::max(size, last_size_));
+  const bool takes_block = likely > block_bytes / 8;
+  std::shared_ptr<std::byte[]> larger = takes_block
+                                            ? take_block(last_size_ >= block_bytes / 2)
+                                            : std::make_unique_for_overwrite<std::byte[]>(likely);
+  std::copy_n(memory_.get(), size_, larger.get());
+  memory_ = std::move(larger);
+  capacity_ = takes_block ? block_bytes : likely;
 }
 
 SharedBytes ItemBatch::take() {
@@ -32,19 +36,17 @@ SharedBytes ItemBatch::take() {
   return is_mostly_empty ? SharedBytes::copy_of(records) : SharedBytes{std::move(memory), records};
 }
 
-SharedBytes ItemQueue::pop() {
+void ItemQueue::pop_into(SharedBytes& item) {
   Part& part = parts_.front();
-  SharedBytes item;
   if (part.is_batch) {
     ByteView rest = part.bytes.view().subspan(part.taken_bytes);
-    item = {part.bytes.owner(), *take_record(rest)};
+    item.assign(part.bytes.owner(), *take_record(rest));
     part.taken_bytes = part.bytes.size() - rest.size();
-    if (!rest.empty()) return item;
+    if (!rest.empty()) return;
   } else {
     item = std::move(part.bytes);
   }
   parts_.pop_front();
-  return item;
 }
 
 }  // namespace towpath::protocol

@@ -4,6 +4,7 @@
 #include <deque>
 #include <optional>
 
+#include "protocol/topics/blocks.hpp"
 #include "protocol/topics/records.hpp"
 
 // A stream's items. Small ones travel and wait in batches, as records like a topic's, so that each
@@ -12,7 +13,8 @@
 namespace towpath::protocol {
 
 /// No batch of items is larger.
-inline constexpr std::size_t max_item_batch_bytes = std::size_t{64} << 10;
+inline constexpr std::size_t max_item_batch_bytes = std::size_t{256} << 10;
+static_assert(block_bytes <= max_item_batch_bytes);
 /// A larger item gains nothing by sharing a message.
 inline constexpr std::size_t largest_batched_item = std::size_t{4} << 10;
 
@@ -30,7 +32,7 @@ inline constexpr std::size_t largest_batched_item = std::size_t{4} << 10;
 class ItemBatch {
  public:
   [[nodiscard]] bool has_room_for(ByteView item) const noexcept {
-    return size_ + record_size(item.size(), 0) <= max_item_batch_bytes;
+    return size_ + record_size(item.size(), 0) <= block_bytes;
   }
   void append(ByteView item);
   [[nodiscard]] std::size_t count() const noexcept { return count_; }
@@ -38,6 +40,8 @@ class ItemBatch {
   [[nodiscard]] SharedBytes take();
 
  private:
+  void grow(std::size_t size);
+
   std::shared_ptr<std::byte[]> memory_;
   std::size_t capacity_ = 0;
   std::size_t size_ = 0;
@@ -53,7 +57,7 @@ class ItemQueue {
   void push_front(SharedBytes item) { parts_.push_front({std::move(item)}); }
   /// `records` has at least one, and has been checked.
   void push_batch(SharedBytes records) { parts_.push_back({std::move(records), true}); }
-  [[nodiscard]] SharedBytes pop();
+  void pop_into(SharedBytes& item);
 
  private:
   struct Part {

@@ -111,7 +111,7 @@ void Pipe::send_batch() {
   const std::size_t count = batch_.count();
   if (count == 0) return;
   SharedBytes records = batch_.take();
-  batcher_.on_sent(count, records.size() >= max_item_batch_bytes / 2);
+  batcher_.on_sent(count, records.size() >= block_bytes / 2);
   if (count > 1 && session_->has(feature_item_batches)) {
     return say(NoteHead::Kind::items, 0, std::move(records));
   }
@@ -134,14 +134,17 @@ void Pipe::close_output() {
 }
 
 std::optional<Result<SharedBytes>> Pipe::take() {
-  if (items_.is_empty()) {
-    if (is_input_whole_) return Errc::closed;
-    if (ended_) return *ended_;
-    return std::nullopt;
-  }
-  SharedBytes item = items_.pop();
+  if (SharedBytes item; take_into(item)) return item;
+  if (is_input_whole_) return Errc::closed;
+  if (ended_) return *ended_;
+  return std::nullopt;
+}
+
+bool Pipe::take_into(SharedBytes& item) {
+  if (items_.is_empty()) return false;
+  items_.pop_into(item);
   room_ += item_cost(item);
-  return item;
+  return true;
 }
 
 void Pipe::put_back(SharedBytes item) {

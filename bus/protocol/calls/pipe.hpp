@@ -22,7 +22,8 @@ class Pipe {
  public:
   /// `window` is 0 if nothing streams this way. `on_change` runs when a `send` or a `take` that
   /// had no answer may have one, and must not call back.
-  Pipe(Timers& timers, std::uint32_t window, Function<void()> on_change, HeldBatches* held = nullptr);
+  Pipe(Timers& timers, std::uint32_t window, Function<void()> on_change,
+       HeldBatches* held = nullptr);
 
   // For the user. No answer means "not yet".
 
@@ -36,6 +37,8 @@ class Pipe {
   void close_output();
   /// After the last item, `closed` if the stream was whole and otherwise the call's error.
   std::optional<Result<SharedBytes>> take();
+  /// The same if an item is there.
+  [[nodiscard]] bool take_into(SharedBytes& item);
   /// Undoes `take`.
   void put_back(SharedBytes item);
   /// Whether `take` has made enough room for `grant` to be worth a message.

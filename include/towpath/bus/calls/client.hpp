@@ -93,12 +93,12 @@ class Client {
   {
     using Requests = StreamSender<OneRequest, RequestCodec>;
     if constexpr (streams_replies) {
-      detail::OpenedStreams ends = calling_->open(detail::Encoded{}, &headers, wait, {});
+      detail::OpenedStreams ends = raw_->open(detail::Encoded{}, &headers, wait, {});
       return {detail::Access::make<Requests>(std::move(ends.requests), request_codec_),
               detail::Access::make<Outcome>(std::move(ends.replies), *reply_codec_)};
     } else {
       Outcome reply = detail::adopt(new detail::ReplyState<Held<OneReply>>);
-      detail::OpenedStreams ends = calling_->open(detail::Encoded{}, &headers, wait, slot(reply));
+      detail::OpenedStreams ends = raw_->open(detail::Encoded{}, &headers, wait, slot(reply));
       return {detail::Access::make<Requests>(std::move(ends.requests), request_codec_),
               std::move(reply)};
     }
@@ -108,10 +108,10 @@ class Client {
   /// that do not fit do. Calls need no such wait. A client whose codecs are `codecs::raw()` fits
   /// any types, so this is how a tool learns what to send.
   Result<MethodType> wait_for_server(const Wait& wait = {}) const {
-    return calling_->wait_for_server(wait);
+    return raw_->wait_for_server(wait);
   }
   [[nodiscard]] Future<MethodType> wait_for_server_async(const Wait& wait = {}) const {
-    return calling_->wait_for_server_async(wait);
+    return raw_->wait_for_server_async(wait);
   }
 
  private:
@@ -120,7 +120,7 @@ class Client {
          ReplyCodec reply, const ClientOptions& options)
       : request_codec_{std::move(request)},
         reply_codec_{std::make_shared<const ReplyCodec>(std::move(reply))},
-        calling_{std::make_shared<detail::RawClient>(
+        raw_{std::make_shared<detail::RawClient>(
             std::move(engine), method,
             detail::method_type<Request, Reply>(request_codec_, *reply_codec_), options,
             reply_codec_, detail::is_library_codec<ReplyCodec>)} {}
@@ -131,12 +131,11 @@ class Client {
     const Result<detail::Encoded> encoded =
         detail::encode_message(request_codec_, std::forward<V>(request), scratch);
     if constexpr (streams_replies) {
-      return detail::Access::make<R>(calling_->open(encoded, headers, wait, {}).replies,
-                                     *reply_codec_);
+      return detail::Access::make<R>(raw_->open(encoded, headers, wait, {}).replies, *reply_codec_);
     } else {
       auto* const state = new detail::ReplyState<typename R::value_type>;
       R future = detail::adopt(state);
-      calling_->call(encoded, headers, wait, slot(future), state->call);
+      raw_->call(encoded, headers, wait, slot(future), state->call);
       return future;
     }
   }
@@ -164,7 +163,7 @@ class Client {
 
   [[no_unique_address]] RequestCodec request_codec_;
   std::shared_ptr<const ReplyCodec> reply_codec_;
-  std::shared_ptr<detail::RawClient> calling_;
+  std::shared_ptr<detail::RawClient> raw_;
 };
 
 }  // namespace towpath

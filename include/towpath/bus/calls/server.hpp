@@ -18,20 +18,19 @@ class Server {
   /// Withdraws the method, so that new calls go to other servers, and waits until those it has
   /// taken are answered. After `timed_out` or `cancelled` they go on. From the method's own
   /// handler it does not wait. It may be called again.
-  Status close(const Wait& wait = {}) const { return serving_->close(wait); }
+  Status close(const Wait& wait = {}) const { return raw_->close(wait); }
   [[nodiscard]] Future<void> close_async(const Wait& wait = {}) const {
-    return serving_->close_async(wait);
+    return raw_->close_async(wait);
   }
 
   /// Its counts, as they are now.
-  [[nodiscard]] MethodStats stats() const { return serving_->stats(); }
+  [[nodiscard]] MethodStats stats() const { return raw_->stats(); }
 
  private:
   friend struct detail::Access;
-  explicit Server(std::shared_ptr<detail::RawServer> serving) noexcept
-      : serving_{std::move(serving)} {}
+  explicit Server(std::shared_ptr<detail::RawServer> raw) noexcept : raw_{std::move(raw)} {}
 
-  std::shared_ptr<detail::RawServer> serving_;
+  std::shared_ptr<detail::RawServer> raw_;
 };
 
 /// An open call, to be answered at any time and from any thread. Copies share it, as do its
@@ -126,7 +125,7 @@ class Acceptor {
   /// waited for, goes back to the front of the queue.
   [[nodiscard]] Future<value_type> receive_async(const Wait& wait = {}) const {
     return detail::take_async<value_type>(
-        serving_->changed(), wait, [self = *this] { return self.attempt(); },
+        raw_->changed(), wait, [self = *this] { return self.attempt(); },
         [](value_type&& unseen) { unseen.state_->answer.give_back(); });
   }
 
@@ -138,25 +137,23 @@ class Acceptor {
 
   /// Withdraws the method, and waits until the calls that were received are answered or stopped.
   /// After `timed_out` or `cancelled` they stay open. It may be called again.
-  Status close(const Wait& wait = {}) const { return serving_->close(wait); }
+  Status close(const Wait& wait = {}) const { return raw_->close(wait); }
   [[nodiscard]] Future<void> close_async(const Wait& wait = {}) const {
-    return serving_->close_async(wait);
+    return raw_->close_async(wait);
   }
 
   /// Its counts, as they are now.
-  [[nodiscard]] MethodStats stats() const { return serving_->stats(); }
+  [[nodiscard]] MethodStats stats() const { return raw_->stats(); }
 
  private:
   friend struct detail::Access;
-  Acceptor(std::shared_ptr<detail::RawServer> serving, RequestCodec request, ReplyCodec reply)
-      : serving_{std::move(serving)},
-        request_codec_{std::move(request)},
-        reply_codec_{std::move(reply)} {}
+  Acceptor(std::shared_ptr<detail::RawServer> raw, RequestCodec request, ReplyCodec reply)
+      : raw_{std::move(raw)}, request_codec_{std::move(request)}, reply_codec_{std::move(reply)} {}
 
-  [[nodiscard]] detail::Signal& readable() const noexcept { return *serving_->changed(); }
+  [[nodiscard]] detail::Signal& readable() const noexcept { return *raw_->changed(); }
 
   std::optional<Result<value_type>> attempt() const {
-    while (std::optional<Result<detail::Answer>> taken = serving_->take()) {
+    while (std::optional<Result<detail::Answer>> taken = raw_->take()) {
       if (!*taken) return Result<value_type>{taken->error()};
       detail::Answer& answer = **taken;
       auto request = detail::read_request<Request>(answer, request_codec_);
@@ -169,7 +166,7 @@ class Acceptor {
     return std::nullopt;
   }
 
-  std::shared_ptr<detail::RawServer> serving_;
+  std::shared_ptr<detail::RawServer> raw_;
   [[no_unique_address]] RequestCodec request_codec_;
   [[no_unique_address]] ReplyCodec reply_codec_;
 };

@@ -112,15 +112,32 @@ class StreamReceiver {
   [[nodiscard]] Headers reply_headers() const { return detail::reply_headers_of(*end_); }
 
   /// For a range-for loop, which ends with a whole stream and throws for any other error.
-  [[nodiscard]] detail::ReceiveIterator<StreamReceiver> begin() const {
-    return detail::ReceiveIterator<StreamReceiver>{*this};
-  }
+  [[nodiscard]] auto begin() const { return detail::ReceiveIterator<Loop>{Loop{*this}}; }
   [[nodiscard]] std::default_sentinel_t end() const noexcept { return {}; }
 
  private:
   friend struct detail::Access;
   StreamReceiver(std::shared_ptr<detail::StreamEnd> end, C codec)
       : end_{std::move(end)}, codec_{std::move(codec)} {}
+
+  /// What a range-for loop reads from.
+  struct Loop {
+    using value_type = Held<T>;
+
+    Result<Held<T>> receive() {
+      item = {};
+      return stream.receive();
+    }
+    bool try_receive_into(std::optional<Held<T>>& value) {
+      if (!detail::take_item_into(*stream.end_, item)) return false;
+      detail::decode_message(stream.codec_, item.view(), item.owner(), limits, value).or_throw();
+      return true;
+    }
+
+    StreamReceiver stream;
+    DecodeLimits limits = detail::limits_of(*stream.end_);
+    SharedBytes item = {};
+  };
 
   [[nodiscard]] detail::Signal& readable() const noexcept { return *detail::signal_of(*end_); }
 

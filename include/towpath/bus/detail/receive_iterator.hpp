@@ -9,7 +9,7 @@
 namespace towpath::detail {
 
 /// Receives until `closed`, and throws any other error. Each value is destroyed before the wait for
-/// the next.
+/// the next. A source with `try_receive_into` reuses its memory while there is no wait.
 template <typename Source>
 class ReceiveIterator {
  public:
@@ -19,6 +19,9 @@ class ReceiveIterator {
   explicit ReceiveIterator(Source source) : source_{std::move(source)} { ++*this; }
   value_type& operator*() const noexcept { return *value_; }
   ReceiveIterator& operator++() {
+    if constexpr (requires { source_.try_receive_into(value_); }) {
+      if (source_.try_receive_into(value_)) return *this;
+    }
     value_.reset();
     if (Result<value_type> next = source_.receive(); next.code() != Errc::closed) {
       value_.emplace(std::move(next).value());

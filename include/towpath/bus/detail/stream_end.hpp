@@ -17,6 +17,8 @@ Future<void> send_item_async(std::shared_ptr<StreamEnd> end, const Encoded& item
 void close_stream(StreamEnd& end);
 /// Does not wait; `signal_of` is notified when there may be an answer.
 std::optional<Result<SharedBytes>> take_item(StreamEnd& end);
+/// The same if an item is there. Reusing `item` spares counting references to its batch.
+[[nodiscard]] bool take_item_into(StreamEnd& end, SharedBytes& item);
 /// Undoes `take_item`.
 void put_item_back(StreamEnd& end, SharedBytes item);
 [[nodiscard]] const std::shared_ptr<Signal>& signal_of(const StreamEnd& end) noexcept;
