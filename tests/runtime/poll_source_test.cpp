@@ -1,7 +1,6 @@
 // Waiting threads that watch something in place of sleeping, and the mutex of the hot paths.
 #include "runtime/poll_source.hpp"
 
-#include "runtime/light_mutex.hpp"
 #include "support.hpp"
 
 namespace towpath::test {
@@ -83,10 +82,10 @@ TEST(PollSource, EndsAtTheWaitsDeadlineOrStop) {
   EXPECT_EQ(detail::retry(silent, 5ms, nothing), Errc::timed_out);
 }
 
-TEST(LightMutex, AdmitsOneOfManyThreadsAtATime) {
+TEST(Mutex, AdmitsOneOfManyThreadsAtATime) {
   constexpr int threads = 8;
   constexpr int turns = 20'000;
-  detail::LightMutex mutex;
+  detail::Mutex mutex;
   int count = 0;
   const auto work = [&] {
     for (int turn = 0; turn < turns; ++turn) {

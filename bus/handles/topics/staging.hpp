@@ -12,7 +12,6 @@
 
 #include "protocol/topics/batch_builder.hpp"
 #include "protocol/topics/key_hash.hpp"
-#include "runtime/light_mutex.hpp"
 
 namespace towpath::store {
 class Intake;
@@ -157,7 +156,7 @@ class Staging {
 
   std::atomic<std::size_t> waiting_bytes_{0};
 
-  mutable LightMutex mutex_;
+  mutable Mutex mutex_;
   bool is_open_ = true;
   /// Open, and without a store: `try_append` may be used.
   bool is_quick_;

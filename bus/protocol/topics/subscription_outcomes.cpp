@@ -13,6 +13,8 @@ namespace {
 /// After this many strikes in one subscription, another member should try.
 constexpr std::uint32_t strikes_to_move = 3;
 constexpr std::uint32_t most_doublings = 6;
+/// So that a peer's count is not made anew for each of a trickle of messages.
+constexpr std::size_t idle_peers_kept = 64;
 /// Looking for what has expired means looking at everything.
 constexpr Duration shortest_between_sweeps = std::chrono::milliseconds{10};
 
@@ -52,7 +54,7 @@ void SubscriptionState::account(const Run& run) {
   if (is_reliable()) {
     const auto held = bytes_held_.find(flow.peer_id());
     held->second -= share_of_batch(run);
-    if (held->second == 0) bytes_held_.erase(held);
+    if (held->second == 0 && bytes_held_.size() > idle_peers_kept) bytes_held_.erase(held);
   }
   if (flow.session() != nullptr) {
     set_waiting(flow, false);

@@ -3,35 +3,32 @@
 namespace towpath::transport {
 
 void Doorbell::ring(EndpointId endpoint) {
-  std::unique_lock lock{mutex_};
-  if (rung_.empty() || rung_.back() != endpoint) rung_.push_back(endpoint);
-  rouse(std::move(lock));
+  {
+    const std::lock_guard lock{mutex_};
+    if (rung_.empty() || rung_.back() != endpoint) rung_.push_back(endpoint);
+  }
+  rouse(is_rung);
 }
 
-void Doorbell::wake() noexcept {
-  std::unique_lock lock{mutex_};
-  is_woken_ = true;
-  rouse(std::move(lock));
-}
+void Doorbell::wake() noexcept { rouse(is_woken); }
 
 bool Doorbell::fall_asleep() {
-  const std::lock_guard lock{mutex_};
-  is_asleep_ = !is_woken_ && rung_.empty();
-  return is_asleep_;
+  unsigned idle = 0;
+  return state_.compare_exchange_strong(idle, is_asleep);
 }
 
 bool Doorbell::get_up(std::vector<EndpointId>& rung) {
   rung.clear();
-  const std::lock_guard lock{mutex_};
-  is_asleep_ = false;
-  rung.swap(rung_);
-  return std::exchange(is_woken_, false);
+  const unsigned state = state_.exchange(0);
+  if ((state & is_rung) != 0) {
+    const std::lock_guard lock{mutex_};
+    rung.swap(rung_);
+  }
+  return (state & is_woken) != 0;
 }
 
-void Doorbell::rouse(std::unique_lock<std::mutex> lock) noexcept {
-  if (!std::exchange(is_asleep_, false)) return;
-  lock.unlock();
-  flag_.raise();
+void Doorbell::rouse(unsigned why) noexcept {
+  if (state_.fetch_or(why) == is_asleep) flag_.raise();  // only the first needs to
 }
 
 }  // namespace towpath::transport

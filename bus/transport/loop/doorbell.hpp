@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -27,13 +28,13 @@ class Doorbell {
   [[nodiscard]] bool get_up(std::vector<EndpointId>& rung);
 
  private:
-  void rouse(std::unique_lock<std::mutex> lock) noexcept;
+  enum : unsigned { is_asleep = 1, is_rung = 2, is_woken = 4 };
+  void rouse(unsigned why) noexcept;
 
   Flag flag_;
-  std::mutex mutex_;
+  std::atomic<unsigned> state_{0};
+  std::mutex mutex_;  // guards the next
   std::vector<EndpointId> rung_;
-  bool is_woken_ = false;
-  bool is_asleep_ = false;
 };
 
 /// Has one endpoint served. It may outlive the endpoint and the transport.

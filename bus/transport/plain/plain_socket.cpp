@@ -103,8 +103,8 @@ PlainSocket::PlainSocket(PlainSettings settings)
     return std::make_unique<PlainAttempt>(owner, state, target);
   };
   for (const std::string& text : state.settings.connect) {
-    const Target target{reachable_by_plain_peers(Address::parse_target(text)),
-                        state.settings.server_key};
+    Target target{reachable_by_plain_peers(Address::parse_target(text)), state.settings.server_key};
+    if (target.server_key) target.trusted = {*target.server_key};
     check_target(loop.security(), target);
     loop.hold_context();
     impl_->endpoints.push_back(std::make_unique<Dialler>(loop, target, dial));
@@ -139,13 +139,13 @@ std::optional<PlainMessage> PlainSocket::take() {
   const std::lock_guard lock{impl_->loop.mutex()};
   PlainState& state = impl_->state;
   std::optional<PlainMessage> message;
-  if (state.subscription.empty()) return message;
-  state.inbox_bytes -= weight_of(state.subscription.front());
-  message.emplace(std::move(state.subscription.front()));
-  state.subscription.pop_front();
-  if (state.is_paused && state.inbox_bytes <= state.settings.budget_bytes / 2) {
+  if (state.received.empty()) return message;
+  state.received_bytes.give_back(weight_of(state.received.front()));
+  message.emplace(std::move(state.received.front()));
+  state.received.pop_front();
+  if (state.is_paused && state.received_bytes.used() <= state.received_bytes.limit() / 2) {
     state.is_paused = false;
-    // Each in turn is the first to be served, since the first may fill the subscription again.
+    // Each in turn is the first to be served, since the first may fill the queue again.
     auto& endpoints = impl_->endpoints;
     if (!endpoints.empty()) std::ranges::rotate(endpoints, endpoints.begin() + 1);
     for (const std::unique_ptr<Endpoint>& endpoint : endpoints) endpoint->call();
@@ -156,8 +156,8 @@ std::optional<PlainMessage> PlainSocket::take() {
 void PlainSocket::put_back(std::deque<PlainMessage> messages) {
   const std::lock_guard lock{impl_->loop.mutex()};
   for (; !messages.empty(); messages.pop_back()) {
-    impl_->state.inbox_bytes += weight_of(messages.back());
-    impl_->state.subscription.push_front(std::move(messages.back()));
+    impl_->state.received_bytes.take(weight_of(messages.back()));
+    impl_->state.received.push_front(std::move(messages.back()));
   }
 }
 

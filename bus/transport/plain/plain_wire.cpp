@@ -137,7 +137,7 @@ PlainWire::ReadResult PlainWire::read() {
   if (!socket_.has_input()) return ReadResult::emptied;
   zmq::message_t part;
   for (std::size_t count = 0; count < packets_per_turn; ++count) {
-    if (!is_sender() && state_.inbox_bytes >= state_.settings.budget_bytes) {
+    if (!is_sender() && !state_.received_bytes.has_room()) {
       state_.is_paused = true;
       return ReadResult::paused;
     }
@@ -159,7 +159,7 @@ void PlainWire::read_one(zmq::message_t& part) {
     return;
   }
   owner_.loop().warm_heap().note(pairs);
-  PlainMessage& message = state_.subscription.emplace_back();
+  PlainMessage& message = state_.received.emplace_back();
   if (packet == nullptr) {
     message.is_overlong = true;
   } else if (has_topic) {
@@ -167,7 +167,7 @@ void PlainWire::read_one(zmq::message_t& part) {
   } else {
     message.payload = std::move(packet->head);
   }
-  state_.inbox_bytes += weight_of(message);
+  state_.received_bytes.take(weight_of(message));
 }
 
 }  // namespace towpath::transport

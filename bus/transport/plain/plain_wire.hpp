@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/budget.hpp"
 #include "transport/dial_attempt.hpp"
 #include "transport/plain/plain_socket.hpp"
 #include "transport/zeromq/connections.hpp"
@@ -19,8 +20,8 @@ struct PlainState {
   PlainSettings settings;
   /// Those that can carry messages now.
   std::vector<PlainWire*> wires = {};
-  std::deque<PlainMessage> subscription = {};
-  std::size_t inbox_bytes = 0;
+  std::deque<PlainMessage> received = {};
+  detail::ByteBudget received_bytes{settings.budget_bytes};
   /// Some wire has stopped reading for want of room.
   bool is_paused = false;
   std::chrono::milliseconds linger = {};
@@ -28,7 +29,7 @@ struct PlainState {
   std::vector<Descriptor> parting = {};
 };
 
-/// The memory that `message` takes in an subscription.
+/// The memory that `message` takes while it waits to be received.
 [[nodiscard]] std::size_t weight_of(const PlainMessage& message);
 
 /// One ZeroMQ socket of a plain socket: for one listening address, or one attempt to connect.

@@ -20,6 +20,7 @@
 namespace towpath::detail {
 
 class Engine;
+class RawSubscription;
 class SubscriptionCore;
 
 /// Who has a message, which tells closing whether to wait for it.
@@ -94,8 +95,7 @@ enum class Lateness : std::uint8_t {
 /// holds the bus's lock may take back the ones that it has not started.
 class Claim {
  public:
-  Claim(std::shared_ptr<SubscriptionCore> core, std::shared_ptr<Labeller> labeller) noexcept
-      : core_{std::move(core)}, labeller_{std::move(labeller)} {}
+  Claim(const RawSubscription& from, const Draining& drain) noexcept;
   ~Claim() { rest(); }
   Claim(const Claim&) = delete;
   Claim& operator=(const Claim&) = delete;
@@ -156,7 +156,7 @@ class RawSubscription {
   void add_drain(const Draining& drain);
   void remove_drain(const Draining& drain);
   [[nodiscard]] std::unique_ptr<Claim> claim(const Draining& drain) const {
-    return std::make_unique<Claim>(core_, drain.labeller);
+    return std::make_unique<Claim>(*this, drain);
   }
   [[nodiscard]] const std::shared_ptr<Signal>& readable() const noexcept;
   /// Whether another lane might have found something, when one last looked.
@@ -167,7 +167,11 @@ class RawSubscription {
   [[nodiscard]] SubscriptionStats stats() const;
 
  private:
+  friend class Claim;
   std::shared_ptr<SubscriptionCore> core_;
 };
+
+inline Claim::Claim(const RawSubscription& from, const Draining& drain) noexcept
+    : core_{from.core_}, labeller_{drain.labeller} {}
 
 }  // namespace towpath::detail

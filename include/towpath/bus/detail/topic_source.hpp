@@ -13,18 +13,14 @@ namespace towpath::detail {
 template <typename T, typename C>
 class TopicDecoder {
  public:
-  TopicDecoder(std::shared_ptr<RawSubscription> subscribing, C codec)
-      : subscribing_{std::move(subscribing)},
-        limits_{&subscribing_->limits()},
-        codec_{std::move(codec)} {}
+  TopicDecoder(std::shared_ptr<RawSubscription> raw, C codec)
+      : raw_{std::move(raw)}, limits_{&raw_->limits()}, codec_{std::move(codec)} {}
   template <typename Other>
   explicit TopicDecoder(TopicDecoder<T, Other> other)
-      : subscribing_{std::move(other.subscribing_)},
-        limits_{other.limits_},
-        codec_{std::move(other.codec_)} {}
+      : raw_{std::move(other.raw_)}, limits_{other.limits_}, codec_{std::move(other.codec_)} {}
 
-  [[nodiscard]] RawSubscription& subscribing() const noexcept { return *subscribing_; }
-  [[nodiscard]] bool is_moved_from() const noexcept { return subscribing_ == nullptr; }
+  [[nodiscard]] RawSubscription& subscribing() const noexcept { return *raw_; }
+  [[nodiscard]] bool is_moved_from() const noexcept { return raw_ == nullptr; }
 
   Status decode(const Run& run, std::uint32_t index, std::optional<Held<T>>& value) const {
     try {
@@ -42,7 +38,7 @@ class TopicDecoder {
   std::optional<Result<Delivery<T>>> try_one(Borrower borrower) const {
     for (;;) {
       Lease lease;
-      const Poll poll = subscribing_->take(lease, borrower);
+      const Poll poll = raw_->take(lease, borrower);
       if (poll == Poll::empty) return std::nullopt;
       if (poll == Poll::ended) return Errc::closed;
       std::optional<Held<T>> value;
@@ -79,7 +75,7 @@ class TopicDecoder {
   template <typename, typename>
   friend class TopicDecoder;
 
-  std::shared_ptr<RawSubscription> subscribing_;
+  std::shared_ptr<RawSubscription> raw_;
   const DecodeLimits* limits_;
   [[no_unique_address]] C codec_;
 };
@@ -100,37 +96,37 @@ class TopicSource {
     explicit Cursor(const TopicSource& source)
         : decoder_{source.decoder_},
           key_{source.key_.get()},
-          claim_{decoder_.subscribing().claim(source.draining_)} {}
+          claim_{decoder_.subscribing(), source.draining_} {}
 
     Poll next() {
       for (;;) {
-        if (const Poll poll = claim_->next(); poll != Poll::ready) return poll;
-        const Status decoded = decoder_.decode(claim_->run(), claim_->index(), value_);
+        if (const Poll poll = claim_.next(); poll != Poll::ready) return poll;
+        const Status decoded = decoder_.decode(claim_.run(), claim_.index(), value_);
         if (decoded) [[likely]] {
           return Poll::ready;
         }
-        if (claim_->keep().refuse(decoded.error())) claim_->rest();
+        if (claim_.keep().refuse(decoded.error())) claim_.rest();
       }
     }
     template <typename F>
     decltype(auto) invoke(F& handler) {
-      const MessageInfo info{claim_->run(), claim_->index()};
+      const MessageInfo info{claim_.run(), claim_.index()};
       if (key_ != nullptr) [[unlikely]] {
         check_key(*key_, unheld<T>(*value_), info);
       }
       return call(handler, unheld<T>(*value_), info);
     }
-    void succeed() noexcept { claim_->succeed(); }
-    Ticket keep() { return {claim_->keep(), *std::exchange(value_, std::nullopt)}; }
+    void succeed() noexcept { claim_.succeed(); }
+    Ticket keep() { return {claim_.keep(), *std::exchange(value_, std::nullopt)}; }
     void rest() {
-      claim_->rest();
+      claim_.rest();
       value_.reset();
     }
 
    private:
     TopicDecoder<T, C> decoder_;
     KeyOf* key_;
-    std::unique_ptr<Claim> claim_;
+    Claim claim_;
     std::optional<Held<T>> value_;  // reused, so that a string keeps its memory
   };
 
