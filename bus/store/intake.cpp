@@ -7,8 +7,8 @@
 namespace towpath::store {
 namespace {
 
-// The file is a head and the ring. The head is the synced position and its check. An entry is its
-// sequence number and its check, the time, and a record.
+// The file is a head and the ring. The head is the synced position, its check and the life. An
+// entry is its sequence number and its check, the time, and a record.
 constexpr std::size_t intake_head_bytes = 64;
 constexpr std::size_t entry_head_bytes = 24;
 constexpr std::size_t largest_intake = std::size_t{64} << 20;
@@ -39,6 +39,7 @@ Intake::Intake(Folder& folder, std::size_t size, std::uint64_t salt, std::uint32
   const std::span<std::byte> memory = file_->map();
   head_ = memory.first(intake_head_bytes);
   ring_ = memory.subspan(intake_head_bytes);
+  protocol::store<std::uint32_t>(&head_[16], life);
 }
 
 bool Intake::has_room(std::size_t payload, std::size_t header_bytes) const noexcept {
@@ -83,6 +84,12 @@ Intake::Remains::Remains(const Folder& folder, std::uint64_t salt, std::uint32_t
   if (!file) return;
   bytes_.resize(std::min<std::uint64_t>(file->size(), largest_intake));
   if (bytes_.size() < intake_head_bytes || !file->read(0, bytes_)) bytes_.clear();
+}
+
+std::uint32_t Intake::Remains::life_in(const Folder& folder) {
+  const std::unique_ptr<File> file = folder.open(name);
+  std::array<std::byte, 4> bytes{};
+  return file && file->read(16, bytes) ? protocol::load<std::uint32_t>(bytes.data()) : 0;
 }
 
 std::uint64_t Intake::Remains::synced() const noexcept {

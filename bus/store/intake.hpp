@@ -19,6 +19,8 @@ class Intake {
   class Remains {
    public:
     Remains(const Folder& folder, std::uint64_t salt, std::uint32_t life);
+    /// The life that the file names, unchecked; 0 for none. It is for when the state is lost.
+    [[nodiscard]] static std::uint32_t life_in(const Folder& folder);
     /// The messages before this one were synced; 0 if that is not known.
     [[nodiscard]] std::uint64_t synced() const noexcept;
     /// The messages from `sequence` on, up to the first that is not whole.

@@ -234,17 +234,22 @@ std::uint64_t Segments::find(CalendarTime time) {
     const Opened segment = open(index);
     FrameReader frames{*segment.file, state_.salt, segment.bytes};
     std::uint64_t sequence = segment.sequences.first;
+    std::uint64_t after_earlier = sequence;
     for (std::uint64_t offset = segment.start; sequence < segment.sequences.end;) {
       const std::optional<FrameHead> head = frames.head_at(offset);
       if (!head || head->sequences.first != sequence) {
         throw unreadable(segment.file->path(), {sequence, segment.sequences.end}, offset);
       }
-      if (head->sent_at >= time) break;
+      // Lost messages have no time, so they may have been late enough.
+      if (head->kind != FrameHead::Kind::lost) {
+        if (head->sent_at >= time) break;
+        after_earlier = head->sequences.end;
+      }
       sequence = head->sequences.end;
       offset = head->end();
     }
-    found = std::min(found, sequence);
-    if (sequence > segment.sequences.first) break;
+    found = std::min(found, after_earlier);
+    if (after_earlier > segment.sequences.first) break;
   }
   return found;
 }

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "protocol/topics/data_message.hpp"
+#include "protocol/wire/header_block.hpp"
 #include "store/block.hpp"
 
 namespace towpath::store {
@@ -40,6 +41,9 @@ struct SavedState {
   std::uint64_t dead_bytes = 0;
   std::vector<SavedPlace> places;
   std::vector<SavedDead> dead;
+  std::uint64_t budget_bytes = 0;
+  /// 0 for none.
+  std::uint64_t lifetime_us = 0;
 };
 
 namespace {
@@ -55,22 +59,27 @@ std::vector<std::uint64_t> to_words(const Ranges& ranges) {
 
 SavedState to_saved(const State& state, std::uint64_t generation) {
   const protocol::Bookmarks& bookmarks = state.bookmarks;
-  SavedState saved{.generation = generation,
-                   .id = state.id,
-                   .salt = state.salt,
-                   .topic = state.topic,
-                   .types = {},
-                   .life = state.life,
-                   .first = bookmarks.first,
-                   .released = bookmarks.released,
-                   .synced = state.synced,
-                   .is_final = bookmarks.is_final,
-                   .limit_bytes = state.limit_bytes,
-                   .keeps_last = state.keeps_last,
-                   .dead_file = state.dead_file,
-                   .dead_bytes = state.dead_bytes,
-                   .places = {},
-                   .dead = {}};
+  SavedState saved{
+      .generation = generation,
+      .id = state.id,
+      .salt = state.salt,
+      .topic = state.topic,
+      .types = {},
+      .life = state.life,
+      .first = bookmarks.first,
+      .released = bookmarks.released,
+      .synced = state.synced,
+      .is_final = bookmarks.is_final,
+      .limit_bytes = state.limit_bytes,
+      .keeps_last = state.keeps_last,
+      .dead_file = state.dead_file,
+      .dead_bytes = state.dead_bytes,
+      .places = {},
+      .dead = {},
+      .budget_bytes = state.budget_bytes,
+      .lifetime_us = state.lifetime == Duration::max()
+                         ? 0
+                         : std::max<std::uint64_t>(protocol::to_microseconds(state.lifetime), 1)};
   for (const TypeFrom& type : state.types) saved.types.push_back(store::to_saved(type));
   for (const protocol::Place& place : bookmarks.places) {
     saved.places.push_back({place.name, place.is_group, to_words(place.owed),
@@ -101,6 +110,9 @@ State from_saved(const SavedState& saved, const std::string& path) {
       .synced = saved.synced,
       .limit_bytes = saved.limit_bytes,
       .keeps_last = saved.keeps_last,
+      .budget_bytes = saved.budget_bytes,
+      .lifetime =
+          saved.lifetime_us == 0 ? Duration::max() : protocol::from_microseconds(saved.lifetime_us),
       .dead_file = saved.dead_file,
       .dead_bytes = saved.dead_bytes,
       .bookmarks = {.first = saved.first, .released = saved.released, .is_final = saved.is_final}};

@@ -26,6 +26,8 @@ struct State {
   /// The options that it was last opened with.
   std::uint64_t limit_bytes = 0;
   bool keeps_last = false;
+  std::uint64_t budget_bytes = 0;
+  Duration lifetime = Duration::max();
   /// The number of the file of dead letters, and how much of it counts.
   std::uint64_t dead_file = 0;
   std::uint64_t dead_bytes = 0;

@@ -18,6 +18,8 @@ struct Opening {
   /// Random. They are used only if the store is new.
   std::uint64_t id = 0;
   std::uint64_t salt = 0;
+  /// `expire_after`, for whoever serves the store without its program.
+  Duration lifetime = Duration::max();
 };
 
 /// A publisher's folder. One thread runs its jobs, while senders use its `intake`.

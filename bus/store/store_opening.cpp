@@ -156,6 +156,8 @@ void Store::begin_life(const Opening& opening) {
   ++state_.life;
   state_.limit_bytes = limit_bytes_;
   state_.keeps_last = opening.keeps_last;
+  state_.budget_bytes = opening.budget_bytes;
+  state_.lifetime = opening.lifetime;
   state_.bookmarks.is_final = false;
   save(state_.bookmarks);
   intake_.emplace(*folder_, intake_bytes_, state_.salt, state_.life);

@@ -6,13 +6,6 @@
 
 namespace towpath::store {
 
-/// The block that starts the file. A frame for each value follows.
-struct ValuesHead {
-  std::uint64_t end = 0;
-  std::uint64_t evicted = 0;
-  std::uint64_t count = 0;
-};
-
 std::uint64_t write_values(Folder& folder, std::uint64_t salt,
                            const protocol::StoreJob::Values& values) {
   FrameWriter frames{salt};

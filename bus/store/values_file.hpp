@@ -8,6 +8,13 @@ namespace towpath::store {
 
 inline constexpr const char* values_file_name = "last-values";
 
+/// The block that starts the file. A frame for each value follows.
+struct ValuesHead {
+  std::uint64_t end = 0;
+  std::uint64_t evicted = 0;
+  std::uint64_t count = 0;
+};
+
 /// Returns the file's size.
 std::uint64_t write_values(Folder& folder, std::uint64_t salt,
                            const protocol::StoreJob::Values& values);

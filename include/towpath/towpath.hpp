@@ -7,6 +7,7 @@
 
 #include <towpath/bus/bus.hpp>
 #include <towpath/bus/rounds.hpp>
+#include <towpath/bus/store_folder.hpp>
 #include <towpath/codecs.hpp>
 #include <towpath/interop/metrics.hpp>
 #include <towpath/interop/recording.hpp>

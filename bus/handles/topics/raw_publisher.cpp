@@ -36,7 +36,8 @@ std::unique_ptr<store::Store> open_store(std::string_view topic, const WireType&
                                                        .budget_bytes = options.budget_bytes,
                                                        .keeps_last = options.keep_last,
                                                        .id = any(device),
-                                                       .salt = any(device)});
+                                                       .salt = any(device),
+                                                       .lifetime = options.expire_after});
 }
 
 Future<void> failed_future(Error error) { return ready_future(Status{std::move(error)}); }
