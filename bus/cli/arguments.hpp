@@ -47,6 +47,9 @@ struct PubArguments {
   std::optional<double> timeout;
   std::optional<double> group_timeout;
   bool finish = false;
+  std::string store;
+  std::optional<std::uint64_t> store_bytes;
+  bool keep_last = false;
 };
 
 struct SubArguments {
@@ -54,6 +57,7 @@ struct SubArguments {
   std::string group;
   std::uint64_t count = UINT64_MAX;
   std::size_t producers = 1;
+  std::optional<std::string> from;
   bool json = false;
   bool headers = false;
   bool is_tap = false;
@@ -98,6 +102,16 @@ struct ReplayArguments {
   bool finish = false;
 };
 
+struct StoreArguments {
+  std::string folder;
+  std::string group;
+  std::optional<std::string> from;
+  std::optional<std::string> to;
+  std::optional<std::string> id;
+  std::uint64_t count = UINT64_MAX;
+  bool json = false;
+};
+
 struct RelayArguments {};
 
 struct BridgeArguments {
@@ -135,6 +149,16 @@ void to_nats(const NetworkArguments& network, const BridgeArguments& arguments,
              const std::stop_token& stop);
 void from_nats(const NetworkArguments& network, const BridgeArguments& arguments,
                const std::stop_token& stop);
+void store_send(const NetworkArguments& network, const PubArguments& arguments,
+                const std::stop_token& interrupt);
+void store_info(const StoreArguments& arguments, const std::stop_token& stop);
+void store_dump(const StoreArguments& arguments, const std::stop_token& stop);
+void store_dead(const StoreArguments& arguments, const std::stop_token& stop);
+// Ctrl-C ends these at once, which a store survives as it does any crash.
+void store_verify(const StoreArguments& arguments);
+void store_repair(const StoreArguments& arguments);
+void store_redrive(const StoreArguments& arguments);
+void store_purge(const StoreArguments& arguments);
 void schema_check(const SchemaCheckArguments& arguments);
 void keygen(const std::string& name);
 

@@ -51,6 +51,18 @@ CLI::Option* add_repeated(CLI::App& verb, const char* name, std::vector<std::str
   return verb.add_option(name, values, help)->type_name(what)->allow_extra_args(false);
 }
 
+/// Given an optional, CLI11 would take an empty argument for none.
+CLI::Option* add_text(CLI::App& verb, const char* name, std::optional<std::string>& text,
+                      const char* help) {
+  return verb.add_option_function<std::string>(
+      name, [&text](const std::string& value) { text = value; }, help);
+}
+
+/// An unset shell variable must not pass for "no store" or "every group".
+CLI::Validator not_empty() {
+  return {[](const std::string& text) { return text.empty() ? "it may not be empty" : ""; }, ""};
+}
+
 void add_schema_options(CLI::App& verb, SchemaArguments& schema) {
   verb.add_option("--type", schema.type, "The table, if it is not the root_type")
       ->type_name("NAME");
@@ -71,6 +83,7 @@ class CommandLine {
     add_forget();
     add_record();
     add_replay();
+    add_store();
     add_relay();
     add_bridge();
     add_schema_check();
@@ -145,7 +158,21 @@ class CommandLine {
         ->type_name("X.fbs");
     add_schema_options(verb, pub_.schema);
     verb.get_option("--type")->needs("--schema");
-    add_count(verb, "--wait-for", pub_.wait_for, "SubscriptionTable to wait for (1)");
+    add_sending_options(verb);
+    verb.add_option("--store", pub_.store, "Keep the messages here, and resume a FILE")
+        ->type_name("FOLDER")
+        ->check(not_empty());
+    add_store_limit(verb)->needs("--store");
+    verb.add_flag("--keep-last", pub_.keep_last, "A late subscriber gets the last message first");
+  }
+
+  CLI::Option* add_store_limit(CLI::App& verb) {
+    return add_count(verb, "--store-bytes", pub_.store_bytes,
+                     "The store's limit (as before; at first 1 GiB)");
+  }
+
+  void add_sending_options(CLI::App& verb) {
+    add_count(verb, "--wait-for", pub_.wait_for, "Subscribers to wait for (1)");
     add_real(verb, "--timeout", pub_.timeout, "Give up on consumers that are absent for this long");
     add_repeated(verb, "--require-group", pub_.required_groups, "NAME",
                  "Hold the messages until this group has come (required_groups)");
@@ -163,6 +190,11 @@ class CommandLine {
                          : add_networked("sub", "Print one line a message", sub, sub_, true);
     add_subscription_options(verb, arguments.pattern, is_tap ? nullptr : &arguments.group,
                              arguments.producers);
+    if (!is_tap) {
+      add_text(verb, "--from", arguments.from,
+               "earliest, now, a time such as 2026-03-01T09:30:00Z, or an age such as 15m")
+          ->type_name("START");
+    }
     add_count(verb, "--count", arguments.count, "End after this many messages");
     verb.add_flag("--json", arguments.json, "Print every line as JSON, strings too");
     verb.add_flag("--headers", arguments.headers, "Show each one's id, time sent, key and headers");
@@ -181,10 +213,7 @@ class CommandLine {
   void add_call() {
     CLI::App& verb = add_networked("call", "Call a method and print its reply", call, call_, false);
     verb.add_option("METHOD", call_.method, "A dotted name")->required();
-    // Given an optional, CLI11 would take an empty argument for none.
-    verb.add_option_function<std::string>(
-        "VALUE", [this](const std::string& value) { call_.value = value; },
-        "JSON or text; by default stdin");
+    add_text(verb, "VALUE", call_.value, "JSON or text; by default stdin");
     add_real(verb, "--timeout", call_.timeout, "Give up waiting for the reply (30)");
   }
 
@@ -225,11 +254,59 @@ class CommandLine {
     add_real(verb, "--rate", replay_.rate, "A multiple of the recorded pace (1)")->type_name("X");
     verb.add_flag("--fast", replay_.fast, "As fast as the subscribers take it")->excludes("--rate");
     add_repeated(verb, "--topic", replay_.topics, "TOPIC", "Only this topic");
-    add_count(verb, "--wait-for", replay_.wait_for,
-              "SubscriptionTable that each topic waits for (1)");
+    add_count(verb, "--wait-for", replay_.wait_for, "Subscribers that each topic waits for (1)");
     verb.add_flag("--lockstep", replay_.lockstep, "Keep the order between topics too");
     verb.add_flag("--finish", replay_.finish, "Send Stop at the end");
     add_count(verb, "--max-record-bytes", replay_.max_record_bytes, "The largest chunk (256 MiB)");
+  }
+
+  void add_store() {
+    CLI::App* parent = app_.add_subcommand("store", "Look into, mend or serve a publisher's store")
+                           ->require_subcommand(1);
+    const auto add_folder = [](CLI::App& verb, std::string& folder) {
+      verb.add_option("FOLDER", folder, "The store")->required()->check(not_empty());
+    };
+    const auto add = [&]<typename Act>(const char* name, const char* help, Act act) -> CLI::App& {
+      CLI::App& verb = *parent->add_subcommand(name, help);
+      add_folder(verb, store_.folder);
+      verb.callback([this, act] {
+        action_ = [this, act] {
+          if constexpr (std::is_invocable_v<Act, StoreArguments>) {
+            act(store_);
+          } else {
+            act(store_, Interrupt{true, false}.token());
+          }
+        };
+      });
+      return verb;
+    };
+    const auto add_json = [&](CLI::App& verb) { verb.add_flag("--json", store_.json, "As JSON"); };
+    const auto add_group = [&](CLI::App& verb) -> CLI::App& {
+      verb.add_option("--group", store_.group, "Only this group's")
+          ->type_name("NAME")
+          ->check(not_empty());
+      return verb;
+    };
+
+    add_json(add("info", "Show what it keeps, and who is behind", store_info));
+    CLI::App& dump = add("dump", "Print its messages as JSON", store_dump);
+    add_text(dump, "--from", store_.from, "A sequence number, an id, a time or an age")
+        ->type_name("FIRST");
+    add_text(dump, "--to", store_.to, "The same, inclusive")->type_name("LAST");
+    add_text(dump, "--id", store_.id, "Only the message with this id")->type_name("ID");
+    add_count(dump, "--count", store_.count, "End after this many messages");
+    add_json(add("verify", "Read all of it, and list the damage", store_verify));
+    add_json(add("repair", "Save all that is whole", store_repair));
+    add_count(add_group(add("dead", "Print its dead letters as JSON", store_dead)), "--count",
+              store_.count, "End after this many");
+    add_group(add("redrive", "Offer dead letters to their groups again", store_redrive));
+    add_group(add("purge", "Delete dead letters", store_purge));
+
+    CLI::App& send = add_networked("send", "Deliver what it owes, in place of its program",
+                                   store_send, pub_, false, parent);
+    add_folder(send, pub_.store);
+    add_sending_options(send);
+    add_store_limit(send);
   }
 
   void add_relay() {
@@ -319,6 +396,7 @@ class CommandLine {
   ForgetArguments forget_;
   RecordArguments record_;
   ReplayArguments replay_;
+  StoreArguments store_;
   RelayArguments relay_;
   BridgeArguments bridge_;
   SchemaCheckArguments check_;

@@ -1,28 +1,16 @@
 #include "envelope.hpp"
 
-#include <fmt/chrono.h>
 #include <fmt/format.h>
 
 #include "format/text.hpp"
+#include "times.hpp"
 
 namespace towpath::cli {
 namespace {
 
-/// RFC 3339 in UTC, to the microsecond.
-std::string timestamp(std::chrono::system_clock::time_point wall) {
-  using std::chrono::floor;
-  // Not by way of `wall`'s own unit, in which a peer's time could overflow when rounded down.
-  const auto micros = floor<std::chrono::microseconds>(wall.time_since_epoch());
-  const auto whole = floor<std::chrono::seconds>(micros);
-  return fmt::format("{:%Y-%m-%dT%H:%M:%S}.{:06}Z", fmt::gmtime(std::time_t{whole.count()}),
-                     (micros - whole).count());
-}
-
 std::string arrival(const MessageInfo& info) {
   return timestamp(std::chrono::system_clock::now() - (Clock::now() - info.received_at()));
 }
-
-std::string id_text(MessageId id) { return fmt::format("{:016x}:{}", id.publisher, id.sequence); }
 
 std::string in_quotes(std::string_view text) {
   std::string out;
@@ -33,6 +21,21 @@ std::string in_quotes(std::string_view text) {
 double seconds_of(Duration span) { return std::chrono::duration<double>{span}.count(); }
 
 }  // namespace
+
+std::string id_text(MessageId id) { return fmt::format("{:016x}:{}", id.publisher, id.sequence); }
+
+void append_json_headers(std::string& out, const Headers& headers) {
+  out += fmt::format(R"("key":{},"traceparent":{},"expire_after":)", in_quotes(headers.key),
+                     in_quotes(headers.traceparent));
+  out += headers.expire_after ? fmt::to_string(seconds_of(*headers.expire_after)) : "null";
+  out += R"(,"headers":[)";
+  const char* separator = "";
+  for (const auto& [name, value] : headers.user) {
+    out += fmt::format("{}[{},{}]", separator, in_quotes(name), in_quotes(value));
+    separator = ",";
+  }
+  out += "],";
+}
 
 void append_text_envelope(std::string& out, const MessageInfo& info, bool has_headers) {
   out += fmt::format("{} {} ", arrival(info), printable(info.topic()));
@@ -55,19 +58,9 @@ void append_text_envelope(std::string& out, const MessageInfo& info, bool has_he
 void append_json_envelope(std::string& out, const MessageInfo& info, bool has_headers) {
   out += fmt::format(R"({{"time":"{}","topic":{},)", arrival(info), in_quotes(info.topic()));
   if (has_headers) {
-    const Headers headers = info.headers();
-    out += fmt::format(R"("id":"{}","sent":"{}","redelivered":{},"key":{},"traceparent":{},)",
-                       id_text(info.id()), timestamp(info.sent_at()), info.redelivered(),
-                       in_quotes(headers.key), in_quotes(headers.traceparent));
-    out += R"("expire_after":)";
-    out += headers.expire_after ? fmt::to_string(seconds_of(*headers.expire_after)) : "null";
-    out += R"(,"headers":[)";
-    const char* separator = "";
-    for (const auto& [name, value] : headers.user) {
-      out += fmt::format("{}[{},{}]", separator, in_quotes(name), in_quotes(value));
-      separator = ",";
-    }
-    out += "],";
+    out += fmt::format(R"("id":"{}","sent":"{}","redelivered":{},)", id_text(info.id()),
+                       timestamp(info.sent_at()), info.redelivered());
+    append_json_headers(out, info.headers());
   }
   out += R"("value":)";
 }

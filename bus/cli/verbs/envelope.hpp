@@ -8,6 +8,10 @@
 
 namespace towpath::cli {
 
+[[nodiscard]] std::string id_text(MessageId id);
+/// Members of an object, each followed by a comma.
+void append_json_headers(std::string& out, const Headers& headers);
+
 /// Words, each followed by a space.
 void append_text_envelope(std::string& out, const MessageInfo& info, bool has_headers);
 /// The start of an object, up to the colon after its last key, `value`.

@@ -1,41 +1,10 @@
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
-#include "format/text.hpp"
 #include "info_report.hpp"
+#include "json_object.hpp"
 
 namespace towpath::cli {
 namespace {
-
-class JsonObject {
- public:
-  JsonObject& text(std::string_view key, std::string_view value) {
-    append_json_string(raw(key, "").members_, value);
-    return *this;
-  }
-  /// `value` prints as JSON: a number, a boolean, or text that is JSON already.
-  template <typename T>
-  JsonObject& raw(std::string_view key, const T& value) {
-    members_ += fmt::format("{}\"{}\":{}", members_.empty() ? "" : ",", key, value);
-    return *this;
-  }
-  /// `describe(object, item)` fills the object of each item.
-  template <typename Item, typename Describe>
-  JsonObject& list(std::string_view key, const std::vector<Item>& items, Describe describe) {
-    std::vector<std::string> objects;
-    for (const Item& item : items) {
-      JsonObject object;
-      describe(object, item);
-      objects.push_back(object.json());
-    }
-    return raw(key, fmt::format("[{}]", fmt::join(objects, ",")));
-  }
-
-  [[nodiscard]] std::string json() const { return "{" + members_ + "}"; }
-
- private:
-  std::string members_;
-};
 
 /// What publishers and their destinations both tell.
 template <typename Waiter>
@@ -49,8 +18,17 @@ void describe_destination(JsonObject& out, const DestinationStats& each) {
   out.text("name", each.name).raw("is_group", each.is_group).raw("members", each.members);
   out.raw("handled", each.ledger.handled).raw("backlog", each.ledger.pending);
   out.raw("dropped", each.ledger.dropped).raw("undelivered", each.ledger.reported);
-  out.raw("parked", each.parked);
+  out.raw("parked", each.parked).raw("dead_letters", each.dead_letters);
   describe_waits(out, each);
+}
+
+std::string store_json(const StoreStats& store) {
+  JsonObject out;
+  out.text("folder", store.folder).raw("bytes", store.bytes).raw("limit_bytes", store.limit_bytes);
+  out.raw("first", store.first).raw("stored", store.stored).raw("synced", store.synced);
+  out.raw("dead_letters", store.dead_letters).raw("syncs", store.syncs);
+  out.raw("sync_seconds", std::chrono::duration<double>{store.sync_time}.count());
+  return out.text("error", store.error).json();
 }
 
 /// Null if the peer does not say.
@@ -80,6 +58,7 @@ std::string info_json(const Observation& peer) {
     out.raw("held", each.held).raw("mismatches", each.mismatches);
     describe_waits(out, each);
     out.list("destinations", each.destinations, describe_destination);
+    out.raw("store", each.store ? store_json(*each.store) : "null");
     describe_layout(out, each.wire_type);
   });
   bus.list(

@@ -5,44 +5,11 @@
 
 #include "format/text.hpp"
 #include "info_report.hpp"
+#include "shell/console.hpp"
+#include "text_table.hpp"
 
 namespace towpath::cli {
 namespace {
-
-/// Columns as wide as their widest cells. With only its heading it prints nothing.
-class TextTable {
- public:
-  template <typename... Cells>
-  explicit TextTable(const Cells&... heading) : widths_(sizeof...(Cells)) {
-    add(heading...);
-  }
-
-  template <typename... Cells>
-  void add(const Cells&... cells) {
-    std::vector<std::string>& row =
-        rows_.emplace_back(std::vector{printable(fmt::to_string(cells))...});
-    for (std::size_t i = 0; i < row.size(); ++i) {
-      if (row[i].empty()) row[i] = "-";
-      widths_[i] = std::max(widths_[i], row[i].size());
-    }
-  }
-
-  [[nodiscard]] std::string text() const {
-    if (rows_.size() == 1) return {};
-    std::string out = "\n";
-    for (const std::vector<std::string>& row : rows_) {
-      for (std::size_t i = 0; i < row.size(); ++i) {
-        out += fmt::format("  {:{}}", row[i], i + 1 < row.size() ? widths_[i] : 0);
-      }
-      out += '\n';
-    }
-    return out;
-  }
-
- private:
-  std::vector<std::size_t> widths_;
-  std::vector<std::vector<std::string>> rows_;
-};
 
 std::string rounded(double rate) {
   return fmt::format("{:.{}f}", rate, rate > 0 && rate < 10 ? 1 : 0);
@@ -80,6 +47,24 @@ TextTable destinations_in(const Stats& stats) {
   return table;
 }
 
+TextTable stores_in(const Stats& stats) {
+  TextTable table{"TOPIC", "STORE",    "BYTES",     "LIMIT",
+                  "KEPT",  "UNSYNCED", "MEAN SYNC", "DEAD LETTERS"};
+  for (const PublisherStats& publisher : stats.publishers) {
+    if (!publisher.store) continue;
+    const StoreStats& store = *publisher.store;
+    const double milliseconds = std::chrono::duration<double, std::milli>{store.sync_time}.count();
+    table.add(publisher.topic, store.folder, store.bytes, store.limit_bytes,
+              store.stored < store.first ? "" : fmt::format("{} to {}", store.first, store.stored),
+              store.stored - store.synced,
+              store.syncs == 0
+                  ? ""
+                  : fmt::format("{:.2f} ms", milliseconds / static_cast<double>(store.syncs)),
+              store.dead_letters);
+  }
+  return table;
+}
+
 /// The counts that are not zero, such as "retries 3, expired 1".
 std::string counts_text(std::initializer_list<std::pair<const char*, std::uint64_t>> counts) {
   std::string text;
@@ -98,8 +83,12 @@ TextTable troubles_in(const Stats& stats) {
   for (const PublisherStats& each : stats.publishers) {
     const std::string about = "publisher of " + each.topic;
     add(about, each.waiting_for);
-    for (const DestinationStats& destination : each.destinations)
+    for (const DestinationStats& destination : each.destinations) {
       add(about, destination.waiting_for);
+      if (destination.dead_letters == 0) continue;
+      add(about, fmt::format("{} has {}; `towpath store dead` lists them", destination.name,
+                             counted(destination.dead_letters, "dead letter")));
+    }
     add(about, counts_text({{"retries", each.retries},
                             {"expired", each.expired},
                             {"missed", each.missed},
@@ -149,8 +138,8 @@ std::string info_text(const Observation& peer) {
     peers.add(each.name, each.address, link, each.reconnects, each.bytes_sent, each.bytes_received);
   }
   return printable(peer.now.name) + '\n' + topics.text() + destinations_in(peer.now).text() +
-         subscriptions.text() + troubles_in(peer.now).text() + layouts_in(peer.now).text() +
-         methods.text() + peers.text();
+         stores_in(peer.now).text() + subscriptions.text() + troubles_in(peer.now).text() +
+         layouts_in(peer.now).text() + methods.text() + peers.text();
 }
 
 }  // namespace towpath::cli

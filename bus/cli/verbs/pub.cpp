@@ -1,9 +1,12 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <towpath/bus/store_folder.hpp>
+
 #include "format/message_text.hpp"
 #include "format/schema_file.hpp"
 #include "network.hpp"
+#include "resume.hpp"
 #include "shell/activity.hpp"
 #include "shell/console.hpp"
 #include "shell/lines.hpp"
@@ -11,18 +14,6 @@
 
 namespace towpath::cli {
 namespace {
-
-using RawPublisher = Publisher<SharedBytes, decltype(codecs::raw())>;
-
-/// Where a message can itself be an array, JSON has one on each line.
-Result<std::string_view> next_text(Lines& lines, MessageText::Form form) {
-  if (form == MessageText::Form::objects) return lines.next_json();
-  for (;;) {
-    Result<std::string_view> line = lines.next();
-    if (!line || form != MessageText::Form::json) return line;
-    if (line->find_first_not_of(" \t\r") != std::string_view::npos) return line;
-  }
-}
 
 Status send_lines(Lines& lines, MessageText& text, const RawPublisher& publisher,
                   const std::stop_token& stop) {
@@ -51,6 +42,28 @@ PublisherOptions publisher_options(const PubArguments& arguments) {
   PublisherOptions options{.min_destinations = arguments.wait_for == 0 ? 0U : 1U,
                            .required_groups = arguments.required_groups};
   if (arguments.group_timeout) options.group_timeout = to_duration(*arguments.group_timeout);
+  options.keep_last = arguments.keep_last;
+  return options;
+}
+
+/// Nothing if there is none yet. A folder that holds something else is refused by the publisher.
+std::optional<StoreInfo> existing_store(const PubArguments& arguments) {
+  if (arguments.store.empty()) return std::nullopt;
+  Result<StoreInfo> info = StoreFolder{arguments.store}.info();
+  return info.code() == Errc::not_found ? std::nullopt : std::optional{std::move(info).value()};
+}
+
+/// A store keeps the options that it had, unless others are given.
+PublisherOptions with_store(PublisherOptions options, const PubArguments& arguments,
+                            const std::optional<StoreInfo>& existing) {
+  if (arguments.store.empty()) return options;
+  const PublisherOptions before = existing ? existing->options : PublisherOptions{};
+  options.min_destinations = 1;  // or what nobody has had could be removed
+  options.budget_bytes = before.budget_bytes;
+  options.expire_after = before.expire_after;
+  options.store = arguments.store;
+  options.store_bytes = arguments.store_bytes.value_or(before.store_bytes);
+  options.keep_last = options.keep_last || before.keep_last;
   return options;
 }
 
@@ -74,46 +87,73 @@ Status flush_before(const std::string& complaint, const RawPublisher& publisher,
   return flushed.result();
 }
 
-}  // namespace
+void close_store(const RawPublisher& publisher) {
+  const std::uint64_t missed = publisher.stats().missed;
+  publisher.close().or_throw();
+  if (missed == 0) return;
+  throw Exception{Errc::undelivered, fmt::format("all was handled but {} that the store has lost",
+                                                 counted(missed, "message"))};
+}
 
-void pub(const NetworkArguments& network, const PubArguments& arguments,
-         const std::stop_token& interrupt) {
+/// Without `has_input` it sends only what its store has.
+void publish(const NetworkArguments& network, const PubArguments& arguments,
+             const std::optional<StoreInfo>& existing, bool has_input,
+             const std::stop_token& interrupt) {
   const std::stop_source give_up;
   const std::stop_callback on_interrupt{interrupt, [&] { give_up.request_stop(); }};
   const std::stop_token stop = give_up.get_token();
   const bool has_schema = !arguments.schema_file.empty();
-  WireType type = has_schema ? schema_type(arguments) : wire_type(codecs::string);
+  const bool has_store = !arguments.store.empty();
+  const bool keeps_type = existing && (existing->stored > 0 || !has_input);
+  WireType type = has_schema   ? schema_type(arguments)
+                  : keeps_type ? existing->types.back().type
+                               : wire_type(codecs::string);
   Lines lines{arguments.file, stop};
   // A bad name is refused now, not after the wait.
-  const PublisherOptions options = publisher_options(arguments);
+  PublisherOptions options = publisher_options(arguments);
   from_arguments([&] { return Bus{}.publisher<std::string>(arguments.topic, options); });
+  options = with_store(std::move(options), arguments, existing);
   Bus bus = open_bus(network);
   const Wait patience =
       (arguments.timeout ? Wait{Seconds{*arguments.timeout}, stop} : Wait{stop}).started();
-  if (!has_schema && arguments.wait_for > 0) {
+  if (!has_schema && !keeps_type && arguments.wait_for > 0) {
     Result<WireType> wanted = wanted_type(bus, network, arguments, patience);
     if (!wanted) throw nobody_came(wanted.code(), arguments);
     type = *std::move(wanted);
   }
   MessageText text{type};
-  const RawPublisher publisher = from_arguments(
-      [&] { return bus.publisher<SharedBytes>(arguments.topic, codecs::raw(type), options); });
-  const bool is_typed_in = arguments.file == "-" && ::isatty(STDIN_FILENO) != 0;
+  const RawPublisher publisher =
+      bus.publisher<SharedBytes>(arguments.topic, codecs::raw(type), options);
+  const std::uint64_t stored = has_store ? publisher.stored() : 0;
+  std::optional<ResumedFile> file;
+  if (has_store && has_input && is_resumable(arguments, stored)) {
+    file.emplace(arguments, stored, lines, text);
+  }
+  const bool is_typed_in = has_input && arguments.file == "-" && ::isatty(STDIN_FILENO) != 0;
   std::optional<Activity> activity{std::in_place, bus, arguments.wait_for, !is_typed_in};
 
   if (const Status ready = publisher.wait_for_subscribers(arguments.wait_for, patience); !ready) {
     throw nobody_came(ready.code(), arguments);
   }
   std::optional<AbsenceLimit> limit;
-  if (arguments.timeout) {
+  const bool only_stores = has_store && has_input && arguments.wait_for == 0 && !arguments.finish;
+  if (arguments.timeout && !only_stores) {
     limit.emplace(bus, options.min_destinations > 0 || !options.required_groups.empty(),
                   to_duration(*arguments.timeout), give_up);
   }
-  const Status sent = send_lines(lines, text, publisher, stop);
+  const Status sent = !has_input ? Status{}
+                      : file     ? file->send(publisher, stop)
+                                 : send_lines(lines, text, publisher, stop);
+  if (has_store && !sent && !publisher.stats().store->error.empty()) {
+    abandon(bus);
+    throw Exception{sent.code(), fmt::format("{}; it has taken {}", sent.error().message(),
+                                             counted(publisher.stored(), "message"))};
+  }
   const bool has_bad_line = !sent && sent.code() != Errc::cancelled;
   std::string message = has_bad_line ? lines.place() + ": " + sent.error().message() : "";
   // A stream that broke off gets no Stop, which would tell its readers that they have all of it.
-  const Status delivered = has_bad_line               ? flush_before(message, publisher, stop)
+  const Status delivered = only_stores                ? publisher.sync()
+                           : has_bad_line             ? flush_before(message, publisher, stop)
                            : sent && arguments.finish ? publisher.finish(stop)
                                                       : publisher.flush(stop);
   limit.reset();
@@ -121,8 +161,9 @@ void pub(const NetworkArguments& network, const PubArguments& arguments,
   const PublisherStats stats = publisher.stats();
   if (stats.unrouted > 0)
     note(fmt::format("{} had no subscriber", counted(stats.unrouted, "message")));
-  if (sent && stats.sent == 0) note("the input had no lines to send");
-  if (sent && delivered) return;
+  if (has_input && sent && stats.sent == 0 && !(file && stored > 0))
+    note("the input had no lines to send");
+  if (sent && delivered) return has_store ? close_store(publisher) : void();
 
   const Error cause = sent ? delivered.error() : sent.error();
   if (cause.code() == Errc::cancelled) {
@@ -131,13 +172,29 @@ void pub(const NetworkArguments& network, const PubArguments& arguments,
     message = cause.message();
   }
   if (delivered) {
-    message +=
-        fmt::format("; delivered {} before it", counted(stats.sent - stats.unrouted, "message"));
+    message += fmt::format("; {} {} before it", only_stores ? "stored" : "delivered",
+                           counted(stats.sent - stats.unrouted, "message"));
   } else if (cause.code() != Errc::undelivered) {
-    message += "; " + account_of_sending(bus);
+    message +=
+        "; " + (has_store ? "what is not yet handled stays in the store" : account_of_sending(bus));
   }
   abandon(bus);
   throw Exception{cause.code(), message};
+}
+
+}  // namespace
+
+void pub(const NetworkArguments& network, const PubArguments& arguments,
+         const std::stop_token& interrupt) {
+  publish(network, arguments, existing_store(arguments), true, interrupt);
+}
+
+void store_send(const NetworkArguments& network, const PubArguments& arguments,
+                const std::stop_token& interrupt) {
+  const StoreInfo store = StoreFolder{arguments.store}.info().value();
+  PubArguments whole = arguments;
+  whole.topic = store.topic;
+  publish(network, whole, store, false, interrupt);
 }
 
 }  // namespace towpath::cli

@@ -9,6 +9,7 @@
 #include "shell/activity.hpp"
 #include "shell/console.hpp"
 #include "shell/output.hpp"
+#include "times.hpp"
 
 namespace towpath::cli {
 namespace {
@@ -106,6 +107,12 @@ class LinePrinter {
   std::uint64_t rejected_ = 0;
 };
 
+Start start_from(const std::optional<std::string>& from) {
+  if (!from) return {};
+  if (*from == "earliest") return Start::earliest;
+  return *from == "now" ? Start::now : Start{parse_time(*from, "--from", "earliest, now")};
+}
+
 void note_gaps(const SubscriptionStats& stats) {
   if (const std::uint64_t dropped = stats.dropped - stats.expired; dropped > 0) {
     note(fmt::format("fell behind and missed {}", counted(dropped, "message")));
@@ -119,9 +126,11 @@ void sub(const NetworkArguments& network, const SubArguments& arguments,
          const std::stop_token& stop) {
   constexpr std::uint64_t most_at_once = 1024;
   const Output output{stop};
+  const SubscriptionOptions options{.group = arguments.group,
+                                    .producers = arguments.producers,
+                                    .manual_settle = true,
+                                    .start = start_from(arguments.from)};
   Bus bus = open_bus(network);
-  const SubscriptionOptions options{
-      .group = arguments.group, .producers = arguments.producers, .manual_settle = true};
   const auto subscription = from_arguments([&] {
     return arguments.is_tap ? bus.tap<SharedBytes>(arguments.pattern, codecs::raw(), options)
                             : bus.subscribe<SharedBytes>(arguments.pattern, codecs::raw(), options);

@@ -110,10 +110,33 @@ class MetricsPage {
             publisher.mismatches);
     age("publisher_oldest_pending_seconds", "The age of the oldest held or pending message.",
         labels, publisher.oldest_pending);
-    gauge("publisher_waiting", "PublisherTable that wait for a destination or the roll call.",
-          labels, publisher.waiting_for.empty() ? 0 : 1);
+    gauge("publisher_waiting", "Publishers that wait for a destination or the roll call.", labels,
+          publisher.waiting_for.empty() ? 0 : 1);
     comment("waiting", labels, publisher.waiting_for);
     for (const DestinationStats& destination : publisher.destinations) add(labels, destination);
+    if (!publisher.store) return;
+    add(labels, *publisher.store);
+    for (const DestinationStats& destination : publisher.destinations) {
+      gauge("destination_dead_letters", "Messages that it gave up, which the store keeps.",
+            with_label(labels, "destination", lasting_name(destination)), destination.dead_letters);
+    }
+  }
+
+  void add(const Labels& labels, const StoreStats& store) {
+    gauge("store_bytes", "What the store takes on disk.", labels, store.bytes);
+    gauge("store_limit_bytes", "The most that it may take.", labels, store.limit_bytes);
+    gauge("store_messages", "Messages that it keeps, handled or not.", labels,
+          store.stored + 1 - std::min(store.first, store.stored + 1));
+    gauge("store_unsynced_messages", "Messages that would not yet survive a power cut.", labels,
+          store.stored - std::min(store.synced, store.stored));
+    gauge("store_dead_letters", "Dead letters of all groups.", labels, store.dead_letters);
+    counter("store_syncs_total", "Groups of messages written and synced.", labels, store.syncs);
+    series("store_sync_seconds_total", "Time spent writing and syncing them.",
+           prometheus::MetricType::Counter, labels)
+        .counter.value += std::chrono::duration<double>{store.sync_time}.count();
+    gauge("store_failing", "Stores that have failed, or whose disk is full.", labels,
+          store.error.empty() ? 0 : 1);
+    comment("store error", labels, store.error);
   }
 
   void add(const Labels& publisher, const DestinationStats& destination) {
@@ -164,7 +187,7 @@ class MetricsPage {
             subscription.expired);
     counter("subscription_missed_messages_total", "Messages that it will never get.", labels,
             subscription.missed);
-    counter("subscription_type_mismatches_total", "PublisherTable refused for their type.", labels,
+    counter("subscription_type_mismatches_total", "Publishers refused for their type.", labels,
             subscription.mismatches);
     comment("last error", labels, subscription.last_error);
     histogram("handler_duration_seconds", "How long handlers took.", labels,
