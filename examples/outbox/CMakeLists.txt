@@ -1,0 +1,1 @@
+towpath_program(outbox SOURCES outbox.cpp LINK towpath::towpath)

@@ -1,0 +1,118 @@
+// A producer for tests to kill, or whose disk fails.
+//   store_peer flood FOLDER PROGRESS ADDRESS   sends until it is killed
+//   store_peer failing FOLDER N                its Nth fdatasync fails, once; says what it sees
+//   store_peer sample FOLDER                   makes a store like version1/, and kills itself
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+#include <iostream>
+#include <thread>
+#include <towpath/bus/bus.hpp>
+
+#include "messages.hpp"
+
+namespace {
+
+using namespace towpath;
+using namespace towpath::testing;
+
+std::atomic<long> syncs_until_failure = 0;
+std::atomic<bool> should_hang = false;
+std::atomic<bool> is_hanging = false;
+
+void flood(const std::string& folder, const std::string& file, const std::string& address) {
+  void* memory = ::mmap(nullptr, sizeof(Progress), PROT_READ | PROT_WRITE, MAP_SHARED,
+                        ::open(file.c_str(), O_RDWR), 0);
+  if (memory == MAP_FAILED) throw std::runtime_error{"cannot map " + file};
+  auto* progress = static_cast<volatile Progress*>(memory);
+  Bus bus;
+  bus.connect(address);
+  const auto numbers =
+      bus.publisher<std::string>("numbers", {.store = folder, .store_bytes = numbered_store_bytes});
+  for (std::uint64_t next = numbers.stored() + 1, count = 1;; ++next, ++count) {
+    numbers.send(numbered(next)).or_throw();
+    progress->sent = next;
+    if (count == 1) std::cout << "sending\n" << std::flush;
+    if (count % 500 != 0) continue;
+    numbers.sync().or_throw();
+    progress->synced = next;
+    if (count == 500) std::cout << "synced\n" << std::flush;
+  }
+}
+
+void failing(const std::string& folder, long failing_sync) {
+  syncs_until_failure = failing_sync;
+  Bus bus{{.roll_call = false}};
+  const auto numbers = bus.publisher<std::string>("numbers", {.store = folder});
+  std::uint64_t confirmed = 0;
+  Status stored;
+  while ((stored = numbers.send_stored(numbered(confirmed + 1)).result())) ++confirmed;
+  std::cout << "confirmed " << confirmed << "\nfirst " << stored.error().message() << "\nthen "
+            << to_string(numbers.send("more").code()) << "\nclose "
+            << to_string(numbers.close().code()) << '\n';
+}
+
+void sample(const std::string& folder) {
+  PublisherOptions options{.store = folder, .store_bytes = 1 << 20, .keep_last = true};
+  {
+    Bus bus{{.on_event = [](const Event&) {}, .roll_call = false}};
+    const auto orders = bus.publisher<first_life::Order>("orders", options);
+    const auto billing = bus.subscribe<first_life::Order>("orders", {.group = "billing"});
+    const auto send = [&](const char* key, std::string customer, std::int64_t cents) {
+      orders.send_stored(first_life::Order{std::move(customer), cents}, {.key = key}).get();
+    };
+    send("ada", "Ada", 1);
+    send("bob", "Bob", 2);
+    send("cy", std::string(700 << 10, 'C'), 3);  // so that the first segment's room is needed
+    send("cy", "Cy", 4);
+    for (int i = 1; i <= 4; ++i) {
+      auto order = billing.receive().value();
+      order->cents == 2 ? order.reject("no such customer") : order.settle();
+    }
+    static_cast<void>(orders.flush());
+    billing.leave().get();
+    while (orders.stats().store->first == 1) std::this_thread::yield();
+    send("dee", "Dee", 5);
+    send("cy", "Cy", 6);
+  }
+  options.budget_bytes = 16 << 10;  // for a small intake
+  Bus bus{{.roll_call = false}};
+  const auto orders = bus.publisher<second_life::Order>("orders", options);
+  const auto order = [](std::int64_t cents) { return second_life::Order{"Eve", cents, "new"}; };
+  orders.send_stored(order(7), {.key = "eve", .user = {{"region", "eu"}}}).get();
+  orders.send_stored(order(8), {.key = "eve", .id = MessageId{0xabc, 80}}).get();
+  should_hang = true;
+  orders.send(order(9), {.key = "eve"}).or_throw();
+  is_hanging.wait(false);
+  orders.send(order(10), {.key = "eve"}).or_throw();
+  orders.send(order(11), {.key = "fay"}).or_throw();
+  static_cast<void>(std::raise(SIGKILL));
+}
+
+}  // namespace
+
+// In place of the C library's. As after a real failure, the next call succeeds.
+extern "C" int fdatasync(int fildes) {
+  while (should_hang) {
+    is_hanging = true;
+    is_hanging.notify_all();
+    ::pause();
+  }
+  if (--syncs_until_failure != 0) return static_cast<int>(::syscall(SYS_fdatasync, fildes));
+  errno = EIO;
+  return -1;
+}
+
+int main(int argc, char** argv) try {
+  const std::vector<std::string> words{argv + 1, argv + argc};
+  if (words.at(0) == "flood") flood(words.at(1), words.at(2), words.at(3));
+  if (words.at(0) == "failing") failing(words.at(1), std::stol(words.at(2)));
+  if (words.at(0) == "sample") sample(words.at(1));
+} catch (const std::exception& failure) {
+  std::cerr << "store_peer: " << failure.what() << '\n';
+  return 1;
+}
