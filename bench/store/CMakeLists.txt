@@ -1,0 +1,22 @@
+find_package(SQLite3 REQUIRED)
+find_package(PkgConfig REQUIRED)
+set(tests ${PROJECT_SOURCE_DIR}/tests)
+towpath_program(bench_store SOURCES main.cpp peers.cpp with_towpath.cpp ${tests}/cli/process.cpp
+                LINK towpath::towpath bench_support SQLite::SQLite3)
+target_include_directories(bench_store PRIVATE ${tests})
+
+pkg_check_modules(bench_hiredis QUIET IMPORTED_TARGET hiredis)
+find_program(BENCH_REDIS_SERVER redis-server)
+if(bench_hiredis_FOUND AND BENCH_REDIS_SERVER)
+  target_link_libraries(bench_store PRIVATE PkgConfig::bench_hiredis)
+  target_compile_definitions(bench_store PRIVATE REDIS_SERVER="${BENCH_REDIS_SERVER}")
+else()
+  message(STATUS "The store's benchmark leaves Redis out: it needs redis-server and hiredis")
+endif()
+
+find_program(TOWPATH_NATS_SERVER nats-server PATHS /usr/sbin)
+if(TOWPATH_BUILD_NATS AND TOWPATH_NATS_SERVER)
+  target_sources(bench_store PRIVATE ${tests}/nats/servers.cpp)
+  target_link_libraries(bench_store PRIVATE PkgConfig::towpath_libnats)
+  target_compile_definitions(bench_store PRIVATE NATS_SERVER="${TOWPATH_NATS_SERVER}")
+endif()
