@@ -66,6 +66,12 @@ Status read_counted(const Type* count, Reader& in, ByteView& into) {
   return {};
 }
 
+/// `bytes`, which were just read from `in`, without a copy if that is shared.
+SharedBytes shared(Reader& in, ByteView bytes) {
+  const std::shared_ptr<const void>* owner = detail::ReaderAccess::window(in).owner;
+  return owner != nullptr ? SharedBytes{*owner, bytes} : SharedBytes::copy_of(bytes);
+}
+
 Status read_run(const Type& type, Reader& in, bool is_bare, DynamicValue& into) {
   ByteView bytes;
   if (type.parts.empty() && is_bare) {
@@ -77,6 +83,8 @@ Status read_run(const Type& type, Reader& in, bool is_bare, DynamicValue& into) 
   }
   if (type.kind == Kind::string) {
     into.data.emplace<std::string>(as_text(bytes));
+  } else if (type.is_for_bindings) {
+    into.data = DynamicValue::Packed{.data = shared(in, bytes)};
   } else {
     into.data.emplace<Bytes>(bytes.begin(), bytes.end());
   }
@@ -140,6 +148,17 @@ Status read_list(const Type& element, std::uint64_t count, Reader& in, DynamicVa
       return detail::in_element(std::move(status), &in, index);
     }
   }
+  return {};
+}
+
+/// Of a vector or an array.
+Status read_elements(const Type& element, std::uint64_t count, Reader& in, DynamicValue& into) {
+  const auto packed = element.is_for_bindings ? element_of(element) : std::nullopt;
+  if (!packed) return read_list(element, count, in, into);
+  const std::size_t width = element.size / 8;
+  if (!detail::has_claimed(in, count, width)) return detail::bad_claim(in, count, width);
+  const ByteView bytes = detail::advance(in, static_cast<std::size_t>(count) * width);
+  into.data = DynamicValue::Packed{*packed, shared(in, bytes)};
   return {};
 }
 
@@ -262,11 +281,11 @@ Status decode_value(const Type& type, Reader& in, bool is_bare, DynamicValue& in
       if (Status status = read_length(type.parts.back(), in, count); !status) return status;
       return in.nested([&] {
         return type.kind == Kind::map ? read_map(type, count, in, into)
-                                      : read_list(type.parts[0], count, in, into);
+                                      : read_elements(type.parts[0], count, in, into);
       });
     }
     case Kind::array:
-      return read_list(type.parts[0], type.size, in, into);
+      return read_elements(type.parts[0], type.size, in, into);
     case Kind::optional:
     case Kind::controlled:
       return read_optional(type, in, into);

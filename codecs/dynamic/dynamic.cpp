@@ -1,10 +1,48 @@
 #include <fmt/format.h>
 
+#include <array>
+#include <bit>
+
 #include "values.hpp"
 
 namespace towpath {
+namespace {
+
+void mark_for_bindings(types::Type& type) {
+  type.is_for_bindings = true;
+  for (types::Type& part : type.parts) mark_for_bindings(part);
+}
+
+}  // namespace
 
 bool DynamicValue::operator==(const DynamicValue& other) const { return data == other.data; }
+
+std::size_t DynamicValue::Packed::width() const noexcept {
+  static constexpr std::array<std::uint8_t, 11> widths{1, 1, 1, 2, 2, 4, 4, 8, 8, 4, 8};
+  return widths[static_cast<std::size_t>(element)];
+}
+
+DynamicValue DynamicValue::Packed::operator[](std::size_t index) const {
+  const std::size_t each = width();
+  std::uint64_t bits = 0;
+  for (std::size_t byte = each; byte-- > 0;) {
+    bits = bits << 8 | std::to_integer<std::uint64_t>(data[index * each + byte]);
+  }
+  const std::size_t spare = 64 - 8 * each;
+  switch (element) {
+    case Element::f32:
+      return {std::bit_cast<float>(static_cast<std::uint32_t>(bits))};
+    case Element::f64:
+      return {std::bit_cast<double>(bits)};
+    case Element::i8:
+    case Element::i16:
+    case Element::i32:
+    case Element::i64:
+      return {static_cast<std::int64_t>(bits << spare) >> spare};
+    default:
+      return {bits};
+  }
+}
 
 struct DynamicCodec::State {
   WireType wire_type;
@@ -24,6 +62,23 @@ Result<DynamicCodec> DynamicCodec::of(WireType type, TableBuilder build_table) {
   }
   return DynamicCodec{std::make_shared<const State>(
       State{std::move(type), *std::move(parsed), std::move(build_table)})};
+}
+
+DynamicCodec DynamicCodec::for_bindings() const {
+  State state = *state_;
+  mark_for_bindings(state.type);
+  return DynamicCodec{std::make_shared<const State>(std::move(state))};
+}
+
+std::vector<DynamicCodec::Member> DynamicCodec::members() const {
+  const types::Type& content = state_->type.content();
+  std::vector<Member> found;
+  if (!content.is_keyed) return found;
+  found.reserve(content.parts.size());
+  for (const types::Type& part : content.parts) {
+    found.emplace_back(types::key_of(part, found.size()), types::element_of(part.content()));
+  }
+  return found;
 }
 
 bool DynamicCodec::has_named_members() const {
@@ -71,6 +126,22 @@ namespace types {
 
 std::string key_of(const Type& member, std::size_t position) {
   return member.label.empty() ? fmt::format("#{}", position) : member.label;
+}
+
+std::optional<DynamicValue::Packed::Element> element_of(const Type& type) {
+  using enum DynamicValue::Packed::Element;
+  if (type.kind == Kind::real) return type.size == 32 ? f32 : f64;
+  if (type.kind != Kind::integer) return std::nullopt;
+  switch (type.size) {
+    case 8:
+      return type.is_signed ? i8 : u8;
+    case 16:
+      return type.is_signed ? i16 : u16;
+    case 32:
+      return type.is_signed ? i32 : u32;
+    default:
+      return type.is_signed ? i64 : u64;
+  }
 }
 
 const Type& number_of(const Type& enumeration) {

@@ -2,6 +2,8 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cfloat>
+#include <cmath>
 #include <set>
 #include <towpath/codecs/detail/tables.hpp>
 #include <towpath/codecs/frames.hpp>
@@ -14,6 +16,7 @@ namespace {
 
 using List = DynamicValue::List;
 using Entries = DynamicValue::Entries;
+using Packed = DynamicValue::Packed;
 
 Error misfit(std::string message) { return {Errc::invalid_argument, std::move(message)}; }
 
@@ -56,6 +59,17 @@ Result<Bytes> bytes_in(const DynamicValue& value, bool is_text) {
     bytes.push_back(static_cast<std::byte>(byte->bits));
   }
   return bytes;
+}
+
+/// The same without JSON's stand-ins, and without a copy.
+Result<ByteView> exact_bytes_in(const DynamicValue& value, bool is_text) {
+  if (is_text) {
+    if (const auto* text = value.get_if<std::string>()) return as_bytes(*text);
+    return unexpected_value("a string", value);
+  }
+  if (const auto* bytes = value.get_if<Bytes>()) return ByteView{*bytes};
+  if (const auto* packed = value.get_if<Packed>()) return packed->data.view();
+  return unexpected_value("bytes", value);
 }
 
 std::string labels_text(const Type& type) {
@@ -113,12 +127,7 @@ class Encoder {
           write_integer(type, number, out_);
         });
       case Kind::real:
-        if (type.size == 32) {
-          return to_float(value).and_then(
-              [&](float real) { return codecs::f32.encode(real, out_); });
-        }
-        return to_double(value).and_then(
-            [&](double real) { return codecs::f64.encode(real, out_); });
+        return write_real(type, value);
       case Kind::character:
       case Kind::string:
       case Kind::bytes:
@@ -156,8 +165,26 @@ class Encoder {
   }
 
  private:
+  Status write_real(const Type& type, const DynamicValue& value) {
+    if (type.is_for_bindings) {
+      if (value.get_if<std::string>() != nullptr) return unexpected_value(text_of(type), value);
+      const auto* wide = value.get_if<double>();
+      if (type.size == 32 && wide != nullptr && std::abs(*wide) <= FLT_MAX) {
+        return codecs::f32.encode(static_cast<float>(*wide), out_);
+      }
+    }
+    if (type.size == 32) {
+      return to_float(value).and_then([&](float real) { return codecs::f32.encode(real, out_); });
+    }
+    return to_double(value).and_then([&](double real) { return codecs::f64.encode(real, out_); });
+  }
+
   Status write_run(const Type& type, const DynamicValue& value, bool is_bare) {
-    const Result<Bytes> bytes = bytes_in(value, type.kind != Kind::bytes);
+    const bool is_text = type.kind != Kind::bytes;
+    const Result<Bytes> copy = type.is_for_bindings ? Bytes{} : bytes_in(value, is_text);
+    if (!copy) return copy.status();
+    const Result<ByteView> bytes =
+        type.is_for_bindings ? exact_bytes_in(value, is_text) : ByteView{*copy};
     if (!bytes) return bytes.status();
     Status status;
     if (type.kind == Kind::character) {
@@ -191,18 +218,30 @@ class Encoder {
   }
 
   Status write_list(const Type& type, const DynamicValue& value) {
+    const Type& element = type.parts[0];
     const auto* list = value.get_if<List>();
-    if (type.kind == Kind::array && (list == nullptr || list->size() != type.size)) {
+    const auto* packed = type.is_for_bindings ? value.get_if<Packed>() : nullptr;
+    const bool is_list = list != nullptr || packed != nullptr;
+    const std::size_t count = list != nullptr ? list->size() : is_list ? packed->size() : 0;
+    if (type.kind == Kind::array && (!is_list || count != type.size)) {
       return unexpected_value(fmt::format("an array of {}", type.size), value);
     }
-    if (list == nullptr) return unexpected_value("an array", value);
-    if (type.kind == Kind::vector) {
-      if (Status status = write_length(type.parts[1], list->size(), out_); !status) return status;
+    // Bytes stand for numbers only where those are bytes too.
+    const bool is_bytes = packed != nullptr && packed->element == Packed::Element::bytes;
+    if (!is_list || (is_bytes && element_of(element) != Packed::Element::u8)) {
+      return unexpected_value("an array", value);
     }
-    for (std::size_t index = 0; index < list->size(); ++index) {
-      if (Status status = write(type.parts[0], (*list)[index]); !status) {
-        return detail::in_element(std::move(status), nullptr, index);
-      }
+    if (type.kind == Kind::vector) {
+      if (Status status = write_length(type.parts[1], count, out_); !status) return status;
+    }
+    if (packed != nullptr && (is_bytes || packed->element == element_of(element))) {
+      out_.write(packed->data.view().first(count * packed->width()));
+      return {};
+    }
+    for (std::size_t index = 0; index < count; ++index) {
+      Status status =
+          list != nullptr ? write(element, (*list)[index]) : write(element, (*packed)[index]);
+      if (!status) return detail::in_element(std::move(status), nullptr, index);
     }
     return {};
   }
@@ -226,7 +265,8 @@ class Encoder {
     for (std::size_t index = 0; index < count; ++index) {
       if (entries != nullptr) {
         const auto& [key, mapped] = (*entries)[index];
-        Status status = write_entry(as_key(type.parts[0], key), mapped);
+        Status status =
+            write_entry(type.is_for_bindings ? key : as_key(type.parts[0], key), mapped);
         if (status) continue;
         const auto* name = key.get_if<std::string>();
         if (name == nullptr) return detail::in_element(std::move(status), nullptr, index);

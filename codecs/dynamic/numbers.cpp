@@ -117,6 +117,10 @@ Result<Real> to_real(const DynamicValue& value, std::string_view name) {
 }  // namespace
 
 Result<Integer> to_integer(const DynamicValue& value, const Type& type) {
+  const Range range = type.range();
+  if (const auto* whole = value.get_if<std::int64_t>()) {
+    if (range.holds(Integer::of(*whole))) return Integer::of(*whole);
+  }
   const auto name = [&] {
     return text_of({.kind = Kind::integer, .size = type.size, .is_signed = type.is_signed});
   };
@@ -133,7 +137,6 @@ Result<Integer> to_integer(const DynamicValue& value, const Type& type) {
     number = Integer::parse((digits->is_negative ? "-0" : "0") + digits->digits +
                             std::string(zeros, '0'));
   }
-  const Range range = type.range();
   if (number && range.holds(*number)) return *number;
   return number_misfit(*text, fmt::format("is out of range for {} ({} to {})", name(),
                                           range.first.text(), range.last.text()));
@@ -157,6 +160,10 @@ Error unexpected_value(std::string_view wanted, const DynamicValue& found) {
   }
   if (found.get_if<DynamicValue::Entries>() != nullptr) text = "an object";
   if (found.get_if<Bytes>() != nullptr) text = "bytes";
+  if (const auto* packed = found.get_if<DynamicValue::Packed>()) {
+    const bool is_bytes = packed->element == DynamicValue::Packed::Element::bytes;
+    text = is_bytes ? "bytes" : fmt::format("an array of {}", packed->size());
+  }
   if (found.get_if<DynamicValue::Table>() != nullptr) text = "a FlatBuffer";
   return {Errc::invalid_argument, fmt::format("expected {}, found {}", shortened(wanted), text)};
 }

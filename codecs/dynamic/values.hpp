@@ -19,6 +19,9 @@ Status encode_value(const Type& type, const DynamicValue& value, bool is_bare, W
 /// The type of an enum's number. A `char` has the sign that the enum's values need.
 [[nodiscard]] const Type& number_of(const Type& enumeration);
 
+/// Nothing unless it is a fixed-width number.
+[[nodiscard]] std::optional<DynamicValue::Packed::Element> element_of(const Type& type);
+
 /// These refuse a value that is no number, or that would change in more than its rounding.
 [[nodiscard]] Result<Integer> to_integer(const DynamicValue& value, const Type& type);
 [[nodiscard]] Result<float> to_float(const DynamicValue& value);

@@ -105,6 +105,8 @@ struct Type {
   bool has_bytes = true;
   /// Whether the layout of every part is known, so that its values can be decoded.
   bool is_known = true;
+  /// Whether its values are as `DynamicCodec::for_bindings` has them.
+  bool is_for_bindings = false;
   std::vector<Type> parts = {};
   std::shared_ptr<const EnumValues> values = {};
   /// Null if a table came without its schema.

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <towpath/codecs/codec.hpp>
 #include <utility>
@@ -27,6 +28,20 @@ struct DynamicValue {
     Bytes buffer;
     bool operator==(const Table&) const = default;
   };
+  /// Numbers of one width, side by side and little-endian, at any alignment. It stands for a `List`
+  /// of them or, with `bytes`, for `Bytes`. Only a codec from `for_bindings` knows it.
+  struct Packed {
+    enum class Element : std::uint8_t { bytes, i8, u8, i16, u16, i32, u32, i64, u64, f32, f64 };
+
+    Element element = Element::bytes;
+    SharedBytes data;
+
+    /// The bytes that one element takes.
+    [[nodiscard]] std::size_t width() const noexcept;
+    [[nodiscard]] std::size_t size() const noexcept { return data.size() / width(); }
+    [[nodiscard]] DynamicValue operator[](std::size_t index) const;
+    bool operator==(const Packed&) const = default;
+  };
   struct Entry;
   using List = std::vector<DynamicValue>;
   /// Of a struct, a map, or the one case of a variant, in order.
@@ -34,7 +49,7 @@ struct DynamicValue {
 
   /// The first alternative is null. A decoded integer is signed if its type is.
   std::variant<std::monostate, bool, std::int64_t, std::uint64_t, float, double, Decimal,
-               std::string, Bytes, Table, List, Entries>
+               std::string, Bytes, Table, List, Entries, Packed>
       data;
 
   /// Null if it holds something else.
@@ -69,6 +84,17 @@ class DynamicCodec {
   /// `corrupt` or `limit_exceeded` for a description that is unfit. `not_found` if the layout of
   /// some part is not known, as for untyped bytes, or a user's codec with no `layout`.
   [[nodiscard]] static Result<DynamicCodec> of(WireType type, TableBuilder build_table = {});
+
+  /// The same codec for a language that has bytes and arrays of its own. It decodes bytes, and
+  /// vectors and arrays of fixed-width numbers, as `Packed`, which shares the input if that is
+  /// shared. It takes none of JSON's stand-ins, such as hex for bytes or "NaN" for a number, and
+  /// rounds any `double` that is in range to a `float`.
+  [[nodiscard]] DynamicCodec for_bindings() const;
+
+  /// If its values are structs whose members have names: each name, and the member's type if that
+  /// is a fixed-width number.
+  using Member = std::pair<std::string, std::optional<DynamicValue::Packed::Element>>;
+  [[nodiscard]] std::vector<Member> members() const;
 
   /// Whether its values are structs whose members have names, or tables.
   [[nodiscard]] bool has_named_members() const;
