@@ -219,6 +219,11 @@ class Assembler {
     }
     expect(value, Kind::array);
     const Element& element = slot.element;
+    if (!value.packed.empty()) {
+      make_room(value.packed.size());
+      return push_vector(as_text(value.packed), value.packed.size() / element.size,
+                         slot.vector_alignment);
+    }
     const std::size_t count = value.items.size();
     make_room(count * element.size);
     std::string bytes(element.is_in_place() ? count * element.size : 0, '\0');
@@ -363,9 +368,14 @@ Result<ByteView> from_json(FlatSchema& schema, std::string_view json,
                            flatbuffers::FlatBufferBuilder& builder) {
   const Result<JsonValue> value = parse_json(json);
   if (!value) return value.error();
+  return from_json(schema, *value, builder);
+}
+
+Result<ByteView> from_json(FlatSchema& schema, const JsonValue& value,
+                           flatbuffers::FlatBufferBuilder& builder) {
   builder.Clear();
   try {
-    Assembler{schema, builder}.finish(schema.root(), *value, schema.identifier());
+    Assembler{schema, builder}.finish(schema.root(), value, schema.identifier());
   } catch (const Exception& misfit) {
     return misfit.error();
   }

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <towpath/core/bytes.hpp>
 #include <towpath/core/result.hpp>
 #include <vector>
 
@@ -19,6 +20,9 @@ struct JsonValue {
   std::string key = {};   ///< Within an object.
   std::string text = {};  ///< Of a boolean, a number or a string.
   std::vector<JsonValue> items = {};
+  /// For an array that was not parsed, in place of `items`: the elements of a table's vector of
+  /// numbers, as they are stored.
+  ByteView packed = {};
 };
 
 /// Takes strict JSON, the bare `NaN` and `Infinity` that Python writes, and flatc's bare keys,
