@@ -1,10 +1,10 @@
-if(NOT TOWPATH_BUILD_CLI)
+if(NOT TOWPATH_BUILD_CLI AND NOT TOWPATH_BUILD_PYTHON)
   return()
 endif()
-find_package(CLI11 CONFIG REQUIRED)
 find_package(RapidJSON CONFIG REQUIRED QUIET)
 
-# Turning messages into text and back needs no bus, and is tested without one.
+# Turning messages into text and back needs no bus, and is tested without one. The Python
+# package shares what it knows of FlatBuffers.
 add_library(
   towpath_cli_format STATIC
   format/flat_schema.cpp
@@ -20,8 +20,13 @@ add_library(
 target_include_directories(towpath_cli_format PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(towpath_cli_format SYSTEM PUBLIC ${RAPIDJSON_INCLUDE_DIRS})
 target_link_libraries(towpath_cli_format PUBLIC towpath::codecs fmt::fmt ${towpath_flatbuffers})
+set_property(TARGET towpath_cli_format PROPERTY POSITION_INDEPENDENT_CODE ON)
 towpath_warnings(towpath_cli_format)
 
+if(NOT TOWPATH_BUILD_CLI)
+  return()
+endif()
+find_package(CLI11 CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS shell/*.cpp verbs/*.cpp)
 towpath_program(towpath_cli SOURCES main.cpp ${sources}
                 LINK towpath::towpath towpath_cli_format CLI11::CLI11)

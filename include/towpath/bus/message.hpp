@@ -15,9 +15,10 @@
 namespace towpath {
 
 namespace detail {
+struct Access;
 template <typename T, typename C>
 class TopicSource;
-}
+}  // namespace detail
 
 /// What `MessageInfo` is to say, for testing a handler without a bus.
 struct MessageFacts {
@@ -70,6 +71,7 @@ class MessageInfo {
   [[nodiscard]] ByteView payload() const noexcept { return run_->batch->payload(index_); }
 
  private:
+  friend struct detail::Access;
   template <typename>
   friend class Delivery;
   template <typename, typename>

@@ -19,6 +19,10 @@ struct Access {
   static auto& core(Handle& handle) noexcept {
     return handle.core_;
   }
+  template <typename Handle>
+  static auto& engine(Handle& handle) noexcept {
+    return handle.engine_;
+  }
   template <typename Handle, typename... Args>
   static Handle make(Args&&... args) {
     return Handle(static_cast<Args&&>(args)...);
