@@ -1,6 +1,7 @@
 """Loops for asyncio, and handlers on threads or tasks. The library decides what may run when."""
 
 import asyncio
+import concurrent.futures
 import contextvars
 import inspect
 import threading
@@ -13,6 +14,8 @@ from towpath._errors import InvalidArgument
 from towpath._log import Tracebacks
 from towpath._native import Delivery
 from towpath._waiting import Future, retry, task_id
+
+_FUTURES = (Future, concurrent.futures.Future)
 
 
 def check_count(count: int, name: str) -> None:
@@ -146,7 +149,7 @@ class Drain:
         for work in self._work():
             try:
                 outcome = handler(work)
-                if isinstance(outcome, Future):
+                if isinstance(outcome, _FUTURES):
                     outcome = outcome.result()
             except BaseException as error:
                 self._fail(work, error)
@@ -163,6 +166,8 @@ class Drain:
                 outcome = handler(work)
                 while outcome is not None and inspect.isawaitable(outcome):
                     outcome = await outcome
+                if isinstance(outcome, concurrent.futures.Future):
+                    outcome = await asyncio.wrap_future(outcome)
             except asyncio.CancelledError as error:
                 work._conclude(error)
                 if task.cancelling():  # or else it was something that the handler awaited

@@ -88,7 +88,7 @@ class Subscription(Generic[T]):
     def drain(self, handler: Callable[[Delivery[T]], object], *, concurrency: int = 1) -> None:
         """Calls `handler` for each delivery, on `concurrency` threads, until the stream ends.
 
-        Returning settles the delivery, or if it returns a `Future`, the success of that. An
+        Returning settles the delivery, or if it returns a future, the success of that. An
         exception is a failed attempt, and `Rejected` the last. Messages with equal keys are handled
         one at a time and in order. After Ctrl-C, running handlers finish first.
         """
