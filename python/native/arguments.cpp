@@ -80,10 +80,33 @@ void Options::read(const char* name, DecodeLimits& into) const {
   limits.read("max_depth", into.max_depth);
 }
 
-std::string path_of(py::handle path) {
+void Options::read(const char* name, Start& into) const {
+  const py::object value = find(name);
+  if (!value) return;
+  if (!PyUnicode_Check(value.ptr())) {
+    const bool is_date = py::isinstance(value, py::module_::import("datetime").attr("datetime"));
+    const Duration since_epoch = duration_of(is_date ? value.attr("timestamp")() : value, name);
+    into = std::chrono::system_clock::time_point{since_epoch};
+    return;
+  }
+  const std::string word = text_of(value, name);
+  if (word != "earliest" && word != "now") {
+    throw Exception{Errc::invalid_argument,
+                    fmt::format("{} must be 'earliest', 'now', a datetime or a timestamp", name)};
+  }
+  into = word == "now" ? Start::now : Start::earliest;
+}
+
+std::string path_of(py::handle path, std::string_view what) {
   PyObject* bytes = nullptr;
-  if (PyUnicode_FSConverter(path.ptr(), &bytes) == 0) throw py::error_already_set{};
-  return adopt(bytes).cast<std::string>();
+  if (PyUnicode_FSConverter(path.ptr(), &bytes) == 0) {
+    const py::error_already_set why;
+    throw Exception{Errc::invalid_argument,
+                    fmt::format("{} is not a path: {}", what, std::string{py::str{why.value()}})};
+  }
+  auto text = adopt(bytes).cast<std::string>();
+  if (text.empty()) throw Exception{Errc::invalid_argument, fmt::format("{} is empty", what)};
+  return text;
 }
 
 std::optional<Headers> headers_from(PyObject* const* arguments) {

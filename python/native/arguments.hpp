@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <towpath/bus/headers.hpp>
+#include <towpath/bus/start.hpp>
 #include <towpath/codecs/reader.hpp>
 #include <vector>
 
@@ -27,13 +28,14 @@ class Options {
   void read(const char* name, std::string& into) const;
   void read(const char* name, std::vector<std::string>& into) const;
   void read(const char* name, DecodeLimits& into) const;
+  void read(const char* name, Start& into) const;
 
  private:
   py::dict given_;
 };
 
-/// From a `str`, `bytes` or `os.PathLike`.
-[[nodiscard]] std::string path_of(py::handle path);
+/// From a `str`, `bytes` or `os.PathLike` that is not empty.
+[[nodiscard]] std::string path_of(py::handle path, std::string_view what = "the file");
 
 /// How many arguments `headers_from` takes: key, headers, id, traceparent and expire_after.
 inline constexpr std::size_t header_arguments = 5;

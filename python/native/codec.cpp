@@ -23,7 +23,8 @@ std::shared_ptr<Codec> described_codec(std::string name, std::string shape, std:
 std::shared_ptr<Codec> schema_codec(py::handle path, const std::string& table,
                                     const py::list& include_folders) {
   std::vector<std::string> folders;
-  for (const py::handle folder : include_folders) folders.push_back(path_of(folder));
+  for (const py::handle folder : include_folders)
+    folders.push_back(path_of(folder, "each of include"));
   cli::SchemaFile file{path_of(path), folders};
   const cli::FlatSchema schema = checked(cli::FlatSchema::from(file.binary(table).view()));
   return std::make_shared<Codec>(

@@ -18,6 +18,7 @@ class Message {
   Message& operator=(const Message&) = delete;
 
   [[nodiscard]] const detail::Encoded& encoded() const noexcept { return encoded_; }
+  [[nodiscard]] bool is_large() const noexcept { return encoded_.bytes.size() >= large_bytes; }
   /// The bytes in memory that does not depend on the value.
   [[nodiscard]] SharedBytes kept() const {
     return encoded_.shared != nullptr ? shared_ : SharedBytes::copy_of(encoded_.bytes);

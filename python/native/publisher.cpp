@@ -18,8 +18,9 @@ struct Publishing {
   Publishing(const BusHandle& bus, py::handle topic, std::shared_ptr<Codec> of,
              const py::dict& options);
   /// Being collected gives nothing up: it stays until its messages are settled or its bus closes.
+  /// A store keeps them instead, and is closed so that it can be opened again.
   ~Publishing() {
-    const Future<void> flushed = raw->flush_async({});
+    const Future<void> flushed = has_store ? ready_future(Status{}) : raw->flush_async({});
     if (flushed.ready()) {
       dispose(std::move(raw));
     } else {
@@ -29,8 +30,14 @@ struct Publishing {
   Publishing(const Publishing&) = delete;
   Publishing& operator=(const Publishing&) = delete;
 
+  /// A large message is safe in a store only once it is synced, which its send then waits for.
+  [[nodiscard]] bool may_wait_for_disk(const Message& message) const noexcept {
+    return has_store && message.is_large();
+  }
+
   std::shared_ptr<Codec> codec;
   std::shared_ptr<RawPublisher> raw;
+  bool has_store = false;
 };
 
 std::function<void(const Undelivered&)> undelivered_hook(py::handle hook, py::handle codec) {
@@ -67,7 +74,13 @@ Publishing::Publishing(const BusHandle& bus, py::handle topic, std::shared_ptr<C
   given.read("budget_bytes", chosen.budget_bytes);
   given.read("expire_after", chosen.expire_after);
   given.read("compression", compression);
+  given.read("store_bytes", chosen.store_bytes);
+  given.read("keep_last", chosen.keep_last);
   chosen.compression = compression_of(compression);
+  if (const py::object folder = given.find("store")) {
+    chosen.store = path_of(folder, "store");
+    has_store = true;
+  }
   if (const py::object hook = given.find("on_undelivered")) {
     chosen.on_undelivered = undelivered_hook(hook, py::cast(codec));
   }
@@ -120,13 +133,15 @@ py::object send_message(PyObject* self, PyObject* const* arguments, bool is_asyn
     return raw.send(message.encoded(), or_null(headers), wait);
   };
 
+  const auto start = [&] {
+    return py::cast(Pending{
+        without_gil([&] { return raw.send_async(message.encoded(), or_null(headers), timeout); })});
+  };
+  if (is_async && publishing.may_wait_for_disk(message)) return start();
   // A large message may be copied and compressed, which other threads need not wait for.
-  const bool is_large = message.encoded().bytes.size() >= large_bytes;
-  Status sent = is_large ? without_gil([&] { return send(no_wait); }) : send(no_wait);
+  Status sent = message.is_large() ? without_gil([&] { return send(no_wait); }) : send(no_wait);
   if (sent.code() == Errc::timed_out && timeout > Duration::zero()) {
-    if (is_async) {
-      return py::cast(Pending{raw.send_async(message.encoded(), or_null(headers), timeout)});
-    }
+    if (is_async) return start();
     sent = block_repeatable(Wait{timeout}.started(), send);
   }
   checked(std::move(sent));
@@ -156,28 +171,25 @@ PyObject* new_sender(PyTypeObject* type, PyObject* arguments, PyObject* /*keywor
   });
 }
 
-/// A send that waits for room, and then gives a future of what becomes of the message.
-using FollowedSend = Future<void> (RawPublisher::*)(const detail::Encoded&, const Headers*,
-                                                    const Wait&);
-
-/// The message's own `Pending`; or with `is_async`, a `Pending` of that.
-py::object send_followed(const Publishing& self, FollowedSend send_as, py::handle value,
+/// Waits for room, and gives a `Pending` of what becomes of the message; or with `is_async`, a
+/// `Pending` of that.
+py::object send_followed(const Publishing& self, RawPublisher::Until until, py::handle value,
                          const py::tuple& given, py::handle timeout, bool is_async) {
   Message message;
   self.codec->encode(value, message);
   const Wait wait = wait_of(timeout);
-  const auto followed = std::make_shared<Future<void>>();
-  const Operation send = [raw = self.raw, send_as, bytes = message.kept(),
-                          headers = headers_from(given), followed](const Wait& limit) {
-    *followed = (*raw.*send_as)({bytes.view(), &bytes}, or_null(headers), limit);
-    // A message that was refused gives a future that has failed already.
-    return followed->ready() ? followed->result() : Status{};
+  const auto outcome = std::make_shared<Future<void>>();
+  const Operation send = [raw = self.raw, until, bytes = message.kept(),
+                          headers = headers_from(given), outcome](const Wait& limit) {
+    return raw->send_followed({bytes.view(), &bytes}, or_null(headers), until, limit)
+        .transform([&](Future<void> future) { *outcome = std::move(future); });
   };
-  const auto finish = [followed] { return py::cast(Pending{*followed}); };
+  const auto finish = [outcome] { return py::cast(Pending{*outcome}); };
 
-  Status sent = send(no_wait);
+  if (is_async && self.may_wait_for_disk(message)) return run_or_start(true, wait, send, finish);
+  Status sent = message.is_large() ? without_gil([&] { return send(no_wait); }) : send(no_wait);
   if (sent.code() == Errc::timed_out && !wait.is_try()) {
-    if (is_async) return py::cast(Pending{in_background(wait, send), finish});
+    if (is_async) return run_or_start(true, wait, send, finish);
     sent = block_repeatable(wait, send);
   }
   if (is_async) return py::cast(Pending{ready_future(std::move(sent)), finish});
@@ -185,10 +197,20 @@ py::object send_followed(const Publishing& self, FollowedSend send_as, py::handl
   return finish();
 }
 
-auto followed(FollowedSend send_as) {
-  return [send_as](const Publishing& self, py::handle value, const py::tuple& headers,
-                   py::handle timeout, bool is_async) {
-    return send_followed(self, send_as, value, headers, timeout, is_async);
+auto followed(RawPublisher::Until until) {
+  return [until](const Publishing& self, py::handle value, const py::tuple& headers,
+                 py::handle timeout, bool is_async) {
+    return send_followed(self, until, value, headers, timeout, is_async);
+  };
+}
+
+auto for_dead_letters(Result<std::uint64_t> (RawPublisher::*clear)(std::string_view)) {
+  return [clear](const Publishing& self, py::handle group) {
+    const std::string name = group.is_none() ? "" : text_of(group, "group");
+    if (name.empty() && !group.is_none()) {
+      throw Exception{Errc::invalid_argument, "group is empty; for every group, give None"};
+    }
+    return checked(without_gil([&] { return (*self.raw.*clear)(name); }));
   };
 }
 
@@ -222,7 +244,12 @@ void bind_publisher(py::module_& module) {
   using Self = const Publishing&;
   py::class_<Publishing, std::shared_ptr<Publishing>>{module, "Publisher"}
       .def(py::init<const BusHandle&, py::handle, std::shared_ptr<Codec>, const py::dict&>())
-      .def("send_tracked", followed(&RawPublisher::send_tracked))
+      .def("send_tracked", followed(RawPublisher::Until::handled))
+      .def("send_stored", followed(RawPublisher::Until::stored))
+      .def("sync", either(&RawPublisher::sync, &RawPublisher::sync_async))
+      .def("stored", [](Self self) { return self.raw->stored(); })
+      .def("redrive", for_dead_letters(&RawPublisher::redrive))
+      .def("purge", for_dead_letters(&RawPublisher::purge))
       .def("flush", either(&RawPublisher::flush, &RawPublisher::flush_async))
       .def("finish", either(&RawPublisher::finish, &RawPublisher::finish_async))
       .def("wait_for_subscribers",

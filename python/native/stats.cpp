@@ -58,7 +58,23 @@ py::object to_python(const DestinationStats& stats) {
       .set("parked", stats.parked)
       .set("oldest_pending", stats.oldest_pending)
       .set("waiting_for", stats.waiting_for)
+      .set("dead_letters", stats.dead_letters)
       .as("DestinationStats");
+}
+
+py::object to_python(const StoreStats& stats) {
+  return Record{}
+      .set("folder", stats.folder)
+      .set("bytes", stats.bytes)
+      .set("limit_bytes", stats.limit_bytes)
+      .set("first", stats.first)
+      .set("stored", stats.stored)
+      .set("synced", stats.synced)
+      .set("dead_letters", stats.dead_letters)
+      .set("syncs", stats.syncs)
+      .set("sync_time", stats.sync_time)
+      .set("error", stats.error)
+      .as("StoreStats");
 }
 
 py::object to_python(const PublisherStats& stats) {
@@ -79,6 +95,7 @@ py::object to_python(const PublisherStats& stats) {
       .set("mismatches", stats.mismatches)
       .set("oldest_pending", stats.oldest_pending)
       .set("waiting_for", stats.waiting_for)
+      .set("store", stats.store ? to_python(*stats.store) : py::none{})
       .as("PublisherStats");
 }
 

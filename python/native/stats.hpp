@@ -10,6 +10,7 @@
 namespace towpath::python {
 
 [[nodiscard]] py::object to_python(const DestinationStats& stats);
+[[nodiscard]] py::object to_python(const StoreStats& stats);
 [[nodiscard]] py::object to_python(const PublisherStats& stats);
 [[nodiscard]] py::object to_python(const SubscriptionStats& stats);
 [[nodiscard]] py::object to_python(const PeerStats& stats);

@@ -29,6 +29,7 @@ std::shared_ptr<Subscribing> subscribe(py::object owner, const BusHandle& bus, p
     given.read("attempts", chosen.attempts);
     given.read("retry_delay", chosen.retry_delay);
     given.read("settle_within", chosen.settle_within);
+    given.read("start", chosen.start);
   }
   auto raw = std::make_unique<detail::RawSubscription>(bus.engine(), text_of(pattern, "pattern"),
                                                        codec ? codec->type() : WireType{},

@@ -55,6 +55,7 @@ from towpath._records import (
     PublisherStats,
     Response,
     Stats,
+    StoreStats,
     SubscriptionStats,
     UndeliveredMessage,
 )
@@ -126,6 +127,7 @@ __all__ = [
     "Schema",
     "Server",
     "Stats",
+    "StoreStats",
     "StreamReceiver",
     "Streamed",
     "Subscription",

@@ -7,6 +7,7 @@ import os
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
 from pathlib import PurePath
 from types import TracebackType
 from typing import Any, Literal, Self, TypeVar
@@ -129,6 +130,9 @@ class Bus:
         compression: Literal["lz4", "zstd"] | None = None,
         expire_after: float | None = None,
         on_undelivered: Callable[[UndeliveredMessage[Any]], object] | None = None,
+        store: str | os.PathLike[str] | None = None,
+        store_bytes: int | None = None,
+        keep_last: bool = False,
     ) -> Publisher[T]:
         """Sends on `topic`, which may have other publishers too.
 
@@ -142,6 +146,10 @@ class Bus:
             compression: Applied to whole batches.
             expire_after: A message that no handler has started by then is dropped, and counted.
             on_undelivered: Gets each message that is given up, on the bus's own thread.
+            store: A folder for the messages. A `send` that has returned then survives this
+                process, and a restart goes on where it stopped, with the same ids and groups.
+            store_bytes: The most that the store takes on disk. By default 1 GiB.
+            keep_last: A new destination first gets the newest message of each key.
         """
         options = _options(locals())
         return Publisher(_native.Publisher(self._raw, topic, codec_of(type), options), self)
@@ -159,6 +167,7 @@ class Bus:
         attempts: int | None = None,
         retry_delay: float | None = None,
         settle_within: float | None = None,
+        start: Literal["earliest", "now"] | datetime | float | None = None,
         limits: DecodeLimits | None = None,
     ) -> Subscription[T]:
         """Receives from the topics that match `pattern`.
@@ -174,6 +183,8 @@ class Bus:
             attempts: How often a message is tried before it is given up. By default, for ever.
             retry_delay: The pause before the first retry. It doubles, up to 64 times this.
             settle_within: A message that is in hand for longer goes to another member.
+            start: Which kept message a new destination starts with; a number is a `time.time()`.
+                By default "earliest" for a group, and "now" without one.
             limits: What decoding one message may cost.
         """
         return self._subscribe(pattern, type, _options(locals()), False)

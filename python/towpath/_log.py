@@ -10,7 +10,7 @@ logger = logging.getLogger("towpath")
 
 # Starting before one's peer is normal. If it lasts, `absent` or `stalled` says so.
 _ROUTINE = {"unreachable"}
-_LOSSES = {"undelivered", "missed", "type_mismatch", "hook_failed"}
+_LOSSES = {"undelivered", "missed", "type_mismatch", "hook_failed", "store_failed"}
 _MOST_TRACEBACKS = 100
 
 

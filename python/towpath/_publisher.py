@@ -20,7 +20,7 @@ class Publisher(_native.Sender[T], Generic[T]):
     """Sends on one topic, and keeps each message until every destination has handled it.
 
     Made by `Bus.publisher`. Any thread may use it, and each thread's messages keep their order.
-    If it is dropped, its messages are still delivered while the bus is open.
+    If it is dropped, its messages are still delivered while the bus is open, or stay in its store.
     """
 
     __slots__ = ("__weakref__", "_bus", "_line", "_raw")
@@ -84,6 +84,41 @@ class Publisher(_native.Sender[T], Generic[T]):
         given = (key, headers, id, traceparent, expire_after)
         return await self._send_followed(self._raw.send_tracked, value, given, timeout)
 
+    def send_stored(
+        self,
+        value: T,
+        /,
+        *,
+        key: str | bytes | None = None,
+        headers: Headers | None = None,
+        id: MessageId | None = None,
+        traceparent: str | None = None,
+        expire_after: float | None = None,
+        timeout: float | None = None,
+    ) -> Future[None]:
+        """`send`, with a future that succeeds once the store has synced the message.
+
+        It would then survive a power cut too.
+        """
+        given = (key, headers, id, traceparent, expire_after)
+        return Future(self._raw.send_stored(value, given, timeout, False), self._bus)
+
+    async def send_stored_async(
+        self,
+        value: T,
+        /,
+        *,
+        key: str | bytes | None = None,
+        headers: Headers | None = None,
+        id: MessageId | None = None,
+        traceparent: str | None = None,
+        expire_after: float | None = None,
+        timeout: float | None = None,
+    ) -> Future[None]:
+        """`send_stored`, for asyncio. It waits for room; await its future for the sync."""
+        given = (key, headers, id, traceparent, expire_after)
+        return await self._send_followed(self._raw.send_stored, value, given, timeout)
+
     async def _send_followed(
         self,
         send: Callable[..., _native.Pending[Any]],
@@ -130,6 +165,14 @@ class Publisher(_native.Sender[T], Generic[T]):
         """`flush`, for asyncio."""
         await result(self._raw.flush(timeout, True))
 
+    def sync(self, timeout: float | None = None) -> None:
+        """Waits until the store has synced every earlier send."""
+        self._raw.sync(timeout, False)
+
+    async def sync_async(self, timeout: float | None = None) -> None:
+        """`sync`, for asyncio."""
+        await result(self._raw.sync(timeout, True))
+
     def finish(self, timeout: float | None = None) -> None:
         """Ends the stream, and waits until every destination has handled it and been told.
 
@@ -144,7 +187,8 @@ class Publisher(_native.Sender[T], Generic[T]):
     def close(self, timeout: float | None = None) -> None:
         """Flushes and withdraws the publisher, without ending the stream.
 
-        What is unsettled when the wait ends is given up, and counted in `Undelivered`.
+        What is unsettled when the wait ends is given up, and counted in `Undelivered`. With a
+        store it stays there instead, and only consumers that keep settling are waited for.
         """
         self._raw.close(timeout, False)
 
@@ -155,6 +199,18 @@ class Publisher(_native.Sender[T], Generic[T]):
     def forget_group(self, group: str) -> None:
         """Stops waiting for a group that is gone for good, and gives up its backlog."""
         self._raw.forget_group(group)
+
+    def stored(self) -> int:
+        """How many messages its store has ever taken: where a restarted producer resumes."""
+        return self._raw.stored()
+
+    def redrive(self, group: str | None = None) -> int:
+        """Offers `group` its dead letters again, or every group its own. Returns how many."""
+        return self._raw.redrive(group)
+
+    def purge(self, group: str | None = None) -> int:
+        """Deletes the dead letters of `group`, or of every group. Returns how many."""
+        return self._raw.purge(group)
 
     def stats(self) -> PublisherStats:
         """Its counts and destinations, as they are now."""

@@ -97,6 +97,25 @@ class DestinationStats:
     parked: int
     oldest_pending: float
     waiting_for: str
+    dead_letters: int
+
+
+@dataclass(frozen=True)
+class StoreStats:
+    """A publisher's store. A group's lag is its `ledger.pending`."""
+
+    folder: str
+    bytes: int
+    limit_bytes: int
+    first: int
+    """The sequence number of the oldest message that it keeps."""
+    stored: int
+    synced: int
+    dead_letters: int
+    syncs: int
+    sync_time: float
+    error: str
+    """Why it takes nothing more; empty if all is well."""
 
 
 @dataclass(frozen=True)
@@ -119,6 +138,7 @@ class PublisherStats:
     mismatches: int
     oldest_pending: float
     waiting_for: str
+    store: StoreStats | None
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,10 @@ std::unique_ptr<store::Store> open_store(std::string_view topic, const WireType&
 
 Future<void> failed_future(Error error) { return ready_future(Status{std::move(error)}); }
 
+Future<void> flatten(Result<Future<void>> sent) {
+  return sent ? *std::move(sent) : failed_future(sent.error());
+}
+
 Result<Outgoing> prepare(PublisherCore& core, const Encoded& message, const Headers* headers) {
   if (core.engine().is_inherited()) return Engine::inherited_error();
   return core.staging().prepare(message, headers);
@@ -146,22 +150,26 @@ Future<void> RawPublisher::send_async(const Encoded& message, const Headers* hea
 
 Future<void> RawPublisher::send_tracked(const Encoded& message, const Headers* headers,
                                         const Wait& wait) {
-  Result<Outgoing> outgoing = prepare(*core_, message, headers);
-  if (!outgoing) return failed_future(outgoing.error());
-  Future<void> settled = outgoing->tracker.emplace().future();
-  const Status sent = send_prepared(*core_, *outgoing, wait);
-  return sent ? std::move(settled) : failed_future(sent.error());
+  return flatten(send_followed(message, headers, Until::handled, wait));
 }
 
 Future<void> RawPublisher::send_stored(const Encoded& message, const Headers* headers,
                                        const Wait& wait) {
-  if (Status has_store = core_->require_store("send_stored"); !has_store)
-    return failed_future(has_store.error());
+  return flatten(send_followed(message, headers, Until::stored, wait));
+}
+
+Result<Future<void>> RawPublisher::send_followed(const Encoded& message, const Headers* headers,
+                                                 Until until, const Wait& wait) {
+  if (until == Until::stored) {
+    if (Status has_store = core_->require_store("send_stored"); !has_store)
+      return has_store.error();
+  }
   Result<Outgoing> outgoing = prepare(*core_, message, headers);
-  if (!outgoing) return failed_future(outgoing.error());
-  Future<void> synced = outgoing->on_synced.emplace().future();
-  const Status sent = send_prepared(*core_, *outgoing, wait);
-  return sent ? std::move(synced) : failed_future(sent.error());
+  if (!outgoing) return outgoing.error();
+  auto& promise = until == Until::stored ? outgoing->on_synced : outgoing->tracker;
+  Future<void> outcome = promise.emplace().future();
+  if (Status sent = send_prepared(*core_, *outgoing, wait); !sent) return sent.error();
+  return outcome;
 }
 
 Status RawPublisher::sync(const Wait& wait) {

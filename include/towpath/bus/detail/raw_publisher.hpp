@@ -26,6 +26,10 @@ class RawPublisher {
   Future<void> send_async(const Encoded& message, const Headers* headers, const Wait& wait);
   Future<void> send_tracked(const Encoded& message, const Headers* headers, const Wait& wait);
   Future<void> send_stored(const Encoded& message, const Headers* headers, const Wait& wait);
+  enum class Until : std::uint8_t { handled, stored };
+  /// Either of those two, with an error of its own if the message was not queued.
+  Result<Future<void>> send_followed(const Encoded& message, const Headers* headers, Until until,
+                                     const Wait& wait);
 
   Status sync(const Wait& wait);
   Future<void> sync_async(const Wait& wait);
