@@ -30,9 +30,8 @@ struct Publishing {
   Publishing(const Publishing&) = delete;
   Publishing& operator=(const Publishing&) = delete;
 
-  /// A large message is safe in a store only once it is synced, which its send then waits for.
-  [[nodiscard]] bool may_wait_for_disk(const Message& message) const noexcept {
-    return has_store && message.is_large();
+  [[nodiscard]] bool must_sync(const Message& message, const Headers* headers) const {
+    return has_store && raw->must_sync(message.encoded(), headers);
   }
 
   std::shared_ptr<Codec> codec;
@@ -121,6 +120,11 @@ SendArguments send_arguments(PyObject* const* given, Py_ssize_t count, PyObject*
   return arguments;
 }
 
+/// Other threads need not wait while a message is copied, compressed or synced.
+Status try_sending(bool takes_long, const auto& send) {
+  return takes_long ? without_gil([&] { return send(no_wait); }) : send(no_wait);
+}
+
 /// `None` once it is queued. If it has to wait, with `is_async` a `Pending`.
 py::object send_message(PyObject* self, PyObject* const* arguments, bool is_async) {
   const Publishing& publishing = *Class<Sender>::of(self).publishing;
@@ -137,9 +141,9 @@ py::object send_message(PyObject* self, PyObject* const* arguments, bool is_asyn
     return py::cast(Pending{
         without_gil([&] { return raw.send_async(message.encoded(), or_null(headers), timeout); })});
   };
-  if (is_async && publishing.may_wait_for_disk(message)) return start();
-  // A large message may be copied and compressed, which other threads need not wait for.
-  Status sent = message.is_large() ? without_gil([&] { return send(no_wait); }) : send(no_wait);
+  const bool must_sync = publishing.must_sync(message, or_null(headers));
+  if (is_async && must_sync) return start();
+  Status sent = try_sending(must_sync || message.is_large(), send);
   if (sent.code() == Errc::timed_out && timeout > Duration::zero()) {
     if (is_async) return start();
     sent = block_repeatable(Wait{timeout}.started(), send);
@@ -178,16 +182,18 @@ py::object send_followed(const Publishing& self, RawPublisher::Until until, py::
   Message message;
   self.codec->encode(value, message);
   const Wait wait = wait_of(timeout);
+  const std::optional<Headers> headers = headers_from(given);
   const auto outcome = std::make_shared<Future<void>>();
-  const Operation send = [raw = self.raw, until, bytes = message.kept(),
-                          headers = headers_from(given), outcome](const Wait& limit) {
+  const Operation send = [raw = self.raw, until, bytes = message.kept(), headers,
+                          outcome](const Wait& limit) {
     return raw->send_followed({bytes.view(), &bytes}, or_null(headers), until, limit)
         .transform([&](Future<void> future) { *outcome = std::move(future); });
   };
   const auto finish = [outcome] { return py::cast(Pending{*outcome}); };
 
-  if (is_async && self.may_wait_for_disk(message)) return run_or_start(true, wait, send, finish);
-  Status sent = message.is_large() ? without_gil([&] { return send(no_wait); }) : send(no_wait);
+  const bool must_sync = self.must_sync(message, or_null(headers));
+  if (is_async && must_sync) return run_or_start(true, wait, send, finish);
+  Status sent = try_sending(must_sync || message.is_large(), send);
   if (sent.code() == Errc::timed_out && !wait.is_try()) {
     if (is_async) return run_or_start(true, wait, send, finish);
     sent = block_repeatable(wait, send);

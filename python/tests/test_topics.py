@@ -143,6 +143,15 @@ def test_a_full_budget_makes_send_wait_without_the_gil(bus):
         assert taken.result() == list(range(300))
 
 
+def test_a_tracked_send_that_fails_at_once_is_sent_once_and_fails_its_future(bus):
+    out = bus.publisher("jobs", str)
+    for _ in range(20):
+        sent = out.send_tracked("a", expire_after=0)
+        with pytest.raises(towpath.TimedOut):
+            sent.result()
+    assert out.stats().sent == 20
+
+
 def test_a_dropped_publisher_still_delivers(bus):
     bus.publisher("jobs", str).send("a")
     gc.collect()

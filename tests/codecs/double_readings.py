@@ -1,4 +1,5 @@
 """Reads size-prefixed sample.Reading tables, and writes each back doubled and in upper case."""
+
 import sys
 
 import flatbuffers

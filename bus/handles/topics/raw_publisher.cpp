@@ -172,6 +172,12 @@ Result<Future<void>> RawPublisher::send_followed(const Encoded& message, const H
   return outcome;
 }
 
+bool RawPublisher::must_sync(const Encoded& message, const Headers* headers) const {
+  const std::size_t header_bytes =
+      headers == nullptr ? 0 : protocol::header_block_size(*headers).value_or(0);
+  return core_->staging().must_sync(message.bytes.size(), header_bytes);
+}
+
 Status RawPublisher::sync(const Wait& wait) {
   return wait_with(complete, *core_, wait, &PublisherCore::syncing);
 }

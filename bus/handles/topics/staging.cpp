@@ -44,8 +44,7 @@ Result<Outgoing> Staging::prepare(const Encoded& message, const Headers* headers
     if (!size) return size.error();
     outgoing.header_bytes = *size;
   }
-  outgoing.must_sync =
-      protocol::record_size(message.bytes.size(), outgoing.header_bytes) > largest_unsynced_;
+  outgoing.must_sync = must_sync(message.bytes.size(), outgoing.header_bytes);
   if (message.bytes.size() > largest_packed_) {
     static const Headers none;
     outgoing.detached = BatchBuilder::detach(

@@ -108,6 +108,10 @@ class Staging {
 
   /// Does what needs no lock: the checks, and the copy and compression of a large message.
   Result<Outgoing> prepare(const Encoded& message, const Headers* headers);
+  /// As `Outgoing::must_sync`.
+  [[nodiscard]] bool must_sync(std::size_t payload, std::size_t header_bytes) const noexcept {
+    return protocol::record_size(payload, header_bytes) > largest_unsynced_;
+  }
   /// Without a `turn`, it goes behind anyone who has one. `at_once` ignores the budget.
   Admission admit(Outgoing& message, const PlaceInLine* turn, bool at_once);
 

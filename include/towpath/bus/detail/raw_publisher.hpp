@@ -30,6 +30,9 @@ class RawPublisher {
   /// Either of those two, with an error of its own if the message was not queued.
   Result<Future<void>> send_followed(const Encoded& message, const Headers* headers, Until until,
                                      const Wait& wait);
+  /// Whether its `send` waits for the disk even if told not to wait: it is too large to be safe in
+  /// the store before it is synced.
+  [[nodiscard]] bool must_sync(const Encoded& message, const Headers* headers) const;
 
   Status sync(const Wait& wait);
   Future<void> sync_async(const Wait& wait);
