@@ -3,7 +3,7 @@
 //
 //   flights_producer tcp://127.0.0.1:7400 < flights.jsonl
 //   python3 worker.py tcp://127.0.0.1:7400     as many as you like, before or after
-#include <rapidjson/document.h>
+#include <rapidjson/reader.h>
 
 #include <cstdint>
 #include <iostream>
@@ -26,17 +26,28 @@ struct RatedFlight {
 
 namespace {
 
+/// The texts and numbers of a line of JSON, by name.
+struct Row : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Row> {
+  bool Key(const char* text, std::size_t size, bool) { return name.assign(text, size), true; }
+  bool String(const char* text, std::size_t size, bool) {
+    return texts[name].assign(text, size), true;
+  }
+  bool Int(std::int32_t number) { return numbers[name] = number, true; }
+  bool Uint(std::uint32_t number) { return number > INT32_MAX || Int(std::int32_t(number)); }
+
+  std::string name;
+  std::map<std::string, std::string> texts;
+  std::map<std::string, std::int32_t> numbers;
+};
+
 Flight parse_flight(const std::string& line) {
-  rapidjson::Document row;
-  const auto has = [&](const char* name, bool (rapidjson::Value::*is_right)() const) {
-    return row.HasMember(name) && (row[name].*is_right)();
-  };
-  if (row.Parse(line.c_str()).HasParseError() || !row.IsObject() ||
-      !has("origin", &rapidjson::Value::IsString) || !has("delay", &rapidjson::Value::IsInt) ||
-      !has("distance", &rapidjson::Value::IsInt)) {
+  Row row;
+  rapidjson::StringStream text{line.c_str()};
+  if (rapidjson::Reader{}.Parse(text, row).IsError() || !row.texts.contains("origin") ||
+      !row.numbers.contains("delay") || !row.numbers.contains("distance")) {
     throw std::runtime_error{"expected an origin, a delay and a distance in: " + line};
   }
-  return {row["origin"].GetString(), row["delay"].GetInt(), row["distance"].GetInt()};
+  return {row.texts["origin"], row.numbers["delay"], row.numbers["distance"]};
 }
 
 struct Totals {
