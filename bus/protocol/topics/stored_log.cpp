@@ -79,6 +79,7 @@ std::uint64_t StoredLog::attach(ReliableDestination& destination, std::string na
   Ranges owed;
   if (!is_back) {
     reader.seek = time;
+    reader.came_at = end_;
     owed.add({start, publisher_.log().released()});
     destination.start_at(start);
   }

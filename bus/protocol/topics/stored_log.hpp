@@ -91,6 +91,8 @@ class StoredLog {
     Ranges marked = {};
     /// It starts at this time, whose message is not yet known.
     std::optional<CalendarTime> seek = {};
+    /// The next message when it came. Whatever the time, it starts no later.
+    std::uint64_t came_at = 0;
     /// Its count of changes as the store has it, and as the running job does.
     std::optional<std::uint64_t> saved = {};
     std::optional<std::uint64_t> saving = {};

@@ -166,8 +166,9 @@ void StoredLog::on_result(StoreResult result, CalendarTime calendar) {
     reader.cannot_read = seek->sequence == 0;
     if (reader.cannot_read) continue;
     reader.seek.reset();
-    reader.destination->start_at(seek->sequence);
-    publisher_.on_start_found(*reader.destination, seek->sequence);
+    const std::uint64_t start = std::min(seek->sequence, reader.came_at);
+    reader.destination->start_at(start);
+    publisher_.on_start_found(*reader.destination, start);
   }
   result.reads.clear();
   tell_trouble(result);
