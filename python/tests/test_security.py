@@ -37,8 +37,8 @@ def test_rights_limit_a_key_and_keys_change_while_buses_run(address, events, tmp
     server, next_server, reader = (towpath.KeyPair.generate() for _ in range(3))
     rights = towpath.Rights(call=["read.*"])
     with (
-        towpath.Bus(keys=server, limited={reader.public_key: rights}, on_event=events) as bus,
-        towpath.Bus(keys=reader, on_event=lambda event: None) as other,
+        towpath.Bus(keys=server, limited={reader.public_key: rights}, on_event=print) as bus,
+        towpath.Bus(keys=reader, on_event=events) as other,
     ):
         bus.listen(address)
         other.connect(address, server_key=[server.public_key])
@@ -58,6 +58,8 @@ def test_rights_limit_a_key_and_keys_change_while_buses_run(address, events, tmp
         assert bus.keyring().revoke(reader.public_key)
         assert (bus.keyring().admitted(), bus.stats().peers) == ([], [])
         bus.keyring().admit(reader.public_key)
+        events.next("peer_up")
+        events.next("peer_up")  # until the second session, it goes by the rights of the first
         assert other.client("write.one", str, str, attempts=5).call("c") == "C"
 
     reader.save(tmp_path / "reader.key")

@@ -80,7 +80,8 @@ def test_a_store_has_one_publisher_at_a_time_and_keeps_what_is_left(bus, store, 
     again.flush()
 
 
-def test_exit_does_not_wait_for_the_consumers_of_a_store(bus, script, store):
+def test_exit_does_not_wait_for_the_consumers_of_a_store(bus, address, script, store):
+    bus.listen(address)
     process = script(f"""
         out = bus.publisher("jobs", str, store={str(store)!r})
         out.send("a")
