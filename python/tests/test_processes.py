@@ -1,6 +1,8 @@
 """Exit, signals and forks. Each script has a `bus` that is linked to the test's."""
 
+import copy
 import os
+import pickle
 import signal
 
 import pytest
@@ -198,4 +200,35 @@ def test_a_multiprocessing_worker_delivers_what_it_sent(bus, script):
     """)
     with jobs.receive(100) as job:
         assert job.value == "a"
+    ends_cleanly(process)
+
+
+def test_keys_can_be_given_to_another_process_and_a_bus_cannot(bus):
+    keys = towpath.KeyPair.generate()
+    pair, public = pickle.loads(pickle.dumps((keys, keys.public_key)))
+    assert (pair.secret_text, public) == (keys.secret_text, keys.public_key)
+    for duplicate in (pickle.dumps, copy.copy):
+        with pytest.raises(TypeError, match="make a bus there"):
+            duplicate(bus)
+    assert bus.stats().publishers == []
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_drain_may_hand_its_work_to_a_pool_of_processes(bus, script, method):
+    out = bus.publisher("jobs", str)
+    good, bad = out.send_tracked("1"), out.send_tracked("one")
+    process = script(f"""
+        import concurrent.futures, logging, multiprocessing, warnings
+        logging.disable()
+        warnings.simplefilter("ignore", DeprecationWarning)
+        context = multiprocessing.get_context({method!r})
+        with concurrent.futures.ProcessPoolExecutor(1, context) as pool:
+            jobs = bus.subscribe("jobs", group="g", attempts=1)
+            jobs.drain(lambda job: pool.submit(int, job.value))
+    """)
+    good.result(100)
+    with pytest.raises(towpath.Failed, match="ValueError"):
+        bad.result(100)
+    with pytest.raises(towpath.Undelivered):
+        out.finish()
     ends_cleanly(process)

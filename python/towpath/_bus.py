@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from pathlib import PurePath
 from types import TracebackType
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, NoReturn, Self, TypeVar
 
 from towpath import _native
 from towpath._client import Client
@@ -323,6 +323,12 @@ class Bus:
         self._begin_close(task_id(), is_leaving=True)
         with _closing_errors(error is None):
             await result(self._raw.close(self._linger, True))
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a Bus and its handles cannot be copied or pickled; "
+            "give another process the address, and make a bus there"
+        )
 
     def __del__(self) -> None:
         if self._is_open and not sys.is_finalizing():

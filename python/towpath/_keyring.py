@@ -1,5 +1,6 @@
 """What a key may do, and keys that change while a bus runs."""
 
+import copyreg
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,19 @@ from towpath import _native
 from towpath._errors import InvalidArgument
 from towpath._native import KeyPair, PublicKey
 from towpath._waiting import result
+
+
+def _public_key(text: str) -> PublicKey:
+    return PublicKey.parse(text)
+
+
+def _key_pair(secret: str) -> KeyPair:
+    return KeyPair.from_secret(secret)
+
+
+# So that keys can be given to the workers of `multiprocessing`.
+copyreg.pickle(PublicKey, lambda key: (_public_key, (key.text,)))
+copyreg.pickle(KeyPair, lambda keys: (_key_pair, (keys.secret_text,)))
 
 
 @dataclass(frozen=True, kw_only=True)
