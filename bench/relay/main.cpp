@@ -1,6 +1,7 @@
 // A stream through a relay, against the same stream without one and through a core NATS server:
 // separate processes over loopback TCP, default options, every message settled by a pool's handler.
 #include <towpath/interop/relay.hpp>
+#include <towpath/runtime/thread_pool.hpp>
 
 #include "bus/contenders.hpp"
 #include "bus/payloads.hpp"

@@ -133,8 +133,10 @@ void Store::describe(StoreResult& result) const {
   // What is in the intake when the store fills up must still be written, in frames.
   const std::uint64_t usable =
       limit_bytes_ - std::min<std::uint64_t>(limit_bytes_, 3 * intake_bytes_);
+  // Last values must not fill the store, since only new messages can replace them.
+  const std::uint64_t counted = bytes - (values_bytes_ - std::min(values_bytes_, usable / 4));
   result.synced = segments_->synced();
-  result.is_full = bytes > usable;
+  result.is_full = counted > usable;
   result.failure = failure_;
   result.values_end = values_end_;
   result.wants_values =
@@ -144,11 +146,11 @@ void Store::describe(StoreResult& result) const {
 
   // Room is asked for a segment early, so that senders need not wait while it is made.
   const std::deque<Segments::Segment>& all = segments_->all();
-  std::uint64_t left = bytes;
+  std::uint64_t left = counted;
   for (std::size_t i = 0; i < all.size(); left -= all[i++].bytes) {
     if (left + segment_bytes_ <= usable && !(result.no_space && i == 0)) break;
     const bool is_last = i + 1 == all.size();
-    if (!is_last || result.no_space)
+    if (!is_last || result.no_space || left > usable)
       result.surplus.push_back(is_last ? result.synced : all[i + 1].first);
   }
 }

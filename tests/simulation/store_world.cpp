@@ -57,8 +57,9 @@ class StoreConsumer final : public Application, private protocol::SubscriptionSt
     require(run.origin->publisher == world_.id &&
                 std::ranges::equal(run.batch->payload(run.begin), message.payload()),
             "the id of message {} names another", sequence);
-    require(run.redelivered || !reader_.handled.contains(sequence), "'{}' has {} again, unmarked",
-            group_, sequence);
+    // A member that is cut off may start the first copy after another has had the second.
+    require(run.redelivered || !(group_.empty() ? reader_.handled : reader_.unmarked).contains(sequence),
+            "'{}' has {} again, unmarked", group_, sequence);
     world_.seen = std::max(world_.seen, sequence);
 
     Random& random = world_.network.random();
@@ -70,6 +71,7 @@ class StoreConsumer final : public Application, private protocol::SubscriptionSt
     } else {
       check_order(sequence, message);
       reader_.handled.insert(sequence);
+      if (!run.redelivered) reader_.unmarked.insert(sequence);
       subscription_.settle(run);
     }
   }
@@ -146,10 +148,12 @@ void simulate_store(std::uint64_t seed, const std::string& ignores_syncs_of) {
   const auto has_all = [&] {
     return world.has_finished && world.readers["a"].handled.size() == world.total;
   };
-  require(network.run_until(has_all, 600s),
+  const bool has_ended = network.run_until(has_all, 600s);
+  require(has_ended,
           "group a has {} of {} messages, and the stream has {}ended",
           world.readers["a"].handled.size(), world.total, world.has_finished ? "" : "not ");
 
+  network.run_for(3s);
   // The others may have come late, but then have everything from there on, or were told.
   for (const auto& [name, reader] : world.readers) {
     if (reader.handled.empty() || reader.missed > 0 || world.options.keep_last) continue;

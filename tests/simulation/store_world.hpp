@@ -21,6 +21,7 @@ struct StoreWorld {
   /// A group, or the subscription without one.
   struct Reader {
     std::set<std::uint64_t> handled;
+    std::set<std::uint64_t> unmarked;
     std::set<std::uint64_t> rejected;
     std::uint64_t missed = 0;
   };

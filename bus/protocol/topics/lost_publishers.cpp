@@ -32,10 +32,19 @@ void LostPublishers::add(std::shared_ptr<ReceiveFlow> flow, Error why, Time now,
 
 std::shared_ptr<ReceiveFlow> LostPublishers::take(std::uint64_t publisher) {
   auto loss = losses_.extract(publisher);
-  if (!loss) return nullptr;
+  if (!loss) {
+    auto closed = closed_stores_.extract(publisher);
+    return closed ? std::move(closed.mapped()) : nullptr;
+  }
   awaited_.erase(awaited_.find(loss.mapped().awaited_until));
   holding_.erase(loss.mapped().flow.get());
   return std::move(loss.mapped().flow);
+}
+
+void LostPublishers::add_closed_store(std::shared_ptr<ReceiveFlow> flow) {
+  if (closed_stores_.size() >= most_kept) closed_stores_.erase(closed_stores_.begin());
+  const std::uint64_t publisher = flow->publisher;
+  closed_stores_[publisher] = std::move(flow);
 }
 
 void LostPublishers::add_for_good(Error why) {

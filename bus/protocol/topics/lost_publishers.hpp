@@ -25,6 +25,8 @@ class LostPublishers {
   [[nodiscard]] std::size_t count_holding() const noexcept;
   /// An error if messages may be missing.
   [[nodiscard]] Status outcome() const;
+  /// A publisher with a store that has closed is no loss, but `take` finds it in its next life.
+  void add_closed_store(std::shared_ptr<ReceiveFlow> flow);
 
  private:
   struct Loss {
@@ -39,6 +41,7 @@ class LostPublishers {
   std::multiset<Time> awaited_;
   /// Those that had messages here when last counted.
   mutable std::set<const ReceiveFlow*> holding_;
+  std::map<std::uint64_t, std::shared_ptr<ReceiveFlow>> closed_stores_;
   std::optional<Error> for_good_;
 };
 

@@ -35,6 +35,7 @@ ReceiveFlow::ReceiveFlow(detail::Origin origin, Session& session, const wire::Op
       clock_seen_at_{now} {}
 
 void ReceiveFlow::close(bool may_resume) noexcept {
+  if (session_ != nullptr || is_suspended_) left_unsettled_ = unsettled();
   session_ = nullptr;
   is_suspended_ = may_resume && place_ != 0;
   troubles_.clear();
@@ -64,6 +65,7 @@ void ReceiveFlow::on_data(const DataHead& head, Batch& batch, Time now) {
   received_ += batch.count();
   charged_ += batch.records.size() + batch.detached_bytes + batch_overhead;
   next_sequence_ = batch.sequence(batch.count() - 1) + 1;
+  due_again -= std::min<std::uint64_t>(due_again, batch.count());
   batch.lifetime = lifetime_;
   if (!head.written) {
     batch.born = now;

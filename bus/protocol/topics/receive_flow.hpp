@@ -73,6 +73,8 @@ class ReceiveFlow : public detail::Origin {
 
   [[nodiscard]] bool has_credit() const noexcept { return charged_ < credit_; }
   [[nodiscard]] std::uint64_t unsettled() const noexcept { return received_ - settled_; }
+  /// What was unsettled when it was closed.
+  [[nodiscard]] std::uint64_t left_unsettled() const noexcept { return left_unsettled_; }
   /// Puts the batch's times on this bus's clock.
   void on_data(const DataHead& head, Batch& batch, Time now);
   void note_handled(const Slice& slice);
@@ -104,6 +106,8 @@ class ReceiveFlow : public detail::Origin {
   std::uint64_t set_aside = 0;
   /// Messages before this one came through an earlier flow, or may have.
   std::uint64_t repeats_below = 0;
+  /// How many of those were let go unsettled, for a store to send again, and have not come yet.
+  std::uint64_t due_again = 0;
   bool is_paused = false;   // work was taken back, and no worker has been free since
   bool is_pressed = false;  // the publisher has said that it waits, since its last data
   bool is_waiting = false;  // the publisher sends no more until something is settled
@@ -155,6 +159,7 @@ class ReceiveFlow : public detail::Origin {
   std::uint64_t received_ = 0;
   std::uint64_t settled_ = 0;
   std::uint64_t settled_when_told_ = 0;
+  std::uint64_t left_unsettled_ = 0;
   std::uint64_t reports_ = 0;
   std::vector<Outcome> untold_;
   std::size_t untold_reasons_ = 0;

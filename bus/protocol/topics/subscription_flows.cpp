@@ -40,7 +40,7 @@ void SubscriptionState::announce(Session& session) const {
 
 std::shared_ptr<ReceiveFlow> SubscriptionState::on_open(detail::Origin origin, Session& session,
                                                         const wire::Open& open) {
-  const std::shared_ptr<ReceiveFlow> before = lost_.take(origin.publisher);
+  std::shared_ptr<ReceiveFlow> before = lost_.take(origin.publisher);
   // A store sends again all that was unsettled, so what is left of its last life is let go. That
   // life's session may not have timed out yet.
   const auto is_over = [&](const ReceiveFlow& flow) {
@@ -57,6 +57,7 @@ std::shared_ptr<ReceiveFlow> SubscriptionState::on_open(detail::Origin origin, S
     if (!is_over(*old)) continue;
     subscribers_.forget(*old);
     end_flow(*old, false);
+    before = old;
   }
   std::shared_ptr<ReceiveFlow> flow =
       before && before->resume(session, open)
@@ -82,8 +83,11 @@ void SubscriptionState::find_gap(const ReceiveFlow& before, ReceiveFlow& flow) {
                                       flow.topic, flow.sender)});
   }
   flow.repeats_below = std::max(before.next_sequence(), before.repeats_below);
-  if (flow.next_sequence() <= flow.repeats_below) return;
-  const std::uint64_t gap = flow.next_sequence() - flow.repeats_below;
+  flow.due_again = before.due_again + (flow.life() > 0 ? before.left_unsettled() : 0);
+  if (flow.next_sequence() < flow.repeats_below) return;
+  const std::uint64_t gap =
+      flow.next_sequence() - flow.repeats_below + std::exchange(flow.due_again, 0);
+  if (gap == 0) return;
   flow.note_missed(gap);
   count_missed(flow, gap, "it lost its place while it was out of touch");
   lost_.add_for_good({Errc::peer_lost,
@@ -280,6 +284,7 @@ void SubscriptionState::set_waiting(ReceiveFlow& flow, bool is_waiting) noexcept
 
 void SubscriptionState::on_close(ReceiveFlow& flow, std::uint64_t missed) {
   if (missed > 0) count_missed(flow, missed, "its publisher closed before it could send them");
+  if (flow.life() > 0 && !is_group() && is_reliable()) lost_.add_closed_store(flows_.at(flow.key()));
   end_flow(flow, false);
 }
 
