@@ -170,6 +170,15 @@ std::optional<State> StateFiles::load() {
   return newest;
 }
 
+void StateFiles::secure() {
+  for (const std::unique_ptr<File>& file : files_) {
+    Bytes bytes(file ? file->size() : 0);
+    if (!file || !file->read(0, bytes)) continue;
+    file->write(0, bytes);
+    file->sync();
+  }
+}
+
 void StateFiles::save(const State& state) {
   const Bytes block = make_block(to_saved(state, ++generation_));
   size_ = std::max({size_, smallest_state_file, std::bit_ceil(block.size())});

@@ -47,6 +47,9 @@ class StateFiles {
   /// Nothing if neither file exists. Throws if neither is whole, or either is of a newer version.
   [[nodiscard]] std::optional<State> load();
   void save(const State& state);
+  /// Makes sure that what `load` has read is on the disk. After a failed sync it may be only in the
+  /// kernel's cache, and marked as clean there, so it is written again.
+  void secure();
   [[nodiscard]] std::uint64_t bytes() const noexcept { return 2 * size_; }
 
  private:

@@ -63,7 +63,7 @@ Store::Store(std::unique_ptr<Folder> folder, const Opening& opening)
     state_.types.erase(state_.types.begin());
   if (oldest < end) check_types(opening, end);
 
-  if (is_new) state_files_.save(state_);
+  is_new ? state_files_.save(state_) : state_files_.secure();
   remove_leftovers();
   segments_->recover(segment_bytes_);
   segments_->append(unwritten_);
