@@ -22,7 +22,8 @@ void produce(Board& board, std::size_t size, bool is_relayed) {
   const auto publisher = bus.publisher<std::string>("bench");
   publisher.wait_for_subscribers(1).or_throw();
   publisher.flush().or_throw();  // so that the roll call is not timed
-  Payloads{size}.send_strings(board, [&](const std::string& text) { publisher.send(text).or_throw(); });
+  Payloads{size}.send_strings(board,
+                              [&](const std::string& text) { publisher.send(text).or_throw(); });
   publisher.finish().or_throw();
   board.mark_end();
   board.done.post();

@@ -112,7 +112,10 @@ struct StoreArguments {
   bool json = false;
 };
 
-struct RelayArguments {};
+struct RelayArguments {
+  std::string store;
+  std::uint64_t store_bytes = std::uint64_t{1} << 30;
+};
 
 struct BridgeArguments {
   std::string pattern;

@@ -310,8 +310,12 @@ class CommandLine {
   }
 
   void add_relay() {
-    add_networked("relay", "Pass on topics and methods, so that each peer needs one address", relay,
-                  relay_, false);
+    CLI::App& verb =
+        add_networked("relay", "Pass on topics and methods, so that each peer needs one address",
+                      relay, relay_, false);
+    verb.add_option("--store", relay_.store, "Keep messages here, and settle them once synced")
+        ->type_name("FOLDER");
+    add_count(verb, "--store-bytes", relay_.store_bytes, "The most for each topic (1 GiB)");
   }
 
   void add_bridge() {

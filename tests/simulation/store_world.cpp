@@ -58,7 +58,8 @@ class StoreConsumer final : public Application, private protocol::SubscriptionSt
                 std::ranges::equal(run.batch->payload(run.begin), message.payload()),
             "the id of message {} names another", sequence);
     // A member that is cut off may start the first copy after another has had the second.
-    require(run.redelivered || !(group_.empty() ? reader_.handled : reader_.unmarked).contains(sequence),
+    require(run.redelivered ||
+                !(group_.empty() ? reader_.handled : reader_.unmarked).contains(sequence),
             "'{}' has {} again, unmarked", group_, sequence);
     world_.seen = std::max(world_.seen, sequence);
 
@@ -149,8 +150,7 @@ void simulate_store(std::uint64_t seed, const std::string& ignores_syncs_of) {
     return world.has_finished && world.readers["a"].handled.size() == world.total;
   };
   const bool has_ended = network.run_until(has_all, 600s);
-  require(has_ended,
-          "group a has {} of {} messages, and the stream has {}ended",
+  require(has_ended, "group a has {} of {} messages, and the stream has {}ended",
           world.readers["a"].handled.size(), world.total, world.has_finished ? "" : "not ");
 
   network.run_for(3s);

@@ -8,7 +8,7 @@
 
 namespace towpath::cli {
 
-void relay(const NetworkArguments& network, const RelayArguments& /*arguments*/,
+void relay(const NetworkArguments& network, const RelayArguments& arguments,
            const std::stop_token& stop) {
   const auto own = std::ranges::find_first_of(network.connect, network.listen);
   if (own != network.connect.end()) {
@@ -18,7 +18,11 @@ void relay(const NetworkArguments& network, const RelayArguments& /*arguments*/,
   open_bus(network, [&](BusOptions options) {
     // A service's log should say who comes and goes, too.
     options.on_event = [](const Event& event) { note("towpath: " + event.message); };
-    return &running.emplace(RelayOptions{.bus = std::move(options)}).bus();
+    return &running
+                .emplace(RelayOptions{.bus = std::move(options),
+                                      .store = arguments.store,
+                                      .store_bytes = arguments.store_bytes})
+                .bus();
   });
   while (pause(std::chrono::hours{24}, stop)) {
   }

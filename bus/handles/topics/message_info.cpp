@@ -33,6 +33,11 @@ MessageId MessageInfo::id() const noexcept {
       .value_or(MessageId{run_->origin->publisher, run_->batch->sequence(index_)});
 }
 
+bool MessageInfo::redelivered() const noexcept {
+  return run_->redelivered ||
+         find_header(run_->batch->header_block(index_), protocol::HeaderKind::repeat);
+}
+
 std::chrono::system_clock::time_point MessageInfo::sent_at() const noexcept {
   const auto told = run_->batch->sent_at;
   // Where the publisher does not tell it, its arrival is the nearest that is known.

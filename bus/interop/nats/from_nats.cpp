@@ -79,6 +79,7 @@ class FromNats::Impl {
   struct Unsent {
     Place place;
     nats::Message message;
+    bool is_repeat = false;
   };
 
   void work(nats::Connection& connection, const Wait& wait) {
@@ -144,12 +145,13 @@ class FromNats::Impl {
     jsMsgMetaData* facts = nullptr;
     if (natsMsg_GetMetaData(&facts, message.get()) != NATS_OK) return on_status(*message);
     const Place place{facts->Sequence.Stream, facts->Timestamp};
+    const bool is_repeat = facts->NumDelivered > 1;
     jsMsgMetaData_Destroy(facts);
     if (pull_) pull_->silence = {};
     if (pull_ && --pull_->wanted == 0) pull_.reset();
     // One that comes again while it is held is only answered at its new address.
     if (held_.insert_or_assign(place, natsMsg_GetReply(message.get())).second) {
-      unsent_.push_back({place, std::move(message)});
+      unsent_.push_back({place, std::move(message), is_repeat});
     }
   }
 
@@ -191,6 +193,7 @@ class FromNats::Impl {
     const Outlet& outlet = outlet_for(connection, topic, is_ours ? found : "", place);
 
     Headers headers = is_ours ? nats::read_envelope(message) : nats::read_foreign_headers(message);
+    headers.redelivered = unsent.is_repeat;
     if (!headers.id) {
       const std::string& name = stream_.name();
       headers.id = {

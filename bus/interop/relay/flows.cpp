@@ -112,7 +112,7 @@ Status Flows::on_open(Session& from, const wire::Open& open) {
   control.add(wire::CreateOpen(control.builder(), number, mirror->their_number, open.publisher(),
                                topic_text, type_number, open.place(), open.start(), open.missed(),
                                open.lifetime_us(), open.clock_us(), open.route(), beyond,
-                               open.life()));
+                               open.life(), /*keeping=*/0));
   return {};
 }
 

@@ -19,7 +19,8 @@ Router::Router(Node& node, bool has_store)
     : Service{MessageKind::data, MessageKind::request, MessageKind::reply, MessageKind::call_note},
       node_{node},
       inspection_{inspection_of(node)},
-      has_store_{has_store} {
+      subscriptions_{node, neighbours_, has_store} {
+  node.add_feature(protocol::feature_between_relays);
   node.add(*this);
   node.roll_call().heed();
   inspection_.set_proxy(&surveys_);
@@ -73,9 +74,7 @@ Status Router::on_op(Session& session, const wire::Op& op) {
 }
 
 Status Router::on_topic_op(Session& session, const wire::Op& op) {
-  if (const wire::Open* open = op.body_as_Open()) {
-    return has_store_ ? Status{} : flows_.on_open(session, *open);
-  }
+  if (const wire::Open* open = op.body_as_Open()) return flows_.on_open(session, *open);
   if (const wire::Subscribe* subscribe = op.body_as_Subscribe()) {
     return subscriptions_.on_subscribe(session, *subscribe);
   }
@@ -87,7 +86,7 @@ Status Router::on_topic_op(Session& session, const wire::Op& op) {
       remove(*mirror, loss ? &*loss : nullptr);
     }
   } else if (const wire::Mismatch* mismatch = op.body_as_Mismatch()) {
-    if (!has_store_) subscriptions_.on_mismatch(session, *mismatch);
+    subscriptions_.on_mismatch(session, *mismatch);
   } else {
     flows_.on_publisher_op(session, op);
     if (flows_.has_untold()) ending_.at_end_of_step();

@@ -11,7 +11,7 @@ namespace towpath::relaying {
 /// before the node has a link.
 class Router final : public protocol::Service {
  public:
-  /// With `has_store`, it passes on only methods, and leaves topics to an `Intake`.
+  /// With `has_store`, it leaves the messages of its own publishing peers to a `Depot`.
   explicit Router(Node& node, bool has_store = false);
 
   /// Passes nothing more on, so that no peer takes the relay's leaving for another's.
@@ -42,9 +42,8 @@ class Router final : public protocol::Service {
 
   Node& node_;
   protocol::Inspection& inspection_;
-  bool has_store_;
   Neighbours neighbours_{node_};
-  Subscriptions subscriptions_{node_, neighbours_, has_store_};
+  Subscriptions subscriptions_;
   Flows flows_{node_, subscriptions_};
   Methods methods_{node_, neighbours_};
   Surveys surveys_{node_, inspection_, neighbours_, subscriptions_};

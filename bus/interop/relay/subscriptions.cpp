@@ -104,7 +104,7 @@ void Subscriptions::announce(const Mirror& mirror, Session& to) {
 }
 
 void Subscriptions::announce_all(Session& to) const {
-  if (has_store_) return;
+  if (!is_told(to)) return;
   for (const auto& [number, mirror] : mirrors_) {
     if (mirror.from != &to && !mirror.is_leaving) offer(mirror, to);
   }
@@ -145,13 +145,6 @@ void Subscriptions::add_vacancy(Group& group) {
                        .within = known.within,
                        .is_vacancy = true})
                       .number;
-}
-
-void Subscriptions::restore(KnownGroup known) {
-  known.type = node_.types().intern(*known.type).value();
-  const GroupKey key{known.name, known.pattern};
-  const auto [entry, is_new] = groups_.try_emplace(key, Group{std::move(known)});
-  if (is_new) add_vacancy(entry->second);
 }
 
 void Subscriptions::withdraw(std::uint32_t number, const Loss* loss) {

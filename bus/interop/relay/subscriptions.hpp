@@ -56,7 +56,7 @@ struct Mirror {
 /// later wait for the group too.
 class Subscriptions {
  public:
-  /// With `has_store` it only keeps the books, and announces nothing.
+  /// With `has_store` it announces only to other relays.
   Subscriptions(Node& node, const Neighbours& neighbours, bool has_store)
       : node_{node}, neighbours_{neighbours}, has_store_{has_store} {}
 
@@ -75,18 +75,9 @@ class Subscriptions {
   [[nodiscard]] const Mirror* first_of(const Session& from) const;
 
   template <typename Visit>
-  void for_each_of(const Session& from, Visit visit) const {
-    for (auto next = theirs_.lower_bound({from.epoch(), 0});
-         next != theirs_.end() && next->first.first == from.epoch(); ++next) {
-      visit(*next->second);
-    }
-  }
-  template <typename Visit>
   void for_each_group(Visit visit) const {
     for (const auto& [key, group] : groups_) visit(group.known);
   }
-  /// Takes on a group that it met before a restart.
-  void restore(KnownGroup known);
 
   /// Adds the vacancies, which no other bus can tell of.
   void add_stats(Stats& stats) const;
@@ -114,7 +105,12 @@ class Subscriptions {
   /// Visits the neighbours that are told of a mirror.
   template <typename Visit>
   void for_each_told(const Mirror& mirror, Visit visit) const {
-    if (!has_store_) neighbours_.for_each_served(mirror.from, visit);
+    neighbours_.for_each_served(mirror.from, [&](Session& to) {
+      if (is_told(to)) visit(to);
+    });
+  }
+  [[nodiscard]] bool is_told(const Session& to) const {
+    return !has_store_ || to.has(protocol::feature_between_relays);
   }
 
   Node& node_;

@@ -86,6 +86,8 @@ class Node {
   // For sessions and services.
 
   [[nodiscard]] const NodeConfig& config() const noexcept { return config_; }
+  /// Before it has a link.
+  void add_feature(std::uint64_t feature) noexcept { config_.features |= feature; }
   /// The largest body of a message: a batch, or one payload.
   [[nodiscard]] std::size_t max_body_bytes() const noexcept;
   [[nodiscard]] Time now() const noexcept { return timers_.now(); }

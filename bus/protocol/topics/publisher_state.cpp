@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "protocol/topics/keeper.hpp"
 #include "protocol/topics/publisher_table.hpp"
 
 namespace towpath::protocol {
@@ -126,10 +127,12 @@ Time PublisherState::last_progress() const noexcept {
 bool PublisherState::is_flowing() const noexcept {
   // During the roll call, even a publisher that needs no destination may be about to get one.
   const std::size_t needed = std::max<std::size_t>(options_.min_destinations, log_.is_pinned());
-  return counted_ >= needed && std::ranges::all_of(required_groups_, [&](const std::string& name) {
-           const auto group = groups_.find(name);
-           return group != groups_.end() && group->second->is_counted;
-         });
+  const auto has_come = [this](const std::string& name) {
+    const auto group = groups_.find(name);
+    return group != groups_.end() && group->second->is_counted;
+  };
+  return (counted_ >= needed && std::ranges::all_of(required_groups_, has_come)) ||
+         has_come(std::string{keepers_group});
 }
 
 bool PublisherState::requires_group(const std::string& group) const {

@@ -111,6 +111,9 @@ class PublisherState {
   void on_refusal(const std::string& group, const std::string& why);
   /// A relay knows of this group, which has no member for now. It is waited for all the same.
   void expect_group(const std::string& name);
+  [[nodiscard]] const std::vector<std::string>& required_groups() const noexcept {
+    return required_groups_;
+  }
   void on_roll_call();
 
   // For destinations.

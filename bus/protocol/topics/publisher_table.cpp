@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "protocol/topics/keeper.hpp"
 #include "protocol/wire/header_block.hpp"
 #include "protocol/wire/names.hpp"
 
@@ -16,6 +17,13 @@ Start start_of(const wire::Subscribe& subscribe) {
   if (subscribe.from() == wire::From::now) return Start::now;
   if (subscribe.from() != wire::From::time) return {};
   return CalendarTime{} + from_microseconds(subscribe.from_us());
+}
+
+flatbuffers::Offset<wire::Keeping> write_keeping(ControlWriter& control,
+                                                 const PublisherState& publisher) {
+  const auto groups = control.builder().CreateVectorOfStrings(publisher.required_groups());
+  return wire::CreateKeeping(control.builder(), publisher.options().min_destinations, groups,
+                             publisher.options().keep_last);
 }
 
 }  // namespace
@@ -39,10 +47,15 @@ std::vector<Forgotten> PublisherTable::forget_group(std::string_view pattern,
   return answers;
 }
 
+void PublisherTable::expect_group(const std::string& topic, std::uint64_t publisher,
+                                  const std::string& group) {
+  const auto found = publishers_.find({topic, publisher});
+  if (found != publishers_.end()) found->second->expect_group(group);
+}
+
 void PublisherTable::add(PublisherState& publisher) {
   node_.roll_call().heed();
   publishers_.emplace(std::pair{publisher.topic(), publisher.id()}, &publisher);
-  if (steward_ != nullptr) steward_->on_publisher(publisher);
   for (const std::string_view candidate : stems_for(publisher.topic())) {
     for (auto [interest, end] = interests_.equal_range(candidate); interest != end; ++interest) {
       match(publisher, *interest->second);
@@ -305,7 +318,6 @@ void PublisherTable::match(PublisherState& publisher, Interest& interest) {
   Session& session = *interest.session;
   Subscriber& subscriber = subscribers_.at(&session);
   effort_of(subscriber).work += work_per_match;
-  if (steward_ != nullptr && steward_->hides(publisher, session, interest.group)) return;
   if (!is_permitted(publisher, interest)) return;
   Status readable = check_types(subscriber, *publisher.type(), *interest.type);
   for (const TypeRef& older : publisher.older_types()) {
@@ -341,12 +353,13 @@ void PublisherTable::match(PublisherState& publisher, Interest& interest) {
   const auto topic = control.text(publisher.topic());
   const Destination::Opening opening = flow.destination->opening();
   const Duration lifetime = publisher.options().expire_after;
+  const auto keeping = interest.group == keepers_group ? write_keeping(control, publisher) : 0;
   control.add(wire::CreateOpen(
       control.builder(), id, interest.id, publisher.id(), topic, type, opening.place, opening.start,
       opening.missed,
       lifetime == Duration::max() ? 0 : std::max<std::uint64_t>(to_microseconds(lifetime), 1),
       to_wire_time(node_.now()), session.has(feature_relay) ? interest.route : 0, /*beyond=*/0,
-      publisher.store() != nullptr ? publisher.store()->life() : 0));
+      publisher.store() != nullptr ? publisher.store()->life() : 0, keeping));
 }
 
 void PublisherTable::refuse(PublisherState& publisher, const Interest& interest, const Error& why) {

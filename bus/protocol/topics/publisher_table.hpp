@@ -14,19 +14,9 @@
 namespace towpath::protocol {
 
 /// The sending side of topics. It learns every peer's subscriptions, and opens a flow wherever one
-/// matches an publisher. Both are indexed by name, so a match costs no more with many topics.
+/// matches a publisher. Both are indexed by name, so a match costs no more with many topics.
 class PublisherTable final : public Service {
  public:
-  /// A relay with a store, which has a say in who is sent its publishers' messages.
-  class Steward {
-   public:
-    virtual ~Steward() = default;
-    /// Before the publisher has any match.
-    virtual void on_publisher(PublisherState& publisher) = 0;
-    [[nodiscard]] virtual bool hides(const PublisherState& publisher, const Session& session,
-                                     const std::string& group) const = 0;
-  };
-
   explicit PublisherTable(Node& node) : node_{node} { node.add(*this); }
 
   [[nodiscard]] Node& node() const noexcept { return node_; }
@@ -34,7 +24,8 @@ class PublisherTable final : public Service {
   [[nodiscard]] std::vector<PublisherStats> stats() const;
   /// Has every publisher whose topic matches, and that knows the group, forget it.
   std::vector<Forgotten> forget_group(std::string_view pattern, const std::string& group);
-  void set_steward(Steward* steward) noexcept { steward_ = steward; }
+  /// Has that publisher, if it is still there, wait for a group that it may not have met.
+  void expect_group(const std::string& topic, std::uint64_t publisher, const std::string& group);
 
   // For publishers.
 
@@ -144,7 +135,6 @@ class PublisherTable final : public Service {
   std::map<std::pair<std::string, std::uint64_t>, PublisherState*> publishers_;  // by topic and id
   InterestIndex interests_;  // by the pattern's stem
   std::unordered_map<const Session*, Subscriber> subscribers_;
-  Steward* steward_ = nullptr;
   Routes routes_;
   std::uint64_t last_route_ = 0;
   bool has_met_relay_ = false;

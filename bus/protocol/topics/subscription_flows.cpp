@@ -23,6 +23,9 @@ constexpr std::size_t largest_budget = std::size_t{1} << 40;
 }  // namespace
 
 void SubscriptionState::announce(Session& session) const {
+  // A message is stored only by the first relay that it meets.
+  const bool is_relay = session.is_self() || session.has(feature_between_relays);
+  if (is_relay && subscribers_.keeper_of(*this) != nullptr) return;
   const std::uint32_t type = session.announce(type_);
   ControlWriter& control = session.control();
   const auto pattern = control.text(pattern_);
@@ -73,6 +76,7 @@ std::shared_ptr<ReceiveFlow> SubscriptionState::on_open(detail::Origin origin, S
   list(*flow);
   report_.at_end_of_step();
   flows_.emplace(flow->key(), flow);
+  if (Keeper* keeper = subscribers_.keeper_of(*this)) keeper->on_open(flow, open);
   return flow;
 }
 
@@ -111,7 +115,8 @@ void SubscriptionState::count_missed(const ReceiveFlow& flow, std::uint64_t coun
 Status SubscriptionState::on_data(const std::shared_ptr<ReceiveFlow>& flow, Data data) {
   if (flow->has_finished()) return violation("it sent more after Stop");
   if (!data.batch) {
-    on_stop(*flow);
+    Keeper* const keeper = subscribers_.keeper_of(*this);
+    keeper != nullptr ? keeper->on_stop(flow) : confirm_stop(*flow);
     return {};
   }
   if (is_reliable() && !flow->has_credit()) return violation("it sent more than its credit");
@@ -180,7 +185,7 @@ void SubscriptionState::drop_oldest() {
   }
 }
 
-void SubscriptionState::on_stop(ReceiveFlow& flow) {
+void SubscriptionState::confirm_stop(ReceiveFlow& flow) {
   flow.note_stop();
   --open_flows_;
   if (finished_.size() < options_.producers) finished_.insert(flow.publisher);
@@ -283,8 +288,10 @@ void SubscriptionState::set_waiting(ReceiveFlow& flow, bool is_waiting) noexcept
 }
 
 void SubscriptionState::on_close(ReceiveFlow& flow, std::uint64_t missed) {
+  if (Keeper* keeper = subscribers_.keeper_of(*this)) keeper->on_end(flow, false);
   if (missed > 0) count_missed(flow, missed, "its publisher closed before it could send them");
-  if (flow.life() > 0 && !is_group() && is_reliable()) lost_.add_closed_store(flows_.at(flow.key()));
+  if (flow.life() > 0 && !is_group() && is_reliable())
+    lost_.add_closed_store(flows_.at(flow.key()));
   end_flow(flow, false);
 }
 
@@ -303,6 +310,8 @@ void SubscriptionState::on_loss(const std::shared_ptr<ReceiveFlow>& flow, const 
 }
 
 void SubscriptionState::end_flow(ReceiveFlow& flow, bool may_resume) {
+  // After `on_close` this is a repeat, which a keeper ignores.
+  if (Keeper* keeper = subscribers_.keeper_of(*this)) keeper->on_end(flow, true);
   if (!flow.has_finished()) --open_flows_;
   set_waiting(flow, false);
   if (flow.listed_at) listed_[*std::exchange(flow.listed_at, std::nullopt)] = nullptr;

@@ -131,6 +131,7 @@ class SubscriptionState {
   std::shared_ptr<ReceiveFlow> on_open(detail::Origin origin, Session& session,
                                        const wire::Open& open);
   Status on_data(const std::shared_ptr<ReceiveFlow>& flow, Data data);
+  void confirm_stop(ReceiveFlow& flow);
   void on_recall(ReceiveFlow& flow, bool stuck);
   /// Until `end_trial` only this flow's messages start. Its publisher is told once others have
   /// ended.
@@ -177,7 +178,6 @@ class SubscriptionState {
   void drop_expired();
   void watch_expiry(const Run& run);
 
-  void on_stop(ReceiveFlow& flow);
   void end_flow(ReceiveFlow& flow, bool may_resume);
   void find_gap(const ReceiveFlow& before, ReceiveFlow& flow);
   void count_missed(const ReceiveFlow& flow, std::uint64_t count, std::string_view because);

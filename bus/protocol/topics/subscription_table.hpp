@@ -7,6 +7,7 @@
 
 #include "protocol/session/beyond.hpp"
 #include "protocol/session/node.hpp"
+#include "protocol/topics/keeper.hpp"
 #include "protocol/topics/subscription_state.hpp"
 
 namespace towpath::protocol {
@@ -22,6 +23,11 @@ class SubscriptionTable final : public Service {
   [[nodiscard]] Node& node() const noexcept { return node_; }
   [[nodiscard]] std::size_t count() const noexcept { return subscriptions_.size(); }
   [[nodiscard]] std::vector<SubscriptionStats> stats() const;
+  void set_keeper(Keeper* keeper) noexcept { keeper_ = keeper; }
+  /// Null unless this is a relay with a store, and that its subscription.
+  [[nodiscard]] Keeper* keeper_of(const SubscriptionState& subscription) const noexcept {
+    return keeper_ != nullptr && subscription.options().group == keepers_group ? keeper_ : nullptr;
+  }
 
   // For subscriptions.
 
@@ -64,6 +70,7 @@ class SubscriptionTable final : public Service {
   [[nodiscard]] std::shared_ptr<ReceiveFlow> find(const Session& session, std::uint32_t id) const;
 
   Node& node_;
+  Keeper* keeper_ = nullptr;
   std::map<std::uint32_t, SubscriptionState*> subscriptions_;
   std::uint32_t last_id_ = 0;
   std::map<std::uint32_t, Publisher> publishers_;  // by the session's epoch

@@ -10,6 +10,8 @@ namespace towpath::protocol {
 inline constexpr std::uint64_t feature_delivery = 1;
 /// Frames in pieces, acknowledgements of part of a frame, and more slots for fragments.
 inline constexpr std::uint64_t feature_pace = 2;
+/// Only relays set it, so a session that has it joins two of them.
+inline constexpr std::uint64_t feature_between_relays = 4;
 /// `Relaying`, and what a relay says of the buses beyond it.
 inline constexpr std::uint64_t feature_relay = 8;
 /// `Grant`, `Denied` and `NextKey`.

@@ -33,6 +33,7 @@ void for_each_entry(const Headers& headers, Visit visit) {
     store<std::uint64_t>(number.data(), to_microseconds(*headers.expire_after));
     visit(HeaderEntry{HeaderKind::lifetime, {}, as_text(ByteView{number}.first(8))});
   }
+  if (headers.redelivered) visit(HeaderEntry{HeaderKind::repeat, {}, {}});
 }
 
 /// Removes the first entry of `block`.
@@ -86,7 +87,8 @@ Headers read_header_block(ByteView block) {
       .key = std::string{find_header(block, HeaderKind::key).value_or("")},
       .traceparent = std::string{find_header(block, HeaderKind::traceparent).value_or("")},
       .id = find_id(block),
-      .expire_after = find_lifetime(block)};
+      .expire_after = find_lifetime(block),
+      .redelivered = find_header(block, HeaderKind::repeat).has_value()};
   while (const auto entry = next_entry(block)) {
     if (entry->kind == HeaderKind::user) headers.user.emplace_back(entry->name, entry->value);
   }

@@ -12,14 +12,21 @@
 
 namespace towpath::protocol {
 
-enum class HeaderKind : std::uint8_t { key = 1, traceparent = 2, user = 3, id = 4, lifetime = 5 };
+enum class HeaderKind : std::uint8_t {
+  key = 1,
+  traceparent = 2,
+  user = 3,
+  id = 4,
+  lifetime = 5,
+  repeat = 6
+};
 
 inline constexpr std::size_t header_entry_bytes = 4;
 
 /// The commonest headers, which have short cuts.
 [[nodiscard]] inline bool is_key_alone(const Headers& headers) noexcept {
   return !headers.key.empty() && headers.traceparent.empty() && headers.user.empty() &&
-         !headers.id && !headers.expire_after;
+         !headers.id && !headers.expire_after && !headers.redelivered;
 }
 
 /// The first bytes of a key's entry, as an integer.

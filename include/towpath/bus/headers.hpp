@@ -47,6 +47,8 @@ struct Headers {
   std::optional<MessageId> id = {};
   /// `PublisherOptions::expire_after`, for this message of a topic.
   std::optional<Duration> expire_after = {};
+  /// A topic's receivers see it as `redelivered()`. For a stage that passes on a possible repeat.
+  bool redelivered = false;
 
   bool operator==(const Headers&) const = default;
 };

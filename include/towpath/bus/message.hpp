@@ -44,7 +44,7 @@ class MessageInfo {
   /// `Headers::id` if the sender gave one, and otherwise the publisher's own.
   [[nodiscard]] MessageId id() const noexcept;
   /// It may have been handled before: whoever held it was lost, or took too long.
-  [[nodiscard]] bool redelivered() const noexcept { return run_->redelivered; }
+  [[nodiscard]] bool redelivered() const noexcept;
   /// Which try this is, from 1. Those of other members count too.
   [[nodiscard]] std::uint32_t attempt() const noexcept { return run_->failures + 1; }
   /// When `send` took it, by the sender's clock, to about a millisecond.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -9,11 +10,20 @@ namespace towpath {
 namespace detail {
 class RelayCore;
 }
+namespace relaying {
+class Depot;
+}
 
 /// For `Relay`'s constructor, which throws `Exception` for a bad value.
 struct RelayOptions {
   /// The rights in `security` hold for all that passes, as does `max_message_bytes`.
   BusOptions bus = {};
+  /// A folder, which is made if it is missing. The relay then settles each message of its own peers
+  /// once it has synced it there, and delivers it later, so that a producer need not wait for
+  /// consumers. All publishers of a topic count as one, which finishes when the last has.
+  std::string store = {};
+  /// `PublisherOptions::store_bytes`, for each topic.
+  std::uint64_t store_bytes = std::uint64_t{1} << 30;
 };
 
 /// A bus that passes on the topics and methods that its peers want, so that each needs one address.
@@ -42,7 +52,7 @@ class Relay {
     bus_.connect(address, options);
   }
   /// What is on its way through is sent again once there is another relay.
-  Status close(const Wait& wait = {}) { return bus_.close(wait); }
+  Status close(const Wait& wait = {});
 
   /// For its keys and statistics, and whatever else a bus does. Do not move from it.
   [[nodiscard]] Bus& bus() noexcept { return bus_; }
@@ -51,6 +61,7 @@ class Relay {
  private:
   /// Outlives the bus, which calls it until it has closed.
   std::shared_ptr<detail::RelayCore> core_;
+  std::unique_ptr<relaying::Depot> depot_;
   Bus bus_;
 };
 
