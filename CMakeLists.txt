@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(
   towpath
-  VERSION 0.1.0
+  VERSION 0.2.0
   DESCRIPTION "Streaming codecs and a brokerless message bus"
   LANGUAGES CXX)
 

@@ -5,7 +5,7 @@ include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/towpath)
 install(DIRECTORY include/towpath TYPE INCLUDE)
 install(EXPORT towpathTargets NAMESPACE towpath:: DESTINATION ${package_folder})
-write_basic_package_version_file(towpathConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(towpathConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/towpathConfig.cmake ${PROJECT_BINARY_DIR}/towpathConfigVersion.cmake
               cmake/Dependencies.cmake cmake/TowpathSchemas.cmake cmake/TowpathSchemasGenerate.cmake
               cmake/TowpathSchemasScript.cmake
