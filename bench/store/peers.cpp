@@ -151,7 +151,7 @@ double through_jetstream(std::size_t size) {
   });
   jsCtx_Destroy(jetstream);
   natsConnection_Destroy(connection);
-  insist(client.stream("BENCH").value().messages == published, "messages are missing");
+  insist(client.stream("BENCH").messages == published, "messages are missing");
   return rate;
 }
 #endif

@@ -30,7 +30,7 @@ std::optional<std::uint64_t> oldest_dead_file(const Folder& folder) {
   std::optional<std::uint64_t> oldest;
   for (const std::string& name : folder.list()) {
     std::uint64_t number = 0;
-    std::from_chars(name.data() + name.find('-') + 1, name.data() + name.size(), number);
+    std::from_chars(name.data() + (name.find('-') + 1), name.data() + name.size(), number);
     if (name == dead_file_name(number)) oldest = std::min(oldest.value_or(number), number);
   }
   return oldest;
