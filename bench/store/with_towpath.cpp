@@ -39,7 +39,7 @@ void consume_all(const std::string& address) {
 }
 
 void require_handled(Program& consumer, std::uint64_t count) {
-  if (std::stoull(consumer.await_out("handled ")) == count) return;
+  if (std::stoull(consumer.await_out("handled ")) == count && consumer.wait().code == 0) return;
   throw std::runtime_error{"messages are missing"};
 }
 
