@@ -192,9 +192,9 @@ void Segments::read(Range wanted, Function<bool(Range, std::shared_ptr<Batch>)> 
     FrameReader frames{*segment.file, state_.salt, segment.bytes};
     std::uint64_t sequence = segment.sequences.first;
     std::uint64_t offset = segment.start;
-    if (auto hint = hints_.upper_bound(wanted.first);
-        hint != hints_.begin() && (--hint)->first > sequence) {
-      std::tie(sequence, offset) = *hint;
+    if (const auto later = hints_.upper_bound(wanted.first);
+        later != hints_.begin() && std::prev(later)->first > sequence) {
+      std::tie(sequence, offset) = *std::prev(later);
     }
 
     bool wants_more = true;

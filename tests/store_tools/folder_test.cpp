@@ -4,6 +4,20 @@
 #include "support.hpp"
 
 namespace towpath::testing {
+
+namespace shrunk {
+struct Order {
+  std::string customer;
+};
+}  // namespace shrunk
+
+namespace regrown {
+struct Order {
+  std::string customer;
+  double weight = 0;
+};
+}  // namespace regrown
+
 namespace {
 
 using second_life::Order;
@@ -63,6 +77,26 @@ TEST(StoreFolder, SoDoesTheSameFromThisRelease) {
   const Scratch scratch;
   ASSERT_TRUE(ended(run_program({STORE_PEER, "sample", scratch.path("s")}), -SIGKILL));
   expect_the_sample(scratch.path("s"));
+}
+
+TEST(StoreFolder, OldMessagesKeepTheirTypeAndEveryReaderIsCheckedAgainstIt) {
+  const Scratch scratch;
+  const PublisherOptions options{.store = copy_of_kept_store(scratch)};
+  const test::Events events;
+  Bus bus{events.attach(quiet())};
+  {
+    const auto orders = bus.publisher<shrunk::Order>("orders", options);
+    orders.send_stored(shrunk::Order{"Gus"}).get();
+    // It could read what is sent now, but would take the old messages' cents for a weight.
+    const auto misreader = bus.subscribe<regrown::Order>("orders");
+    EXPECT_TRUE(has(events.next(Event::Kind::type_mismatch).message, "weight"));
+    EXPECT_EQ(next_cents(bus.subscribe<Order>("orders", {.group = "billing"}), 8),
+              (Sequences{5, 6, 7, 8, 9, 10, 11, 0}));
+  }
+  EXPECT_THROW(static_cast<void>(bus.publisher<regrown::Order>("orders", options)), Exception);
+  const StoreInfo info = StoreFolder{scratch.path("kept")}.info().value();
+  ASSERT_EQ(info.types.size(), 3U);
+  EXPECT_EQ(info.types[2].first, 12U);
 }
 
 TEST(StoreFolder, ReadsByNumberAndByTimeAndStopsWhenAsked) {

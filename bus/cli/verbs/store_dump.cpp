@@ -19,7 +19,7 @@ namespace {
 std::optional<std::uint64_t> whole_number(std::string_view text, int base = 10) {
   std::uint64_t number = 0;
   const char* end = text.data() + text.size();
-  const auto parsed = std::from_chars(text.data(), end, number, base);
+  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), number, base);
   return parsed.ec == std::errc{} && parsed.ptr == end ? std::optional{number} : std::nullopt;
 }
 

@@ -36,7 +36,8 @@ std::optional<WallTime> time_of_date(const std::string& text) {
   if (rest == nullptr) return {};
   nanoseconds fraction{};
   if (*rest == '.') {
-    for (nanoseconds digit = seconds{1}; *++rest >= '0' && *rest <= '9';) {
+    ++rest;
+    for (nanoseconds digit = seconds{1}; *rest >= '0' && *rest <= '9'; ++rest) {
       fraction += (*rest - '0') * (digit /= 10);
     }
   }
