@@ -99,7 +99,7 @@ void Options::read(const char* name, Start& into) const {
 
 std::string path_of(py::handle path, std::string_view what) {
   PyObject* bytes = nullptr;
-  if (PyUnicode_FSConverter(path.ptr(), &bytes) == 0) {
+  if (PyUnicode_FSConverter(path.ptr(), static_cast<void*>(&bytes)) == 0) {
     const py::error_already_set why;
     throw Exception{Errc::invalid_argument,
                     fmt::format("{} is not a path: {}", what, std::string{py::str{why.value()}})};

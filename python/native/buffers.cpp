@@ -49,7 +49,7 @@ int lend_buffer(PyObject* self, Py_buffer* view, int flags) {
 
 py::object bytes_to_python(ByteView bytes, const std::shared_ptr<const void>& owner) {
   if (bytes.size() < large_bytes) {
-    return adopt(PyBytes_FromStringAndSize(as_text(bytes).data(), std::ssize(bytes)));
+    return py::bytes{as_text(bytes)};
   }
   const py::object buffer =
       make_buffer(Class<Buffer>::type,

@@ -69,6 +69,11 @@ struct Dropped {
 };
 std::atomic<Dropped*> dropped{nullptr};
 
+std::vector<std::shared_ptr<void>>& kept_after_exit() {
+  static auto* const all = new std::vector<std::shared_ptr<void>>;
+  return *all;
+}
+
 py::handle errors_module;
 py::handle records_module;
 
@@ -106,8 +111,7 @@ bool has_exited() noexcept { return is_exiting; }
 
 void dispose(std::shared_ptr<void> handle) noexcept {
   if (is_exiting) {
-    static auto* const left = new std::vector<std::shared_ptr<void>>;
-    left->push_back(std::move(handle));
+    kept_after_exit().push_back(std::move(handle));
   } else {
     without_gil([&] { handle.reset(); });
   }
@@ -139,7 +143,9 @@ py::object call(py::handle function, std::initializer_list<py::handle> arguments
 }
 
 py::object to_str(std::string_view text) {
-  return adopt(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape"));
+  const auto size = static_cast<Py_ssize_t>(text.size());
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size goes with it
+  return adopt(PyUnicode_DecodeUTF8(text.data(), size, "surrogateescape"));
 }
 
 std::string_view utf8_of(py::handle text, py::object& spare) {
