@@ -1,12 +1,13 @@
 """Python to Python between two processes over ipc, against pyzmq: compare.py [FILTER]
 
-Each figure is the median of five trials, which alternate between the two. A rate is timed at the
-sender, from a first message that has arrived until the receiver has confirmed the last. Towpath's
-receiver is a member of a group, and settles every message; pyzmq's confirms only the end.
+Each figure is the median of BENCH_ROUNDS trials (5), which alternate between the two. A rate is
+timed at the sender, from a first message that has arrived until the receiver has confirmed the
+last. Towpath's receiver is in a group, and settles every message; pyzmq's confirms only the end.
 """
 
 import asyncio
 import multiprocessing
+import os
 import statistics
 import sys
 import tempfile
@@ -19,7 +20,7 @@ import zmq.asyncio
 import towpath
 
 PAYLOAD = bytes(64)
-TRIALS = 5
+TRIALS = int(os.environ.get("BENCH_ROUNDS", "5"))
 
 
 @dataclass
@@ -260,13 +261,15 @@ def trial(near, far, count):
 
 def main(wanted=""):
     print(f"Python {sys.version.split()[0]}, pyzmq {zmq.__version__}, libzmq {zmq.zmq_version()}")
-    print(f"{'':38}{'Towpath':>12}{'pyzmq':>12}{'ratio':>8}")
+    print(f"{'':38}{'Towpath':>12}{'pyzmq':>12}{'ratio':>8}  range")
     for name, contenders in CASES.items():
         if wanted not in name:
             continue
         trials = [[trial(*contender) for contender in contenders] for _ in range(TRIALS)]
         ours, theirs = map(statistics.median, zip(*trials, strict=True))
-        print(f"{name:38}{ours:12,.0f}{theirs:12,.0f}{ours / theirs:8.2f}", flush=True)
+        ratios = [one / other for one, other in trials]
+        spread = f"{statistics.median(ratios):8.2f}  {min(ratios):.2f} to {max(ratios):.2f}"
+        print(f"{name:38}{ours:12,.0f}{theirs:12,.0f}{spread}", flush=True)
 
 
 if __name__ == "__main__":
