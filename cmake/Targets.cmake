@@ -6,7 +6,8 @@ function(towpath_warnings target)
                       "$<$<CXX_COMPILER_ID:Clang>:-Wthread-safety;-Wthread-safety-beta>")
 endfunction()
 
-# towpath_library(<name> <sources>...) makes the exported target towpath::<name>.
+# towpath_library(<name> [STATIC] <sources>...) makes the exported target towpath::<name>. A private
+# layer is STATIC, so that a shared library takes it in and can hide it.
 function(towpath_library name)
   set(target towpath_${name})
   add_library(${target} ${ARGN})
@@ -15,6 +16,7 @@ function(towpath_library name)
     ${target}
     PROPERTIES EXPORT_NAME ${name}
                POSITION_INDEPENDENT_CODE ON
+               DEFINE_SYMBOL ""
                VERSION ${PROJECT_VERSION}
                SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
   target_compile_features(${target} PUBLIC cxx_std_20)
@@ -22,6 +24,12 @@ function(towpath_library name)
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                               $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   towpath_warnings(${target})
+  get_target_property(type ${target} TYPE)
+  if(type STREQUAL "SHARED_LIBRARY")
+    set(script ${PROJECT_SOURCE_DIR}/cmake/private_symbols.map)
+    target_link_options(${target} PRIVATE "LINKER:--version-script=${script}")
+    set_property(TARGET ${target} PROPERTY LINK_DEPENDS ${script})
+  endif()
   if(name STREQUAL "towpath")
     set_property(TARGET ${target} PROPERTY OUTPUT_NAME towpath)
   endif()

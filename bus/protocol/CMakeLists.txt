@@ -11,7 +11,7 @@ foreach(name control stats)
 endforeach()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-towpath_library(protocol ${sources} ${headers})
+towpath_library(protocol STATIC ${sources} ${headers})
 target_link_libraries(towpath_protocol PUBLIC towpath::codecs PRIVATE fmt::fmt)
 
 # What the bus and the tests need in order to include the protocol's own headers.
