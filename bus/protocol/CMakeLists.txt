@@ -12,7 +12,7 @@ endforeach()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 towpath_library(protocol STATIC ${sources} ${headers})
-target_link_libraries(towpath_protocol PUBLIC towpath::codecs PRIVATE fmt::fmt)
+target_link_libraries(towpath_protocol PUBLIC towpath::codecs towpath::runtime PRIVATE fmt::fmt)
 
 # What the bus and the tests need in order to include the protocol's own headers.
 add_library(towpath_protocol_headers INTERFACE)

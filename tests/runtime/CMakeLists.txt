@@ -7,6 +7,7 @@ towpath_test(
           process_test.cpp
           race_test.cpp
           select_test.cpp
+          slots_test.cpp
           task_test.cpp
           poll_source_test.cpp
   LINK towpath::runtime)

@@ -55,7 +55,7 @@ Status ClientCore::fill(MadeCall& call, const Result<Encoded>& request, const He
 
 void ClientCore::call(const Result<Encoded>& request, const Headers* headers, const Wait& wait,
                       ReplySlot reply, std::shared_ptr<MadeCall>& made) {
-  auto call = make_call_in_slot<MadeCall>();
+  auto call = make_in_slot<MadeCall>();
   if (Status filled = fill(*call, request, headers, wait); !filled) {
     reply.future->fail(std::move(filled).error());
     return;
@@ -73,7 +73,7 @@ OpenedStreams ClientCore::open_streams(const Result<Encoded>& request, const Hea
   if (streams_requests_) ends.requests = std::make_shared<StreamEnd>(engine_, shared, limits_);
   if (streams_replies_) ends.replies = std::make_shared<StreamEnd>(engine_, shared, limits_);
 
-  auto call = make_call_in_slot<MadeCall>();
+  auto call = make_in_slot<MadeCall>();
   if (const Status filled = fill(*call, request, headers, wait); !filled) {
     if (!engine_->is_inherited()) engine_->in_step([&]() TOWPATH_BUS_LOCKED { shared->pipe.end(filled); });
     if (reply.future) reply.future->fail(filled.error());

@@ -46,7 +46,7 @@ MethodStats ServerCore::stats() const {
 void ServerCore::add_stats(Stats& stats) const { stats.methods.push_back(callee_.stats()); }
 
 ServerCore::Call ServerCore::make_call() {
-  auto call = make_call_in_slot<ServedCall>();
+  auto call = make_in_slot<ServedCall>();
   if (has_stream_) {
     call->shared_pipe = std::make_shared<SharedPipe>(*engine_, window_bytes_);
     call->pipe = {call->shared_pipe, &call->shared_pipe->pipe};

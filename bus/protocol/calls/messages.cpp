@@ -7,6 +7,7 @@
 
 #include "protocol/calls/items.hpp"
 #include "protocol/wire/endian.hpp"
+#include "runtime/slots.hpp"
 
 namespace towpath::protocol {
 namespace {
@@ -64,7 +65,7 @@ std::optional<std::string> take_text(ByteView& rest) {
 
 void Payload::assign(ByteView bytes, const SharedBytes* shared) {
   if (bytes.size() > small_.size()) {
-    large_ = shared != nullptr ? *shared : SharedBytes::copy_of(bytes);
+    large_ = shared != nullptr ? *shared : detail::copy_to_slot(bytes);
     return;
   }
   put(bytes, small_.data());

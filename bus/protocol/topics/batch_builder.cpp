@@ -2,6 +2,7 @@
 
 #include "protocol/topics/key_hash.hpp"
 #include "protocol/wire/header_block.hpp"
+#include "runtime/slots.hpp"
 
 namespace towpath::protocol {
 namespace {
@@ -37,7 +38,7 @@ void BatchBuilder::append(ByteView payload, const Headers& headers, std::size_t 
 }
 
 Sealed BatchBuilder::seal() {
-  auto batch = std::make_shared<Batch>();
+  auto batch = detail::make_in_slot<Batch>();
   batch->first = std::exchange(first_, next_sequence());
   offsets_.push_back(static_cast<std::uint32_t>(size_));
   batch->offsets = offsets_;
@@ -52,7 +53,7 @@ Sealed BatchBuilder::seal() {
   const ByteView records{memory_.get(), std::exchange(size_, 0)};
   const bool keeps_block = records.size() >= block_bytes / 2;
   fills_blocks_ = keeps_block;
-  batch->records = keeps_block ? SharedBytes{memory_, records} : SharedBytes::copy_of(records);
+  batch->records = keeps_block ? SharedBytes{memory_, records} : detail::copy_to_slot(records);
   if (capacity_ == block_bytes) {
     memory_.reset();
     capacity_ = 0;

@@ -2,12 +2,12 @@
 
 #include <bit>
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <vector>
 
 #include "protocol/topics/log.hpp"
 #include "protocol/topics/ranges.hpp"
+#include "runtime/slots.hpp"
 
 namespace towpath::protocol {
 
@@ -129,7 +129,7 @@ class Cursor {
   Log* log_;
   std::unique_ptr<Log> own_log_;
   std::uint64_t next_;
-  std::map<std::uint64_t, Page> pages_;  // by their entry's `end`
+  detail::SlotMap<std::uint64_t, Page> pages_;  // by their entry's `end`
   std::uint64_t unsent_ = 0;
   std::uint64_t pending_ = 0;
 };

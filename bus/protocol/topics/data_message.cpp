@@ -8,6 +8,7 @@
 #include "protocol/session/lanes.hpp"
 #include "protocol/topics/blocks.hpp"
 #include "protocol/wire/header_block.hpp"
+#include "runtime/slots.hpp"
 
 namespace towpath::protocol {
 namespace {
@@ -198,7 +199,7 @@ Result<Data> parse_data(const Incoming& message, std::size_t max_message_bytes) 
   Data data{{.flow = load<std::uint32_t>(message.head.data()),
              .is_redelivered = (flags & flag_redelivered) != 0,
              .is_last_resort = (flags & flag_last_resort) != 0},
-            std::make_shared<Batch>()};
+            detail::make_in_slot<Batch>()};
   Batch& batch = *data.batch;
   batch.first = word(8);
   batch.is_detached = (flags & flag_detached) != 0;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <set>
 #include <towpath/core/function.hpp>
@@ -10,6 +9,7 @@
 
 #include "protocol/topics/batch_builder.hpp"
 #include "protocol/topics/parcel.hpp"
+#include "runtime/slots.hpp"
 
 namespace towpath::protocol {
 
@@ -114,7 +114,7 @@ class Log {
   [[nodiscard]] std::size_t spare_bytes() const noexcept { return spare_bytes_; }
 
  private:
-  using Entries = std::map<std::uint64_t, Entry>;  // by `end`
+  using Entries = detail::SlotMap<std::uint64_t, Entry>;  // by `end`
 
   Entry& emplace(Entries& entries, std::shared_ptr<const Batch> batch, std::size_t cost);
   void make_spare(Entry& entry);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <string>
 #include <towpath/bus/start.hpp>
@@ -10,6 +9,7 @@
 #include "protocol/session/session.hpp"
 #include "protocol/topics/data_message.hpp"
 #include "protocol/topics/log.hpp"
+#include "runtime/slots.hpp"
 
 namespace towpath::protocol {
 
@@ -131,7 +131,7 @@ class SendFlow {
   wire::Mode mode_;
   LaneId lane_;
 
-  std::map<std::uint64_t, Sent> sent_;  // by the number after its last; kept only if reliable
+  detail::SlotMap<std::uint64_t, Sent> sent_;  // by the number after its last; kept only if reliable
   std::uint64_t next_gap_number_ = first_gap_number;
   std::uint64_t in_flight_ = 0;
   std::uint64_t settled_ = 0;

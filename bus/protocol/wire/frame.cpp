@@ -4,6 +4,7 @@
 #include <towpath/codecs/detail/checksum.hpp>
 
 #include "protocol/wire/endian.hpp"
+#include "runtime/slots.hpp"
 
 namespace towpath::protocol {
 namespace {
@@ -37,7 +38,7 @@ Packet seal_frame(const FrameHeader& header, std::span<std::byte> head, SharedBy
   store<std::uint64_t>(at + 24, header.sequence);
   store<std::uint64_t>(at + 32, header.ack);
   store<std::uint64_t>(at + checksum_at, frame_checksum(head, body));
-  return {SharedBytes::copy_of(head), std::move(body)};
+  return {detail::copy_to_slot(head), std::move(body)};
 }
 
 }  // namespace
@@ -73,7 +74,7 @@ Packet make_frame(const FrameHeader& header, ByteView content, SharedBytes body)
 }
 
 SharedBytes Incoming::body_to_keep() const {
-  return pinned_bytes > body.size() + body.size() / 4 + 256 ? SharedBytes::copy_of(body) : body;
+  return pinned_bytes > body.size() + body.size() / 4 + 256 ? detail::copy_to_slot(body) : body;
 }
 
 std::byte* FrameWriter::extend(std::size_t size) {

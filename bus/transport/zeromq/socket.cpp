@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "transport/resources.hpp"
+#include "runtime/slots.hpp"
 
 namespace towpath::transport {
 namespace {
@@ -179,7 +180,7 @@ zmq::message_t lend_part(const SharedBytes& bytes) {
 SharedBytes from_part(zmq::message_t& part) {
   const ByteView bytes{part.data<std::byte>(), part.size()};
   if (bytes.size() <= zmq_batch_bytes || reinterpret_cast<std::uintptr_t>(bytes.data()) % 8 != 0) {
-    return SharedBytes::copy_of(bytes);
+    return detail::copy_to_slot(bytes);
   }
   return {std::make_shared<const zmq::message_t>(std::move(part)), bytes};
 }

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <towpath/core/bytes.hpp>
+#include <towpath/runtime/detail/future_state.hpp>
+
+// Uses of `take_slot`, for what each call or each lone message needs for a moment.
+
+namespace towpath::detail {
+
+template <typename T>
+struct SlotAllocator {
+  using value_type = T;
+
+  SlotAllocator() noexcept = default;
+  template <typename U>
+  SlotAllocator(const SlotAllocator<U>& /*other*/) noexcept {}
+
+  [[nodiscard]] T* allocate(std::size_t count) {
+    static_assert(alignof(T) <= __STDCPP_DEFAULT_NEW_ALIGNMENT__);
+    return static_cast<T*>(take_slot(count * sizeof(T)));
+  }
+  void deallocate(T* slot, std::size_t count) noexcept { return_slot(slot, count * sizeof(T)); }
+  bool operator==(const SlotAllocator& /*other*/) const noexcept = default;
+};
+
+template <typename Key, typename Value>
+using SlotMap = std::map<Key, Value, std::less<>, SlotAllocator<std::pair<const Key, Value>>>;
+
+/// Leaves members that have no initialiser as they are.
+template <typename T>
+[[nodiscard]] std::shared_ptr<T> make_in_slot() {
+  return std::allocate_shared_for_overwrite<T>(SlotAllocator<T>{});
+}
+
+/// `SharedBytes::copy_of`, in a slot if it is small.
+[[nodiscard]] SharedBytes copy_to_slot(ByteView bytes);
+
+}  // namespace towpath::detail
