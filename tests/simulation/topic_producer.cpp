@@ -62,14 +62,22 @@ void Producer::act() {
     if (!is_blocked_) act_after(plan_.pause.value_or(pause));
   } else if (plan_.ending == Ending::flush_and_close) {
     publisher_.set_waiting(true);
-    is_blocked_ = !publisher_.is_drained();
-    if (!is_blocked_) close();
+    const std::optional<Status> flushed = flush_outcome();
+    is_blocked_ = !flushed;
+    if (is_blocked_) return;
+    require(publisher_.is_drained() && flushing_.may_close(), "a flush of {} ended early",
+            stream_.id());
+    require_count(*flushed, reports_);
+    flushing_.on_told(publisher_.reported());
+    require_count(flush_outcome().value(), 0);
+    close();
   } else if (plan_.ending != Ending::close_at_once && !publisher_.has_finished()) {
     stream_.on_finish();
     publisher_.finish();
     is_blocked_ = true;
   } else {
     if (publisher_.has_finished() && stream_.finished_at == Time::max()) {
+      require_count(flushing_.finish_outcome().value(), reports_);
       stream_.finished_at = process_.network().now();
       stream_.last_stats = publisher_.stats();
       if (world_.on_finished) world_.on_finished(stream_);
@@ -78,10 +86,20 @@ void Producer::act() {
   }
 }
 
+std::optional<Status> Producer::flush_outcome() const {
+  return flushing_.flush_outcome(flushing_.request(builder_.next_sequence()));
+}
+
+void Producer::require_count(const Status& outcome, std::uint64_t reported) const {
+  const std::string told = outcome ? "0" : outcome.error().detail("count").value_or("no");
+  require(told == std::to_string(reported), "publisher {} told of {} messages, and not {}",
+          stream_.id(), told, reported);
+}
+
 void Producer::on_progress() {
   const bool is_ending = stream_.count() == plan_.messages;
   const bool is_over = plan_.ending == ProducerPlan::Ending::flush_and_close
-                           ? publisher_.is_drained()
+                           ? flush_outcome().has_value()
                            : publisher_.has_finished();
   if (is_blocked_ && (is_ending ? is_over : used_ < plan_.options.budget_bytes)) {
     is_blocked_ = false;
@@ -161,7 +179,10 @@ void Producer::close() {
   process_.network().trace("publisher {} closes", stream_.id());
   note_accepted();
   stream_.on_end();
-  publisher_.close();
+  const std::uint64_t before = reports_;
+  const std::uint64_t left = flushing_.close();
+  require(left == reports_ - before, "publisher {} miscounted what its close left", stream_.id());
+  require_count(flushing_.close_outcome(), left);
   require(used_ == 0 && tracked_.empty(), "publisher {} kept messages past its close",
           stream_.id());
   stream_.last_stats = publisher_.stats();

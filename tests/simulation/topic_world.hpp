@@ -4,6 +4,7 @@
 #include <functional>
 #include <list>
 
+#include "protocol/topics/flushing.hpp"
 #include "protocol/topics/publisher_table.hpp"
 #include "protocol/topics/subscription_table.hpp"
 #include "simulation/network.hpp"
@@ -130,6 +131,8 @@ class Producer final : private protocol::PublisherState::Observer {
 
   void act_after(Duration delay);
   void act();
+  [[nodiscard]] std::optional<Status> flush_outcome() const;
+  void require_count(const Status& outcome, std::uint64_t reported) const;
   void send_one();
   void add(protocol::Sealed sealed);
   [[nodiscard]] Letter draw_letter();
@@ -141,6 +144,7 @@ class Producer final : private protocol::PublisherState::Observer {
   protocol::BatchBuilder builder_;
   protocol::BatchCompressor compressor_;
   protocol::PublisherState publisher_;
+  protocol::Flushing flushing_{publisher_};
   std::size_t used_ = 0;
   std::uint64_t reports_ = 0;
   std::set<std::uint64_t> tracked_;

@@ -2,38 +2,21 @@
 
 #include <fmt/core.h>
 
-#include "protocol/topics/wording.hpp"
+#include <functional>
+
 #include "protocol/wire/header_block.hpp"
 
 namespace towpath::detail {
 namespace {
 
-/// A message leaves at once if fewer batches than this are unsettled, or if messages come further
-/// apart than it takes to send one.
+/// With fewer batches than this unsettled, the link is not behind, and a batch is not held.
 constexpr std::size_t eager_batches = 4;
-constexpr Duration leisurely_gap = std::chrono::microseconds{40};
-/// Otherwise its batch waits for a settlement, or to fill, but never longer than this.
-constexpr Duration hold = std::chrono::microseconds{100};
-/// After a full batch the next will fill too, and the I/O thread need not wake so often.
-constexpr Duration hold_in_a_flood = std::chrono::milliseconds{1};
 
 /// The publisher whose hook this thread is running. The hook may send on it past the budget, which
 /// only the hook's return would free.
 thread_local const PublisherCore* reporting_publisher = nullptr;
 
 using Reported = protocol::PublisherState::Reported;
-
-/// What may have been handled is never called "not handled".
-std::string describe(const Reported& reported, const std::string& topic, std::string_view by) {
-  const std::string which = fmt::format("{} on {}", protocol::messages(reported.count), topic);
-  if (reported.in_doubt == 0) return fmt::format("{} not handled{}", which, by);
-  return fmt::format("{} not settled{}, of which {} may have been handled", which, by,
-                     reported.in_doubt);
-}
-
-const Reported& later_of(const Reported& one, const Reported& other) {
-  return one.count > other.count ? one : other;
-}
 
 }  // namespace
 
@@ -90,7 +73,7 @@ class PublisherCore::Watching final : public SendAttempt {
     if (!flushes_) return;
     --core_->flushers_;
     // A wait that ran out while the hook was busy has told nobody, and leaves that to the next.
-    if (tells_ && has_answered_) core_->told_ = later_of(core_->told_, reported_);
+    if (tells_ && has_answered_) core_->flushing_.on_told(reported_);
     core_->collect(Staging::Sealing::never);
   }
   Watching(const Watching&) = delete;
@@ -163,6 +146,8 @@ PublisherCore::PublisherCore(std::shared_ptr<Engine> engine, std::string topic,
                  : nullptr},
       staging_{options, engine_->max_message_bytes(), store_ ? &store_->store().intake() : nullptr,
                restored ? restored->end : 1},
+      batcher_{engine_->timers(),
+               std::bind_front(&PublisherCore::send_batch, this, Staging::Sealing::always)},
       publisher_{engine_->publishers(),
                  *this,
                  restored ? restored->id : engine_->random_id(),
@@ -171,8 +156,8 @@ PublisherCore::PublisherCore(std::shared_ptr<Engine> engine, std::string topic,
                  std::move(options),
                  restored ? &*restored : nullptr,
                  std::chrono::system_clock::now()},
-      linger_{engine_->node().timers(),
-              [this] { store_ ? on_closing_tick() : collect(Staging::Sealing::always); }} {
+      follow_up_{engine_->timers(), std::bind_front(&PublisherCore::follow_up, this)} {
+  engine_->assert_locked();
   if (store_) on_stored();
 }
 
@@ -186,12 +171,11 @@ std::optional<Status> PublisherCore::try_send(Outgoing& message, const Staging::
       return staging_.refusal();
     case Staging::Admission::added_at_edge:
       if (store_) {
-        store_->wake();  // it takes all that has gathered whenever it has finished a sync
+        store_->wake();
         break;
       }
-      engine_->in_step([&] { on_batch_edge(); });
-      // Only now, or on a slow machine the time spent sending would itself pass for leisure.
-      last_edge_.store(Clock::now(), std::memory_order_relaxed);
+      engine_->in_step([&]() TOWPATH_BUS_LOCKED { on_batch_edge(); });
+      batcher_.on_sender_resumed(Clock::now());
       break;
     case Staging::Admission::added:
       break;
@@ -204,19 +188,36 @@ std::unique_ptr<PublisherCore::SendAttempt> PublisherCore::sending(Outgoing mess
 }
 
 void PublisherCore::on_batch_edge() {
-  const Duration gap = engine_->node().now() - last_edge_.load(std::memory_order_relaxed);
-  if (gap >= last_batch_count_ * leisurely_gap) {
-    collect(Staging::Sealing::if_alone);
-  } else if (!publisher_.keeps_messages()) {
-    collect(Staging::Sealing::never);  // no batch is ever unsettled, so haste is the only sign
-  } else {
+  if (!batcher_.is_hurried()) {
+    send_batch(Staging::Sealing::if_alone);
+  } else if (publisher_.keeps_messages()) {
     collect_unless_behind();
+  } else {
+    // Lossy destinations leave no batch unsettled, so batch by the rate of sending alone.
+    collect(Staging::Sealing::never);
   }
 }
 
 void PublisherCore::collect_unless_behind() {
   const bool is_behind = store_ || publisher_.unsettled_batches() >= eager_batches;
-  collect(is_behind ? Staging::Sealing::never : Staging::Sealing::if_alone);
+  is_behind ? collect(Staging::Sealing::never) : send_batch(Staging::Sealing::if_alone);
+}
+
+void PublisherCore::send_batch(Staging::Sealing sealing) {
+  if (!staging_.would_compress() || publisher_.is_closed()) return collect(sealing);
+  const std::uint64_t end = publisher_.log().end();
+  collect(Staging::Sealing::never);
+  const bool is_alone = publisher_.log().end() == end;
+  if ((sealing == Staging::Sealing::if_alone && !is_alone) || std::exchange(is_sealing_, true)) {
+    return;
+  }
+  engine_->defer([self = shared_from_this()] {
+    self->staging_.seal_open_batch();
+    const Engine::Step step{*self->engine_};
+    self->collect(Staging::Sealing::never);
+    self->engine_->node().poll();  // while the flag is set, or these steps could nest without end
+    self->is_sealing_ = false;
+  });
 }
 
 void PublisherCore::collect(Staging::Sealing sealing) {
@@ -233,15 +234,13 @@ void PublisherCore::collect(Staging::Sealing sealing) {
   collected_.unsynced.clear();
   if (!store_ && !collected_.batches.empty()) {
     const Batch& last = *collected_.batches.back().batch;
-    last_batch_count_ = last.count();
-    is_flooded_ = last.records.size() >= protocol::block_bytes / 2;
-    linger_.cancel();
+    batcher_.on_sent(last.count(), last.records.size() >= protocol::block_bytes / 2);
   }
   for (protocol::Sealed& batch : collected_.batches) publisher_.add(std::move(batch));
   collected_.trackers.clear();
   collected_.batches.clear();
-  if (!store_ && collected_.has_open_batch) linger_.after(is_flooded_ ? hold_in_a_flood : hold);
-  publisher_.set_waiting(is_closing_ || flushers_ > 0 || staging_.is_blocked());
+  if (!store_ && collected_.has_open_batch) batcher_.hold();
+  publisher_.set_waiting(refuses_sends_ || flushers_ > 0 || staging_.is_blocked());
 }
 
 // What the publisher says
@@ -250,7 +249,7 @@ void PublisherCore::on_released(std::size_t cost) {
   if (std::shared_ptr<Signal> sender = staging_.release(cost)) engine_->notify(std::move(sender));
 }
 
-void PublisherCore::on_progress() {
+void PublisherCore::follow_up() {
   collect_unless_behind();
   raise_tallies();
   if (store_ && publisher_.store()->has_job()) store_->wake();
@@ -264,7 +263,7 @@ void PublisherCore::on_undelivered(const Slice& slice, const std::string& destin
         tallies_.try_emplace({destination, why.code()}, Tally{{}, why}).first->second.reported;
     tally.count += slice.count();
     tally.in_doubt += slice.redelivered ? slice.count() : 0;
-    publisher_.review();
+    follow_up_.request();
     return;
   }
   // The messages count against the budget until the hook has seen them, which bounds its queue.
@@ -289,8 +288,8 @@ std::exception_ptr PublisherCore::run_hook(const Slice& slice, const std::string
   for (std::uint32_t index = slice.begin; index < slice.end; ++index) {
     try {
       Headers headers = protocol::read_header_block(batch.header_block(index));
-      const MessageId id = headers.id.value_or(MessageId{publisher_.id(), batch.sequence(index)});
-      publisher_.options().on_undelivered({.topic = publisher_.topic(),
+      const MessageId id = headers.id.value_or(MessageId{constants().id(), batch.sequence(index)});
+      constants().options().on_undelivered({.topic = constants().topic(),
                                            .id = id,
                                            .destination = destination,
                                            .reason = why,
@@ -314,7 +313,7 @@ void PublisherCore::raise_tallies() {
          .topic = publisher_.topic(),
          .cause = tally.why.code(),
          .message = fmt::format("{}: {}",
-                                describe(tally.reported, publisher_.topic(),
+                                protocol::describe_reported(tally.reported, publisher_.topic(),
                                          destination.empty() ? "" : " by " + destination),
                                 tally.why.message())});
   }
@@ -326,16 +325,6 @@ void PublisherCore::raise_tallies() {
 std::unique_ptr<PublisherCore::SendAttempt> PublisherCore::watch(
     Purpose purpose, Function<std::optional<Status>()> answer) {
   return std::make_unique<Watching>(shared_from_this(), purpose, std::move(answer));
-}
-
-Status PublisherCore::undelivered(const Reported& since) const {
-  const Reported fresh{publisher_.reported().count - since.count,
-                       publisher_.reported().in_doubt - since.in_doubt};
-  if (fresh.count == 0) return {};
-  return Error{Errc::undelivered,
-               fmt::format("{}; the last because: {}", describe(fresh, publisher_.topic(), ""),
-                           publisher_.last_failure()->message()),
-               {{"count", std::to_string(fresh.count)}}};
 }
 
 Function<Error()> PublisherCore::explainer(std::string_view wait, bool is_for_subscribers) {
@@ -364,6 +353,7 @@ Status PublisherCore::forget_group(const std::string& group) {
 
 std::unique_ptr<PublisherCore::SendAttempt> PublisherCore::awaiting_subscribers(std::size_t count) {
   return watch(Purpose::subscribers, [this, count]() -> std::optional<Status> {
+    engine_->assert_locked();
     if (publisher_.is_closed()) return Errc::closed;
     return publisher_.subscribers() >= count ? std::optional{Status{}} : std::nullopt;
   });
@@ -371,27 +361,21 @@ std::unique_ptr<PublisherCore::SendAttempt> PublisherCore::awaiting_subscribers(
 
 std::unique_ptr<PublisherCore::SendAttempt> PublisherCore::flushing() {
   const std::uint64_t end = staging_.next_sequence();
-  const Reported told = engine_->look([&] { return told_; });
-  return watch(Purpose::tells, [this, end, told]() -> std::optional<Status> {
-    if (store_ && publisher_.is_closed()) return Errc::closed;
-    if (!publisher_.is_settled_below(end)) return store_failure();
-    return undelivered(told);
+  const auto request = engine_->look([&]() TOWPATH_BUS_LOCKED { return flushing_.request(end); });
+  return watch(Purpose::tells, [this, request] {
+    engine_->assert_locked();
+    return flushing_.flush_outcome(request);
   });
 }
 
 std::unique_ptr<PublisherCore::SendAttempt> PublisherCore::finishing() {
-  engine_->in_step([&] {
+  engine_->in_step([&]() TOWPATH_BUS_LOCKED {
     refuse_sends();
-    is_finishing_ = true;
     publisher_.finish();
   });
-  return watch(Purpose::tells, [this]() -> std::optional<Status> {
-    // With messages lost and nobody left for Stop, the news should not wait for a new subscriber.
-    const bool has_reports = publisher_.reported().count > 0;
-    const bool has_failed = has_reports && publisher_.is_drained() && !publisher_.is_flowing();
-    if (!publisher_.has_finished() && !publisher_.is_closed() && !has_failed)
-      return store_failure();
-    return has_reports || publisher_.has_finished() ? undelivered({}) : Status{Errc::closed};
+  return watch(Purpose::tells, [this] {
+    engine_->assert_locked();
+    return flushing_.finish_outcome();
   });
 }
 
@@ -403,34 +387,25 @@ void PublisherCore::unblock() {
 }
 
 void PublisherCore::stop_output() {
-  if (!before_closing_ && store_ && !publisher_.is_closed()) begin_closing_store();
-  if (!before_closing_) before_closing_ = publisher_.reported();
+  flushing_.begin_closing(engine_->linger());
   refuse_sends();
 }
 
 void PublisherCore::refuse_sends() {
   if (std::shared_ptr<Signal> sender = staging_.close()) engine_->notify(std::move(sender));
-  is_closing_ = true;
+  refuses_sends_ = true;
   collect(Staging::Sealing::always);
-}
-
-bool PublisherCore::is_flushed() const {
-  if (publisher_.is_closed() || publisher_.has_finished()) return true;
-  if (store_) return is_store_flushed();
-  return publisher_.is_drained() && (!is_finishing_ || publisher_.reported().count > 0);
 }
 
 std::uint64_t PublisherCore::give_up_output() {
   if (publisher_.is_closed()) return 0;
   stop_output();
-  publisher_.close();
-  linger_.cancel();
+  const std::uint64_t left = flushing_.close();
+  batcher_.cancel();
+  follow_up_.cancel();
   raise_tallies();
   engine_->notify(progress_);
-  std::uint64_t unsynced = 0;
   if (store_) {
-    const protocol::StoredLog& log = *publisher_.store();
-    if (!store_trouble()) unsynced = log.end() - log.state().synced;
     engine_->defer([self = shared_from_this()] {
       self->store_->finish(self);
       self->is_store_closed_ = true;
@@ -438,21 +413,25 @@ std::uint64_t PublisherCore::give_up_output() {
     });
   }
   engine_->discharge(*this);
-  return unsynced + publisher_.reported().count - later_of(told_, *before_closing_).count;
+  return left;
 }
 
 Status PublisherCore::close(const Wait& wait) {
-  engine_->in_step([&] { stop_output(); });
-  const auto flushed = [this] { return is_flushed() ? std::optional{Status{}} : std::nullopt; };
+  engine_->in_step([&]() TOWPATH_BUS_LOCKED { stop_output(); });
+  const auto flushed = [this] {
+    engine_->assert_locked();
+    return is_flushed() ? std::optional{Status{}} : std::nullopt;
+  };
   Status waited = complete(watch(Purpose::settlement, flushed), wait);
-  Status left = engine_->in_step([&] {
-    return give_up_output() > 0 ? undelivered(later_of(told_, *before_closing_)) : Status{};
+  Status left = engine_->in_step([&]() TOWPATH_BUS_LOCKED {
+    return give_up_output() > 0 ? flushing_.close_outcome() : Status{};
   });
-  // The hook has a claim on what was left, however late that is.
+  // Wait for the hook to have seen what was left, however long that takes.
   Status told = complete(watch(Purpose::settlement, flushed), {});
   if (store_) {
     const auto closed = [this] {
-      return is_store_closed_ ? std::optional{store_trouble()} : std::nullopt;
+      engine_->assert_locked();
+      return is_store_closed_ ? std::optional{flushing_.store_trouble()} : std::nullopt;
     };
     const Status saved = complete(watch(Purpose::store, closed), {});
     return saved ? left : saved;
@@ -465,14 +444,14 @@ Status PublisherCore::close(const Wait& wait) {
 }
 
 void PublisherCore::close_lingering() {
-  const Time deadline = engine_->in_step([&] {
+  const Time deadline = engine_->in_step([&]() TOWPATH_BUS_LOCKED {
     const bool has_peers = store_ || (publisher_.is_flowing() && publisher_.subscribers() > 0);
     return has_peers ? later(engine_->node().now(), engine_->linger())
                      : engine_->absence_deadline();
   });
   // The hook or an event has been told of what was left.
   if (!close(deadline) && Clock::now() >= deadline) {
-    engine_->in_step([&] { engine_->note_absence_ended(); });
+    engine_->in_step([&]() TOWPATH_BUS_LOCKED { engine_->note_absence_ended(); });
   }
 }
 

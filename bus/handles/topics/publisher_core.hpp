@@ -9,10 +9,12 @@
 #include "engine/engine.hpp"
 #include "handles/topics/staging.hpp"
 #include "handles/topics/store_thread.hpp"
+#include "protocol/topics/flushing.hpp"
 
 namespace towpath::detail {
 
-/// Joins a publisher's senders to its publisher, and its publisher to hooks and waiters.
+/// Brings a publisher's batches from `Staging` to its `PublisherState`, and what comes of them to
+/// hooks and waiters.
 class PublisherCore final : public Participant,
                             public std::enable_shared_from_this<PublisherCore>,
                             private protocol::PublisherState::Observer {
@@ -52,12 +54,12 @@ class PublisherCore final : public Participant,
   Status forget_group(const std::string& group);
   [[nodiscard]] PublisherStats stats();
 
-  void catch_up() override { collect(Staging::Sealing::always); }
-  void unblock() override;
-  void stop_output() override;
-  [[nodiscard]] bool is_flushed() const override;
-  std::uint64_t give_up_output() override;
-  void withdraw() override { give_up_output(); }
+  void catch_up() override TOWPATH_BUS_LOCKED { collect(Staging::Sealing::always); }
+  void unblock() override TOWPATH_BUS_LOCKED;
+  void stop_output() override TOWPATH_BUS_LOCKED;
+  [[nodiscard]] bool is_flushed() const override TOWPATH_BUS_LOCKED { return flushing_.may_close(); }
+  std::uint64_t give_up_output() override TOWPATH_BUS_LOCKED;
+  void withdraw() override TOWPATH_BUS_LOCKED { give_up_output(); }
 
  private:
   class Sending;
@@ -68,40 +70,40 @@ class PublisherCore final : public Participant,
     Error why;
   };
 
-  void on_released(std::size_t cost) override;
-  void on_charged(std::size_t cost) override { staging_.charge(cost); }
-  void on_undelivered(const Slice& slice, const std::string& destination,
-                      const Error& why) override;
-  void on_progress() override;
-
-  void collect(Staging::Sealing sealing);
-  void collect_unless_behind();
-  void on_batch_edge();
-  /// Returns the last thing that the hook threw.
-  std::exception_ptr run_hook(const Slice& slice, const std::string& destination, const Error& why);
-  void raise_tallies();
   /// What a wait is for. One that `tells` has the count of reports in its answer.
   enum class Purpose { subscribers, store, settlement, tells };
+
+  void on_released(std::size_t cost) override TOWPATH_BUS_LOCKED;
+  void on_charged(std::size_t cost) override { staging_.charge(cost); }
+  void on_undelivered(const Slice& slice, const std::string& destination,
+                      const Error& why) override TOWPATH_BUS_LOCKED;
+  void on_progress() override TOWPATH_BUS_LOCKED { follow_up_.request(); }
+
+  void on_batch_edge() TOWPATH_BUS_LOCKED;
+  void collect_unless_behind() TOWPATH_BUS_LOCKED;
+  /// `collect`, but a batch that is to be compressed is sealed after the step.
+  void send_batch(Staging::Sealing sealing) TOWPATH_BUS_LOCKED;
+  /// Gives the publisher the sealed batches, and has `batcher_` hold an open one.
+  void collect(Staging::Sealing sealing) TOWPATH_BUS_LOCKED;
+  void follow_up() TOWPATH_BUS_LOCKED;
+  /// Returns the last thing that the hook threw.
+  std::exception_ptr run_hook(const Slice& slice, const std::string& destination, const Error& why);
+  void raise_tallies() TOWPATH_BUS_LOCKED;
+  /// `answer` runs under the bus's lock.
   [[nodiscard]] std::unique_ptr<SendAttempt> watch(Purpose purpose,
                                                    Function<std::optional<Status>()> answer);
-  /// An error if any messages were reported after those of `since`.
-  [[nodiscard]] Status undelivered(const protocol::PublisherState::Reported& since) const;
   [[nodiscard]] Function<Error()> explainer(std::string_view wait, bool is_for_subscribers);
-  void refuse_sends();
+  void refuse_sends() TOWPATH_BUS_LOCKED;
+  /// For its id, topic and options, which never change and so need no lock.
+  [[nodiscard]] const protocol::PublisherState& constants() const noexcept
+      TOWPATH_LOCKING(no_thread_safety_analysis) {
+    return publisher_;
+  }
 
   // In publisher_storing.cpp.
 
   void exchange_with_store(StoreThread::Exchange& exchange);
-  void on_stored();
-  /// Its failure, or that its disk is full.
-  [[nodiscard]] Status store_trouble() const;
-  /// Nothing, unless the store has failed for good.
-  [[nodiscard]] std::optional<Status> store_failure() const;
-  /// Nothing, while messages before `end` are yet to be synced.
-  [[nodiscard]] std::optional<Status> sync_outcome(std::uint64_t end) const;
-  void begin_closing_store();
-  void on_closing_tick();
-  [[nodiscard]] bool is_store_flushed() const;
+  void on_stored() TOWPATH_BUS_LOCKED;
 
   std::shared_ptr<Engine> engine_;
   std::unique_ptr<StoreThread> store_;  // null without a store
@@ -109,27 +111,22 @@ class PublisherCore final : public Participant,
   std::atomic<bool> is_store_closed_{false};
   std::shared_ptr<Signal> progress_ = std::make_shared<Signal>();
   std::atomic<std::uint64_t> hooks_run_{0};
-  std::atomic<Time> last_edge_{Time{}};
 
-  // Under the engine's lock.
-  protocol::PublisherState publisher_;
-  protocol::Timer linger_;
-  Staging::Collected collected_;
+  /// Unused with a store, whose thread takes all that has gathered whenever it has finished a sync.
+  protocol::Batcher batcher_;
+  protocol::PublisherState publisher_ TOWPATH_BUS_GUARDED;
+  protocol::Flushing flushing_ TOWPATH_BUS_GUARDED{publisher_};
+  protocol::Followup follow_up_ TOWPATH_BUS_GUARDED;
+  Staging::Collected collected_ TOWPATH_BUS_GUARDED;
   /// The futures of `send_stored`, by sequence number.
-  std::deque<std::pair<std::uint64_t, Promise<void>>> unsynced_;
-  Time closing_since_;
-  std::uint32_t last_batch_count_ = 0;
-  bool is_flooded_ = false;
-  std::size_t watchers_ = 0;
-  std::size_t flushers_ = 0;
-  bool is_finishing_ = false;
-  bool is_closing_ = false;
-  std::uint64_t hooks_posted_ = 0;
-  /// How many of the publisher's reports some call has returned.
-  protocol::PublisherState::Reported told_;
-  /// How many there were when closing began.
-  std::optional<protocol::PublisherState::Reported> before_closing_;
-  std::map<std::pair<std::string, Errc>, Tally> tallies_;
+  std::deque<std::pair<std::uint64_t, Promise<void>>> unsynced_ TOWPATH_BUS_GUARDED;
+  std::size_t watchers_ TOWPATH_BUS_GUARDED = 0;
+  std::size_t flushers_ TOWPATH_BUS_GUARDED = 0;
+  bool refuses_sends_ TOWPATH_BUS_GUARDED = false;
+  /// Some thread is to seal the open batch after its step.
+  bool is_sealing_ TOWPATH_BUS_GUARDED = false;
+  std::uint64_t hooks_posted_ TOWPATH_BUS_GUARDED = 0;
+  std::map<std::pair<std::string, Errc>, Tally> tallies_ TOWPATH_BUS_GUARDED;
 };
 
 /// Asks until there is an answer, or `wait` ends.

@@ -26,6 +26,7 @@ Staging::Staging(const PublisherOptions& options, std::size_t max_message_bytes,
       max_message_bytes_{max_message_bytes},
       largest_packed_{std::min(max_message_bytes, BatchBuilder::smallest_detached - 1)},
       largest_unsynced_{intake != nullptr ? intake->largest_record() : SIZE_MAX},
+      compresses_{options.compression != Compression::none},
       compressor_{options.compression},
       is_quick_{intake == nullptr},
       builder_{first},
@@ -56,12 +57,13 @@ Result<Outgoing> Staging::prepare(const Encoded& message, const Headers* headers
 }
 
 Staging::Admission Staging::admit(Outgoing& message, const PlaceInLine* turn, bool at_once) {
-  const std::lock_guard lock{mutex_};
+  const Lock lock{mutex_};
   if (!is_open_ || store_trouble_) return Admission::refused;
   const bool is_first = turn != nullptr ? *turn == line_.begin() : line_.empty();
   if (!at_once && !(is_first && has_budget() && !is_store_full_)) return Admission::no_room;
   if (intake_ != nullptr && !has_room_in_store(message)) return Admission::no_room;
   const std::uint64_t sequence = builder_.next_sequence();
+  has_uncollected_.store(true, std::memory_order_relaxed);
   if (message.on_synced) unsynced_.emplace_back(sequence, std::move(*message.on_synced));
 
   if (message.tracker) trackers_.emplace_back(sequence, std::move(*message.tracker));
@@ -82,6 +84,7 @@ Staging::Admission Staging::admit(Outgoing& message, const PlaceInLine* turn, bo
   while (!builder_.grow(record)) seal();
   const bool is_edge = builder_.is_empty();
   if (is_edge) {
+    has_open_batch_.store(true, std::memory_order_relaxed);
     opened_at_ = Clock::now();
     opened_on_ = std::chrono::system_clock::now();
   }
@@ -104,12 +107,24 @@ bool Staging::has_room_in_store(const Outgoing& message) const noexcept {
 
 void Staging::seal() {
   if (builder_.is_empty()) return;
+  has_open_batch_.store(false, std::memory_order_relaxed);
   used_ -= builder_.size();
   protocol::Sealed& sealed = sealed_.emplace_back(builder_.seal());
   sealed.batch->born = opened_at_;
   sealed.batch->sent_at = opened_on_;
   compressor_.apply(sealed);
   used_ += sealed.cost;
+}
+
+bool Staging::would_compress() const {
+  if (!compresses_ || !has_open_batch()) return false;
+  const Lock lock{mutex_};
+  return builder_.size() >= protocol::BatchCompressor::smallest_body;
+}
+
+void Staging::seal_open_batch() {
+  const Lock lock{mutex_};
+  seal();
 }
 
 Status Staging::reserve_waiting(std::size_t bytes) {
@@ -124,15 +139,17 @@ Status Staging::reserve_waiting(std::size_t bytes) {
 
 Staging::PlaceInLine Staging::join_line() {
   auto signal = std::make_shared<Signal>();
-  const std::lock_guard lock{mutex_};
+  const Lock lock{mutex_};
+  has_line_.store(true, std::memory_order_relaxed);
   return line_.insert(line_.end(), std::move(signal));
 }
 
 void Staging::leave_line(PlaceInLine turn) {
   std::shared_ptr<Signal> next;
   {
-    const std::lock_guard lock{mutex_};
+    const Lock lock{mutex_};
     line_.erase(turn);
+    has_line_.store(!line_.empty(), std::memory_order_relaxed);
     next = first_to_wake();
   }
   if (next) next->notify_all();
@@ -143,21 +160,24 @@ std::shared_ptr<Signal> Staging::first_to_wake() const {
 }
 
 void Staging::collect(Sealing sealing, Collected& into) {
-  const std::lock_guard lock{mutex_};
+  into.has_open_batch = false;
+  if (!has_uncollected_.load(std::memory_order_relaxed)) return;
+  const Lock lock{mutex_};
   if (sealing == Sealing::always || (sealing == Sealing::if_alone && sealed_.empty())) seal();
   into.batches.swap(sealed_);
   into.trackers.swap(trackers_);
   into.unsynced.swap(unsynced_);
   into.has_open_batch = !builder_.is_empty();
+  has_uncollected_.store(into.has_open_batch, std::memory_order_relaxed);
 }
 
 void Staging::charge(std::size_t bytes) {
-  const std::lock_guard lock{mutex_};
+  const Lock lock{mutex_};
   used_ += bytes;
 }
 
 std::shared_ptr<Signal> Staging::release(std::size_t bytes) {
-  const std::lock_guard lock{mutex_};
+  const Lock lock{mutex_};
   const bool had_budget = has_budget();
   used_ -= bytes;
   return had_budget ? nullptr : first_to_wake();
@@ -165,7 +185,7 @@ std::shared_ptr<Signal> Staging::release(std::size_t bytes) {
 
 std::shared_ptr<Signal> Staging::on_stored(std::uint64_t synced, bool is_full,
                                            const Status& trouble) {
-  const std::lock_guard lock{mutex_};
+  const Lock lock{mutex_};
   intake_->on_synced(synced);
   is_store_full_ = is_full;
   store_trouble_ = trouble ? std::nullopt : std::optional{trouble.error()};
@@ -173,24 +193,25 @@ std::shared_ptr<Signal> Staging::on_stored(std::uint64_t synced, bool is_full,
 }
 
 Error Staging::refusal() const {
-  const std::lock_guard lock{mutex_};
+  const Lock lock{mutex_};
   return is_open_ ? store_trouble_.value_or(Error{Errc::io_error, "the store's disk was full"})
                   : Errc::closed;
 }
 
 std::shared_ptr<Signal> Staging::close() {
-  const std::lock_guard lock{mutex_};
+  const Lock lock{mutex_};
   is_open_ = is_quick_ = false;
   return first_to_wake();
 }
 
 bool Staging::is_blocked() const {
-  const std::lock_guard lock{mutex_};
+  if (!has_line_.load(std::memory_order_relaxed)) return false;
+  const Lock lock{mutex_};
   return !line_.empty() && (intake_ != nullptr ? is_store_full_ : !has_budget());
 }
 
 std::uint64_t Staging::next_sequence() const {
-  const std::lock_guard lock{mutex_};
+  const Lock lock{mutex_};
   return builder_.next_sequence();
 }
 

@@ -3,13 +3,13 @@
 #include <atomic>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <towpath/bus/topic_options.hpp>
 #include <towpath/codecs/detail/message.hpp>
 #include <towpath/runtime/detail/signal.hpp>
 #include <vector>
 
+#include "engine/bus_lock.hpp"
 #include "protocol/topics/batch_builder.hpp"
 #include "protocol/topics/key_hash.hpp"
 
@@ -46,7 +46,7 @@ struct Outgoing {
 };
 
 /// Where a publisher's senders put their messages, and wait for its budget. It has a mutex of its
-/// own, so that most sends never meet the engine's; that one is always taken first.
+/// own, so that most sends never take the bus's lock.
 class Staging {
  public:
   /// A place in the line of senders that wait for room.
@@ -78,7 +78,8 @@ class Staging {
   /// The common case, a small message without headers that joins the open batch.
   bool try_append(ByteView payload) {
     const std::size_t record = protocol::record_size(payload.size(), 0);
-    const std::lock_guard lock{mutex_};
+    if (!has_open_batch()) return false;
+    const Lock lock{mutex_};
     if (!fits_open_batch(payload, record)) return false;
     builder_.append(payload);
     used_ += record;
@@ -90,7 +91,8 @@ class Staging {
     const std::size_t header_bytes = protocol::header_entry_bytes + key.size();
     const std::size_t record = protocol::record_size(payload.size(), header_bytes);
     const std::uint64_t hash = protocol::hash_of_key(key);
-    const std::lock_guard lock{mutex_};
+    if (!has_open_batch()) return false;
+    const Lock lock{mutex_};
     if (header_bytes > max_header_bytes || !fits_open_batch(payload, record)) return false;
     builder_.append(payload, key, hash);
     used_ += record;
@@ -99,7 +101,8 @@ class Staging {
   /// The same with any headers, whose block has `header_bytes`.
   bool try_append(ByteView payload, const Headers& headers, std::size_t header_bytes) {
     const std::size_t record = protocol::record_size(payload.size(), header_bytes);
-    const std::lock_guard lock{mutex_};
+    if (!has_open_batch()) return false;
+    const Lock lock{mutex_};
     if (!fits_open_batch(payload, record)) return false;
     builder_.append(payload, headers, header_bytes);
     used_ += record;
@@ -124,6 +127,9 @@ class Staging {
 
   /// Takes the sealed batches. `into` is empty.
   void collect(Sealing sealing, Collected& into);
+  /// Whether sealing the open batch might take long.
+  [[nodiscard]] bool would_compress() const;
+  void seal_open_batch();
   /// Counts memory that is kept for the hook, or again for a group that came late.
   void charge(std::size_t bytes);
   /// Returns whom to wake, if anyone.
@@ -142,40 +148,52 @@ class Staging {
   [[nodiscard]] std::uint64_t next_sequence() const;
 
  private:
-  [[nodiscard]] bool has_budget() const noexcept { return used_ < budget_; }
-  [[nodiscard]] bool fits_open_batch(ByteView payload, std::size_t record) const noexcept {
+  [[nodiscard]] bool has_open_batch() const noexcept {
+    return has_open_batch_.load(std::memory_order_relaxed);
+  }
+  [[nodiscard]] bool has_budget() const noexcept TOWPATH_REQUIRES(mutex_) { return used_ < budget_; }
+  [[nodiscard]] bool fits_open_batch(ByteView payload, std::size_t record) const noexcept
+      TOWPATH_REQUIRES(mutex_) {
     return payload.size() <= largest_packed_ && !builder_.is_empty() && builder_.has_room(record) &&
            is_quick_ && has_budget() && line_.empty();
   }
-  [[nodiscard]] std::shared_ptr<Signal> first_to_wake() const;
-  void seal();
-  [[nodiscard]] bool has_room_in_store(const Outgoing& message) const noexcept;
+  [[nodiscard]] std::shared_ptr<Signal> first_to_wake() const TOWPATH_REQUIRES(mutex_);
+  void seal() TOWPATH_REQUIRES(mutex_);
+  [[nodiscard]] bool has_room_in_store(const Outgoing& message) const noexcept
+      TOWPATH_REQUIRES(mutex_);
 
   const std::size_t budget_;
   const std::size_t max_message_bytes_;
   const std::size_t largest_packed_;
   /// The largest record that needs no sync to be safe.
   const std::size_t largest_unsynced_;
+  const bool compresses_;
   protocol::BatchCompressor compressor_;
 
   std::atomic<std::size_t> waiting_bytes_{0};
 
-  mutable Mutex mutex_;
-  bool is_open_ = true;
+  // Written under the mutex, and read without it to spare locking in vain. A thread that sets one
+  // then takes a step or wakes the store's thread, so a reader that missed it is not the last.
+  std::atomic<bool> has_open_batch_{false};
+  std::atomic<bool> has_uncollected_{false};
+  std::atomic<bool> has_line_{false};
+
+  mutable Mutex mutex_ TOWPATH_ACQUIRED_AFTER(bus_lock);
+  bool is_open_ TOWPATH_GUARDED_BY(mutex_) = true;
   /// Open, and without a store: `try_append` may be used.
-  bool is_quick_;
-  std::size_t used_ = 0;
-  protocol::BatchBuilder builder_;
+  bool is_quick_ TOWPATH_GUARDED_BY(mutex_);
+  std::size_t used_ TOWPATH_GUARDED_BY(mutex_) = 0;
+  protocol::BatchBuilder builder_ TOWPATH_GUARDED_BY(mutex_);
   /// When the open batch got its first message.
-  Time opened_at_;
-  std::chrono::system_clock::time_point opened_on_;
-  std::vector<protocol::Sealed> sealed_;
-  std::vector<std::pair<std::uint64_t, Promise<void>>> trackers_;
-  std::vector<std::pair<std::uint64_t, Promise<void>>> unsynced_;
-  store::Intake* intake_;
-  bool is_store_full_ = false;
-  std::optional<Error> store_trouble_;
-  std::list<std::shared_ptr<Signal>> line_;
+  Time opened_at_ TOWPATH_GUARDED_BY(mutex_);
+  std::chrono::system_clock::time_point opened_on_ TOWPATH_GUARDED_BY(mutex_);
+  std::vector<protocol::Sealed> sealed_ TOWPATH_GUARDED_BY(mutex_);
+  std::vector<std::pair<std::uint64_t, Promise<void>>> trackers_ TOWPATH_GUARDED_BY(mutex_);
+  std::vector<std::pair<std::uint64_t, Promise<void>>> unsynced_ TOWPATH_GUARDED_BY(mutex_);
+  store::Intake* intake_ TOWPATH_GUARDED_BY(mutex_);
+  bool is_store_full_ TOWPATH_GUARDED_BY(mutex_) = false;
+  std::optional<Error> store_trouble_ TOWPATH_GUARDED_BY(mutex_);
+  std::list<std::shared_ptr<Signal>> line_ TOWPATH_GUARDED_BY(mutex_);
 };
 
 }  // namespace towpath::detail

@@ -82,7 +82,7 @@ Sealed BatchBuilder::detach(SharedBytes payload, const Headers& headers, std::si
 
 void BatchCompressor::apply(Sealed& sealed) {
   const SharedBytes& body = sealed.batch->body();
-  if (compression_ == Compression::none || body.size() < 256) return;
+  if (compression_ == Compression::none || body.size() < smallest_body) return;
   if (const std::uint32_t to_skip = to_skip_; to_skip > 0) {
     to_skip_ = to_skip - 1;
     return;

@@ -103,6 +103,8 @@ class BatchBuilder {
 /// Compresses a publisher's batches, trying less often while it does not pay.
 class BatchCompressor {
  public:
+  static constexpr std::size_t smallest_body = 256;
+
   explicit BatchCompressor(Compression compression) noexcept : compression_{compression} {}
   void apply(Sealed& sealed);
 

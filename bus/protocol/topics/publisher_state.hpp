@@ -22,7 +22,7 @@ class PublisherTable;
 /// One publisher: its log, and the destinations that read it.
 class PublisherState {
  public:
-  /// Called during a step. Only `on_progress` may call back into the publisher.
+  /// Called during a step. None of these may call back into the publisher.
   class Observer {
    public:
     virtual ~Observer() = default;
