@@ -17,7 +17,8 @@ add_library(
   format/text.cpp
   format/to_json.cpp
   format/value_json.cpp)
-target_include_directories(towpath_cli_format PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(towpath_cli_format PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}
+                                                     ${PROJECT_SOURCE_DIR}/codecs)
 target_include_directories(towpath_cli_format SYSTEM PUBLIC ${RAPIDJSON_INCLUDE_DIRS})
 target_link_libraries(towpath_cli_format PUBLIC towpath::codecs fmt::fmt ${towpath_flatbuffers})
 set_property(TARGET towpath_cli_format PROPERTY POSITION_INDEPENDENT_CODE ON)
@@ -30,6 +31,7 @@ find_package(CLI11 CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS shell/*.cpp verbs/*.cpp)
 towpath_program(towpath_cli SOURCES main.cpp ${sources}
                 LINK towpath::towpath towpath_cli_format CLI11::CLI11)
+target_include_directories(towpath_cli PRIVATE ${PROJECT_SOURCE_DIR}/bus)
 set_target_properties(towpath_cli PROPERTIES OUTPUT_NAME towpath)
 target_compile_definitions(towpath_cli PRIVATE TOWPATH_VERSION="${PROJECT_VERSION}")
 if(TOWPATH_BUILD_NATS)

@@ -10,7 +10,6 @@
 #include <thread>
 #include <towpath/bus/bus_options.hpp>
 #include <towpath/runtime/detail/signal.hpp>
-#include <towpath/runtime/detail/thread.hpp>
 #include <vector>
 
 #include "engine/bus_lock.hpp"
@@ -26,6 +25,7 @@
 #include "protocol/topics/publisher_table.hpp"
 #include "protocol/topics/subscription_table.hpp"
 #include "transport/transport.hpp"
+#include "runtime/thread.hpp"
 
 namespace towpath::detail {
 

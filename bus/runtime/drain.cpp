@@ -1,5 +1,6 @@
 #include <towpath/runtime/detail/drain_core.hpp>
-#include <towpath/runtime/detail/thread.hpp>
+
+#include "thread.hpp"
 
 namespace towpath::detail {
 

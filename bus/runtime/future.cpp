@@ -1,10 +1,10 @@
-#include <towpath/runtime/detail/thread.hpp>
 #include <towpath/runtime/future.hpp>
 
 #include "future_extras.hpp"
 #include "poll_source.hpp"
 #include "pool_core.hpp"
 #include "spin.hpp"
+#include "thread.hpp"
 
 namespace towpath::detail {
 namespace {

@@ -3,7 +3,8 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
-#include <towpath/runtime/detail/thread.hpp>
+
+#include "thread.hpp"
 
 namespace towpath::detail {
 

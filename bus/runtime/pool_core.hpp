@@ -4,12 +4,12 @@
 #include <memory>
 #include <thread>
 #include <towpath/runtime/detail/signal.hpp>
-#include <towpath/runtime/detail/thread.hpp>
 #include <towpath/runtime/thread_pool.hpp>
 #include <vector>
 
 #include "error_hook.hpp"
 #include "job_queue.hpp"
+#include "thread.hpp"
 
 namespace towpath::detail {
 

@@ -1,7 +1,7 @@
 #include <towpath/runtime/detail/signal.hpp>
-#include <towpath/runtime/detail/thread.hpp>
 
 #include "poll_source.hpp"
+#include "thread.hpp"
 
 namespace towpath::detail {
 namespace {

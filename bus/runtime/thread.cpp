@@ -2,7 +2,8 @@
 
 #include <csignal>
 #include <optional>
-#include <towpath/runtime/detail/thread.hpp>
+
+#include "thread.hpp"
 
 namespace towpath::detail {
 

@@ -1,11 +1,11 @@
 #include <condition_variable>
 #include <mutex>
-#include <towpath/runtime/detail/thread.hpp>
 #include <towpath/runtime/future.hpp>
 #include <unordered_map>
 
 #include "per_process.hpp"
 #include "timer_queue.hpp"
+#include "thread.hpp"
 
 namespace towpath {
 namespace detail {

@@ -7,11 +7,11 @@
 
 #include <csignal>
 #include <future>
-#include <towpath/runtime/detail/thread.hpp>
 #include <towpath/runtime/future.hpp>
 #include <vector>
 
 #include "transport/loop/descriptor.hpp"
+#include "runtime/thread.hpp"
 
 namespace towpath::transport {
 namespace {

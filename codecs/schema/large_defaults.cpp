@@ -1,7 +1,8 @@
 #include <fmt/format.h>
 
 #include <sstream>
-#include <towpath/codecs/detail/large_defaults.hpp>
+
+#include "large_defaults.hpp"
 
 namespace towpath::detail {
 namespace {

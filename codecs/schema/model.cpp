@@ -6,8 +6,9 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <towpath/codecs/detail/large_defaults.hpp>
-#include <towpath/codecs/detail/offset64.hpp>
+
+#include "large_defaults.hpp"
+#include "offset64.hpp"
 
 namespace towpath::schema {
 namespace {

@@ -4,7 +4,8 @@
 
 #include <array>
 #include <cstdint>
-#include <towpath/codecs/detail/offset64.hpp>
+
+#include "offset64.hpp"
 
 namespace towpath::schema {
 namespace {

@@ -1,6 +1,6 @@
-#include <towpath/runtime/detail/thread.hpp>
 
 #include "runtime/support.hpp"
+#include "runtime/thread.hpp"
 
 namespace towpath::test {
 namespace {

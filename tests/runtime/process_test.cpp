@@ -7,10 +7,10 @@
 #include <csignal>
 #include <filesystem>
 #include <fstream>
-#include <towpath/runtime/detail/thread.hpp>
 
 #include "runtime/cpus.hpp"
 #include "runtime/support.hpp"
+#include "runtime/thread.hpp"
 
 namespace towpath::test {
 namespace {

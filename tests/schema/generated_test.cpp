@@ -2,14 +2,14 @@
 
 #include <gtest/gtest.h>
 
-#include <towpath/codecs/detail/large_defaults.hpp>
-#include <towpath/codecs/detail/offset64.hpp>
 #include <towpath/codecs/frames.hpp>
 #include <towpath/codecs/schema.hpp>
 
 #include "cargo_towpath.hpp"
 #include "commented_towpath.hpp"
 #include "schema/compile.hpp"
+#include "schema/large_defaults.hpp"
+#include "schema/offset64.hpp"
 
 namespace towpath {
 namespace {

@@ -6,10 +6,10 @@
 #include <bit>
 #include <charconv>
 #include <optional>
-#include <towpath/codecs/detail/offset64.hpp>
 #include <towpath/codecs/schema.hpp>
 
 #include "number.hpp"
+#include "schema/offset64.hpp"
 
 namespace towpath::cli {
 namespace {

@@ -5,10 +5,11 @@
 #include <cstdint>
 #include <map>
 #include <string_view>
-#include <towpath/codecs/detail/large_defaults.hpp>
 #include <towpath/core/bytes.hpp>
 #include <towpath/core/result.hpp>
 #include <vector>
+
+#include "schema/large_defaults.hpp"
 
 namespace towpath::cli {
 

@@ -6,8 +6,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <towpath/codecs/detail/large_defaults.hpp>
 #include <towpath/core/error.hpp>
+
+#include "schema/large_defaults.hpp"
 
 namespace towpath::cli {
 namespace {

@@ -10,10 +10,10 @@
 #include <csignal>
 #include <cstdlib>
 #include <towpath/core/error.hpp>
-#include <towpath/runtime/detail/thread.hpp>
 #include <utility>
 
 #include "console.hpp"
+#include "runtime/thread.hpp"
 
 namespace towpath::cli {
 namespace {

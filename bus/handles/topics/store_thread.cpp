@@ -1,8 +1,8 @@
 #include "handles/topics/store_thread.hpp"
 
-#include <towpath/runtime/detail/thread.hpp>
 
 #include "transport/resources.hpp"
+#include "runtime/thread.hpp"
 
 namespace towpath::detail {
 

@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include <towpath/bus/store_folder.hpp>
-#include <towpath/runtime/detail/thread.hpp>
 
 #include "protocol/wire/names.hpp"
+#include "runtime/thread.hpp"
 #include "transport/resources.hpp"
 
 namespace towpath::relaying {

@@ -5,7 +5,8 @@
 #include <bit>
 #include <cstdio>
 #include <limits>
-#include <towpath/runtime/detail/thread.hpp>
+
+#include "runtime/thread.hpp"
 
 namespace towpath::detail {
 

@@ -3,7 +3,8 @@
 #include <fmt/core.h>
 
 #include <mutex>
-#include <towpath/runtime/detail/thread.hpp>
+
+#include "runtime/thread.hpp"
 
 namespace towpath::transport {
 

@@ -2,7 +2,8 @@
 
 #include <pthread.h>
 
-#include <towpath/runtime/detail/thread.hpp>
+#include "runtime/thread.hpp"
+
 
 namespace towpath::transport::shm {
 namespace {

@@ -1,10 +1,10 @@
 #include "transport/zeromq/gatekeeper.hpp"
 
 #include <array>
-#include <towpath/runtime/detail/thread.hpp>
 #include <zmq_addon.hpp>
 
 #include "transport/loop/descriptor.hpp"
+#include "runtime/thread.hpp"
 
 namespace towpath::transport {
 namespace {
