@@ -24,8 +24,8 @@
 #include "protocol/session/key_service.hpp"
 #include "protocol/topics/publisher_table.hpp"
 #include "protocol/topics/subscription_table.hpp"
-#include "transport/transport.hpp"
 #include "runtime/thread.hpp"
+#include "transport/transport.hpp"
 
 namespace towpath::detail {
 
@@ -115,6 +115,11 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   [[nodiscard]] ReaderRole& reader_role() const noexcept { return *reader_role_; }
   /// A thread is about to wait for the bus, so the batches that it was filling will not grow.
   void send_held_batches();
+  /// A batch of `count` calls or replies has left. After a large one, the reader will soon be back
+  /// for more, and the I/O thread is not woken to read in its place.
+  void note_pipelined(std::size_t count) noexcept {
+    is_pipelined_.store(count >= smallest_pipelined_batch, std::memory_order_relaxed);
+  }
   /// Reads what the reader's poller has found, and gives up the `role`.
   void read_as_reader(std::unique_lock<Mutex> role) TOWPATH_LOCKING(no_thread_safety_analysis);
 
@@ -175,6 +180,8 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   }
 
  private:
+  static constexpr std::size_t smallest_pipelined_batch = 16;
+
   enum class State { open, closing, closed };
   /// A run of failures to connect to one address.
   struct Outage {
@@ -224,6 +231,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   const std::shared_ptr<ReaderRole> reader_role_ = std::make_shared<ReaderRole>();
   const std::shared_ptr<PollSource> poll_source_ = reader_role_;
   protocol::HeldBatches held_batches_;
+  std::atomic<bool> is_pipelined_{false};
   std::atomic<bool> is_io_over_{false};
 
   /// Held from taking events until they are applied, which keeps their order.

@@ -15,7 +15,9 @@ void Engine::run_io() {
 
 // Closing waits for the role before it drops the transport, so that needs no lock here.
 void Engine::read_as_reader(std::unique_lock<Mutex> role) {
-  if (transport_->serve_reader()) take_in(*transport_, std::move(role));
+  if (!transport_->serve_reader(is_pipelined_.load(std::memory_order_relaxed))) return;
+  note_pipelined(0);
+  take_in(*transport_, std::move(role));
 }
 
 void Engine::take_in(transport::Transport& sockets, std::unique_lock<Mutex> role) {

@@ -52,9 +52,13 @@ class Batcher {
   [[nodiscard]] bool is_holding() const noexcept { return hold_.is_set(); }
 
   /// An item has opened a batch: holds it, or sends it.
-  void on_opened(bool expects_more) { expects_more && is_hurried() ? hold() : flush(); }
+  void on_opened(bool expects_more) { expects_more&& is_hurried() ? hold() : flush(); }
   /// Has the open batch sent later. An earlier hold stands.
   void hold();
+  /// The flood may be over, so a batch that is held waits no longer than usual from now.
+  void shorten_hold() {
+    if (is_holding()) hold_.after(usual_hold);
+  }
   /// Has it sent now.
   void flush();
   /// A batch of `count` items has left, which ends the hold.

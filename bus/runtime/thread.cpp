@@ -1,9 +1,9 @@
+#include "thread.hpp"
+
 #include <pthread.h>
 
 #include <csignal>
 #include <optional>
-
-#include "thread.hpp"
 
 namespace towpath::detail {
 

@@ -4,8 +4,8 @@
 #include <unordered_map>
 
 #include "per_process.hpp"
-#include "timer_queue.hpp"
 #include "thread.hpp"
+#include "timer_queue.hpp"
 
 namespace towpath {
 namespace detail {

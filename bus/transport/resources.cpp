@@ -10,8 +10,8 @@
 #include <towpath/runtime/future.hpp>
 #include <vector>
 
-#include "transport/loop/descriptor.hpp"
 #include "runtime/thread.hpp"
+#include "transport/loop/descriptor.hpp"
 
 namespace towpath::transport {
 namespace {

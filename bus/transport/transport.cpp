@@ -240,7 +240,7 @@ void Transport::wait() { impl_->loop.wait(); }
 
 void Transport::set_deadline(Time deadline) { impl_->loop.set_deadline(deadline); }
 
-bool Transport::serve_reader() { return impl_->loop.serve_reader(); }
+bool Transport::serve_reader(bool is_busy) { return impl_->loop.serve_reader(is_busy); }
 
 void Transport::take(std::vector<LinkEvent>& events) { impl_->loop.take(events); }
 

@@ -103,8 +103,10 @@ class Transport {
   void wait();
   /// For the current and later waits. It wakes no thread.
   void set_deadline(Time deadline);
-  /// Gathers what the reader_poller's last wait found. Says whether there is anything to take.
-  [[nodiscard]] bool serve_reader();
+  /// Gathers what the reader poller's last wait found. Says whether there is anything to take.
+  /// A reader that `is_busy` expects to wait again soon, and what arrives meanwhile may be left
+  /// for it.
+  [[nodiscard]] bool serve_reader(bool is_busy = false);
   /// Appends what has been gathered, in order.
   void take(std::vector<LinkEvent>& events);
   /// Ends the current or next `wait`.

@@ -1,8 +1,8 @@
+#include "large_defaults.hpp"
+
 #include <fmt/format.h>
 
 #include <sstream>
-
-#include "large_defaults.hpp"
 
 namespace towpath::detail {
 namespace {

@@ -55,6 +55,16 @@ TEST(Batcher, SendsTheFirstOfABurstAtOnceAndTheRestTogether) {
   EXPECT_EQ(sender.batches, (Sizes{1, 9}));
 }
 
+TEST(Batcher, HoldsLongerAfterAFullBatchUntilToldThatTheFloodMayBeOver) {
+  BatchedSender sender;
+  for (std::size_t item = 0; item < 1 + BatchedSender::full + 3; ++item) sender.add();
+  sender.wait(2 * Batcher::usual_hold);
+  EXPECT_EQ(sender.batches, (Sizes{1, BatchedSender::full}));
+  sender.batcher.shorten_hold();
+  sender.wait(Batcher::usual_hold);
+  EXPECT_EQ(sender.batches, (Sizes{1, BatchedSender::full, 3}));
+}
+
 TEST(Batcher, HoldsNothingThatComesSlowlyOrAlone) {
   BatchedSender sender;
   for (int item = 0; item < 3; ++item) {

@@ -198,7 +198,7 @@ TEST(Polling, EndsAtADeadlineThatAnotherThreadSets) {
   EXPECT_GE(Clock::now(), deadline);
 }
 
-TEST(Polling, AndALookoutTakeTurnsAndKeepTheOrder) {
+TEST(Polling, AndAReaderTakeTurnsAndKeepTheOrder) {
   const auto reader_poller = std::make_shared<ReaderPoller>();
   Transport server{{}, resolve_host, reader_poller};
   Peer client;
@@ -225,6 +225,38 @@ TEST(Polling, AndALookoutTakeTurnsAndKeepTheOrder) {
   reader_poller->interrupt();
   reader_poller->wait(Time::max());
   EXPECT_FALSE(server.serve_reader());
+}
+
+TEST(Polling, GetsWhatABusyReaderLeavesWhetherOrNotThatComesBack) {
+  const Folder folder;
+  const auto reader_poller = std::make_shared<ReaderPoller>();
+  Transport server{{}, resolve_host, reader_poller};
+  Peer client;
+  client.dial(server.listen("ipc://" + folder / "bus"));
+  const Time limit = Clock::now() + patience;
+  std::vector<LinkEvent> events;
+  std::optional<LinkId> link;
+  {
+    // The listener has to answer before there is a link in shared memory.
+    const std::jthread polling{[&] { poll_until(server, Kind::packet); }};
+    link = client.await(Kind::dialled).link;
+    client.say(*link, "hello");
+  }
+
+  for (int turn = 0; turn < 20; ++turn) {
+    client.say(*link, std::to_string(turn));
+    for (events.clear(); events.empty() && Clock::now() < limit;) {
+      if (turn % 3 == 2) {
+        poll_once(server, limit, events);
+      } else {
+        reader_poller->wait(limit);
+        if (server.serve_reader(true)) server.take(events);
+      }
+    }
+    ASSERT_EQ(events.size(), 1U) << turn;
+    EXPECT_EQ(as_text(events[0].packet.head), std::to_string(turn));
+    EXPECT_TRUE(events[0].packet.is_from_memory);
+  }
 }
 
 TEST(Polling, EndsAtItsDeadlineOrAnEarlierWake) {

@@ -72,8 +72,8 @@ Interrupt::Interrupt(bool watch_output, bool leaves_hangup) {
   sigaddset(&signals, SIGINT);
   sigaddset(&signals, SIGTERM);
   // Under nohup it is ignored, and blocking it would undo that.
-  if (struct sigaction hangup{};
-leaves_hangup || (::sigaction(SIGHUP, nullptr, &hangup) == 0 && hangup.sa_handler != SIG_IGN)) {
+  if (struct sigaction hangup{}; leaves_hangup || (::sigaction(SIGHUP, nullptr, &hangup) == 0 &&
+                                                   hangup.sa_handler != SIG_IGN)) {
     sigaddset(&signals, SIGHUP);
   }
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);

@@ -5,8 +5,13 @@
 namespace towpath::detail {
 namespace {
 
-/// A caller that has staged this many takes the step itself, which bounds them.
-constexpr std::size_t most_staged_calls = 128;
+/// A frame costs so little in shared memory that both ends gain by working on small batches in
+/// turn.
+constexpr std::size_t calls_per_batch_in_memory = 64;
+/// On a socket it costs as much as a hundred calls.
+constexpr std::size_t calls_per_batch_on_sockets = 1024;
+/// With this many staged, larger requests need not wait for more.
+constexpr std::size_t most_staged_bytes = std::size_t{256} << 10;
 /// Larger requests gain nothing by sharing a frame.
 constexpr std::size_t largest_staged_request = std::size_t{8} << 10;
 /// Larger replies would hold up the I/O thread while they are decoded.
@@ -24,6 +29,7 @@ ClientCore::ClientCore(std::shared_ptr<Engine> engine, std::string method,
       streams_replies_{signature.streams_replies},
       window_bytes_{streams_replies_ ? options.stream_window_bytes : 0},
       limits_{options.limits},
+      calls_per_batch_{calls_per_batch_in_memory},
       batcher_{engine_->node().timers(), std::bind_front(&ClientCore::send_staged, this),
                &engine_->held_batches()},
       caller_{engine_->callers(), *this, std::move(method), std::move(signature), options},
@@ -75,7 +81,8 @@ OpenedStreams ClientCore::open_streams(const Result<Encoded>& request, const Hea
 
   auto call = make_in_slot<MadeCall>();
   if (const Status filled = fill(*call, request, headers, wait); !filled) {
-    if (!engine_->is_inherited()) engine_->in_step([&]() TOWPATH_BUS_LOCKED { shared->pipe.end(filled); });
+    if (!engine_->is_inherited())
+      engine_->in_step([&]() TOWPATH_BUS_LOCKED { shared->pipe.end(filled); });
     if (reply.future) reply.future->fail(filled.error());
     return ends;
   }
@@ -85,7 +92,8 @@ OpenedStreams ClientCore::open_streams(const Result<Encoded>& request, const Hea
   if (ends.replies) ends.replies->on_drop = canceller(call);
   if (ends.requests) {
     ends.requests->on_drop = [self = shared_from_this(), call] {
-      if (!self->engine_->look([&]() TOWPATH_BUS_LOCKED { return call->pipe->is_output_closed(); })) self->cancel(*call);
+      if (!self->engine_->look([&]() TOWPATH_BUS_LOCKED { return call->pipe->is_output_closed(); }))
+        self->cancel(*call);
     };
   }
   submit(std::move(call), wait);
@@ -106,11 +114,13 @@ void ClientCore::submit(std::shared_ptr<MadeCall> call, const Wait& wait) {
     call->on_stop = std::make_unique<std::stop_callback<Job>>(wait.stop_token(), canceller(call));
   }
 
-  const bool is_small = call->payload.view().size() <= largest_staged_request;
+  const std::size_t size = call->payload.view().size() + call->headers.size();
   Lock lock{mutex_};
+  staged_bytes_ += size;
   staged_.push_back(std::move(call));
   const bool is_first = staged_.size() == 1;
-  const bool may_wait = is_small && staged_.size() < most_staged_calls;
+  const bool may_wait = size <= largest_staged_request && staged_.size() < calls_per_batch_ &&
+                        staged_bytes_ < most_staged_bytes;
   lock.unlock();
   if (may_wait && !is_first) return;
 
@@ -128,9 +138,14 @@ void ClientCore::send_staged() {
   {
     const Lock lock{mutex_};
     sending_.swap(staged_);
+    staged_bytes_ = 0;
+    calls_per_batch_ =
+        caller_.is_in_memory() ? calls_per_batch_in_memory : calls_per_batch_on_sockets;
   }
   if (sending_.empty()) return;
-  batcher_.on_sent(sending_.size());
+  const bool is_flood = sending_.size() >= calls_per_batch_in_memory;
+  batcher_.on_sent(sending_.size(), is_flood);
+  engine_->note_pipelined(sending_.size());
   for (Call& call : sending_) caller_.start(std::move(call));
   sending_.clear();
 }
@@ -154,6 +169,8 @@ void ClientCore::on_finished(Call call) {
 }
 
 void ClientCore::hand_over() {
+  // With no call in flight, no reply will prompt the caller to add to the batch.
+  if (caller_.open_calls() == 0) batcher_.shorten_hold();
   if (finished_.size() == 1) {
     engine_->defer(
         [self = shared_from_this(), call = std::move(finished_[0])] { self->deliver({&call, 1}); });
@@ -215,7 +232,8 @@ std::optional<Result<MethodType>> ClientCore::server() const {
 }
 
 Error ClientCore::no_server() const {
-  return {Errc::timed_out, engine_->look([&]() TOWPATH_BUS_LOCKED { return caller_.describe_absence("in time"); })};
+  return {Errc::timed_out,
+          engine_->look([&]() TOWPATH_BUS_LOCKED { return caller_.describe_absence("in time"); })};
 }
 
 // Ending

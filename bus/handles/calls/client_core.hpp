@@ -80,6 +80,9 @@ class ClientCore final : public Participant,
   Mutex mutex_ TOWPATH_ACQUIRED_AFTER(bus_lock);
   /// Whoever adds the first takes a step, after which they have left or `batcher_` holds them.
   Calls staged_ TOWPATH_GUARDED_BY(mutex_);
+  std::size_t staged_bytes_ TOWPATH_GUARDED_BY(mutex_) = 0;
+  /// A caller that has staged this many takes the step itself, which bounds them.
+  std::size_t calls_per_batch_ TOWPATH_GUARDED_BY(mutex_);
 
   protocol::Batcher batcher_;
   protocol::Caller caller_ TOWPATH_BUS_GUARDED;

@@ -192,9 +192,10 @@ Status ServerCore::answer(const std::shared_ptr<ServedCall>& call, const Result<
     call->ending = protocol::Ending::failed;
     call->reply.assign(body, &body);
   }
+  const Time started = call->started;
+  call->queue_time = started - call->arrived;
   call->answered = Clock::now();
-  call->queue_time = call->started - call->arrived;
-  call->run_time = call->answered - call->started;
+  call->run_time = call->answered - started;
   const Errc dropped = call->dropped;
   if (is_batched) {
     call->is_left_for_worker = true;
@@ -236,7 +237,10 @@ void ServerCore::send_answers() {
       sweep_.cancel();
     }
   }
-  if (!sending_.empty()) batcher_.on_sent(sending_.size());
+  if (!sending_.empty()) {
+    batcher_.on_sent(sending_.size());
+    engine_->note_pipelined(sending_.size());
+  }
   for (const Call& call : sending_) callee_.finish(call);
   sending_.clear();
   check_progress();

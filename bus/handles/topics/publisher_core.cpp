@@ -290,12 +290,12 @@ std::exception_ptr PublisherCore::run_hook(const Slice& slice, const std::string
       Headers headers = protocol::read_header_block(batch.header_block(index));
       const MessageId id = headers.id.value_or(MessageId{constants().id(), batch.sequence(index)});
       constants().options().on_undelivered({.topic = constants().topic(),
-                                           .id = id,
-                                           .destination = destination,
-                                           .reason = why,
-                                           .payload = {batch.body().owner(), batch.payload(index)},
-                                           .headers = std::move(headers),
-                                           .may_have_been_handled = slice.redelivered});
+                                            .id = id,
+                                            .destination = destination,
+                                            .reason = why,
+                                            .payload = {batch.body().owner(), batch.payload(index)},
+                                            .headers = std::move(headers),
+                                            .may_have_been_handled = slice.redelivered});
     } catch (...) {
       thrown = std::current_exception();
     }
@@ -312,10 +312,11 @@ void PublisherCore::raise_tallies() {
          .peer = destination,
          .topic = publisher_.topic(),
          .cause = tally.why.code(),
-         .message = fmt::format("{}: {}",
-                                protocol::describe_reported(tally.reported, publisher_.topic(),
+         .message = fmt::format(
+             "{}: {}",
+             protocol::describe_reported(tally.reported, publisher_.topic(),
                                          destination.empty() ? "" : " by " + destination),
-                                tally.why.message())});
+             tally.why.message())});
   }
   tallies_.clear();
 }

@@ -57,7 +57,9 @@ class PublisherCore final : public Participant,
   void catch_up() override TOWPATH_BUS_LOCKED { collect(Staging::Sealing::always); }
   void unblock() override TOWPATH_BUS_LOCKED;
   void stop_output() override TOWPATH_BUS_LOCKED;
-  [[nodiscard]] bool is_flushed() const override TOWPATH_BUS_LOCKED { return flushing_.may_close(); }
+  [[nodiscard]] bool is_flushed() const override TOWPATH_BUS_LOCKED {
+    return flushing_.may_close();
+  }
   std::uint64_t give_up_output() override TOWPATH_BUS_LOCKED;
   void withdraw() override TOWPATH_BUS_LOCKED { give_up_output(); }
 

@@ -151,7 +151,9 @@ class Staging {
   [[nodiscard]] bool has_open_batch() const noexcept {
     return has_open_batch_.load(std::memory_order_relaxed);
   }
-  [[nodiscard]] bool has_budget() const noexcept TOWPATH_REQUIRES(mutex_) { return used_ < budget_; }
+  [[nodiscard]] bool has_budget() const noexcept TOWPATH_REQUIRES(mutex_) {
+    return used_ < budget_;
+  }
   [[nodiscard]] bool fits_open_batch(ByteView payload, std::size_t record) const noexcept
       TOWPATH_REQUIRES(mutex_) {
     return payload.size() <= largest_packed_ && !builder_.is_empty() && builder_.has_room(record) &&

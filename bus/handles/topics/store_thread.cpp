@@ -1,8 +1,7 @@
 #include "handles/topics/store_thread.hpp"
 
-
-#include "transport/resources.hpp"
 #include "runtime/thread.hpp"
+#include "transport/resources.hpp"
 
 namespace towpath::detail {
 

@@ -82,6 +82,10 @@ class Caller {
   void close();
 
   [[nodiscard]] std::size_t open_calls() const noexcept { return open_calls_; }
+  /// Whether its servers, going by the first, are reached through shared memory.
+  [[nodiscard]] bool is_in_memory() const noexcept {
+    return !servers_.empty() && servers_.front()->session->is_in_memory();
+  }
   /// A server that fits; or, if there are only others, why they do not; or nothing yet.
   [[nodiscard]] std::optional<Result<std::shared_ptr<const Offer>>> server() const;
   /// Says that no server offers the method, and which of the peers' methods may have been meant.

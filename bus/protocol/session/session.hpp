@@ -54,6 +54,10 @@ class Session {
     return (peer_.features & feature) != 0;
   }
   [[nodiscard]] bool is_connected() const noexcept { return !links_.empty(); }
+  /// Whether the active link is shared memory.
+  [[nodiscard]] bool is_in_memory() const noexcept {
+    return !links_.empty() && links_.back().is_memory;
+  }
   /// The peer may have given the session up, and its work to others: it has been silent for half
   /// its timeout, or this process has stood still as long. That holds until it has acknowledged a
   /// frame sent since, when `Service::on_trust` follows.
@@ -142,9 +146,6 @@ class Session {
   [[nodiscard]] bool is_paced() const noexcept { return has(feature_pace) && !is_self(); }
   void tend_links();
   void on_first_frame(Link& link, bool is_memory);
-  [[nodiscard]] bool is_in_memory() const noexcept {
-    return !links_.empty() && links_.back().is_memory;
-  }
   [[nodiscard]] bool has_been_silent() const noexcept;
   [[nodiscard]] Duration beat_interval() const;
   void mark_dirty();

@@ -55,11 +55,11 @@ Status Flushing::undelivered(const Reported& since) const {
   assert(since.count <= all.count);
   const Reported fresh{all.count - since.count, all.in_doubt - since.in_doubt};
   if (fresh.count == 0) return {};
-  return Error{Errc::undelivered,
-               fmt::format("{}; the last because: {}",
-                           describe_reported(fresh, publisher_.topic(), ""),
-                           publisher_.last_failure()->message()),
-               {{"count", std::to_string(fresh.count)}}};
+  return Error{
+      Errc::undelivered,
+      fmt::format("{}; the last because: {}", describe_reported(fresh, publisher_.topic(), ""),
+                  publisher_.last_failure()->message()),
+      {{"count", std::to_string(fresh.count)}}};
 }
 
 Status Flushing::store_trouble() const {

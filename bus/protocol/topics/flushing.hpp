@@ -37,7 +37,8 @@ class Flushing {
   void begin_closing(Duration linger);
   /// Whether waiting longer would gain nothing.
   [[nodiscard]] bool may_close() const;
-  /// Closes the publisher. Returns how many messages that leaves neither settled, stored nor told of.
+  /// Closes the publisher. Returns how many messages that leaves neither settled, stored nor told
+  /// of.
   std::uint64_t close();
   /// After `close`: `undelivered` for those of them that were reported.
   [[nodiscard]] Status close_outcome() const;

@@ -131,7 +131,8 @@ class SendFlow {
   wire::Mode mode_;
   LaneId lane_;
 
-  detail::SlotMap<std::uint64_t, Sent> sent_;  // by the number after its last; kept only if reliable
+  detail::SlotMap<std::uint64_t, Sent>
+      sent_;  // by the number after its last; kept only if reliable
   std::uint64_t next_gap_number_ = first_gap_number;
   std::uint64_t in_flight_ = 0;
   std::uint64_t settled_ = 0;

@@ -91,7 +91,8 @@ void FrameWriter::add_head(const MessageView& message, std::uint8_t flags) {
   store<std::uint8_t>(at + 1, flags);
   store<std::uint16_t>(at + 2, static_cast<std::uint16_t>(head_size));
   store<std::uint32_t>(at + 4, static_cast<std::uint32_t>(message.body.size()));
-  put(message.extra, put(message.fixed, at + message_header_bytes));
+  std::byte* const extra = put(message.fixed, at + message_header_bytes);
+  if (!message.extra.empty()) put(message.extra, extra);
 }
 
 void FrameWriter::add_copy(const MessageView& message) {

@@ -80,6 +80,11 @@ void Endpoint::unwatch(int descriptor) noexcept {
 
 std::uint64_t Endpoint::token() const noexcept { return token_of(id_, false); }
 
+bool Endpoint::postpone() {
+  if (loop_.is_serving_busy_reader_) loop_.postponed_.push_back(token());
+  return loop_.is_serving_busy_reader_;
+}
+
 void Endpoint::retire(Socket& socket, std::chrono::milliseconds linger) {
   unwatch(socket.descriptor());
   loop_.poller_.remove(socket.monitor().descriptor());
@@ -186,14 +191,17 @@ void Loop::wait() {
   }
 }
 
-bool Loop::serve_reader() {
+bool Loop::serve_reader(bool is_busy) {
   const std::lock_guard lock{mutex_};
+  is_serving_busy_reader_ = is_busy;
   for (const std::uint64_t token : reader_poller_->tokens_) {
     const auto found = endpoints_.find(token >> 1);
     if (found == endpoints_.end()) continue;
     if (found->second->serve(token == token_of(found->first, true))) found->second->call();
   }
-  reader_poller_->tokens_.clear();
+  is_serving_busy_reader_ = false;
+  reader_poller_->tokens_.swap(postponed_);
+  postponed_.clear();
   alarm_.set(next_alarm());
   return !events_.empty();
 }

@@ -17,6 +17,8 @@ class Loop;
 
 /// How many packets an endpoint reads before the others have their turn.
 inline constexpr std::size_t packets_per_turn = 64;
+/// How long input can go unread, if a busy reader does not come back for it.
+inline constexpr Duration longest_postponement = std::chrono::microseconds{500};
 
 /// A listener or a dialler: something that the loop serves, and that may own links.
 /// Everything here runs under the loop's mutex.
@@ -57,6 +59,9 @@ class Endpoint {
   void unwatch(int descriptor) noexcept;
   /// What asks for a turn without news, among a `ReaderPoller`'s tokens.
   [[nodiscard]] std::uint64_t token() const noexcept;
+  /// From `serve`. True if a busy reader will give it another turn before it next sleeps, so that
+  /// its peer need wake nobody. It must still ask for a turn within `longest_postponement`.
+  [[nodiscard]] bool postpone();
   /// Closes a watched socket, which lingers in the background.
   void retire(Socket& socket, std::chrono::milliseconds linger);
   void report(std::string address, Error trouble);
@@ -109,7 +114,7 @@ class Loop {
   // See `Transport`.
   void set_deadline(Time deadline);
   void wait();
-  [[nodiscard]] bool serve_reader();
+  [[nodiscard]] bool serve_reader(bool is_busy);
   void take(std::vector<LinkEvent>& events);
 
   /// Waits until closed sockets have sent what they can. Not while another thread polls.
@@ -143,6 +148,8 @@ class Loop {
   std::set<std::pair<Time, EndpointId>> timers_;
   std::vector<EndpointId> queue_;
   std::vector<LinkEvent> events_;
+  bool is_serving_busy_reader_ = false;
+  std::vector<std::uint64_t> postponed_;
   WarmHeap warm_heap_;
   /// The monitors of closed sockets. Destroying them is what waits for last packets to leave.
   std::unordered_map<EndpointId, std::unique_ptr<Monitor>> lingering_;

@@ -60,7 +60,11 @@ void Poller::wait(Time deadline, std::vector<std::uint64_t>& tokens) {
 Alarm::Alarm() : timer_{made(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "a timer")} {}
 
 void Alarm::set(Time time) noexcept {
-  if (std::exchange(time_, time) == time) return;
+  // Each batch sets a timer and cancels it, and a system call for each would cost more than one
+  // early ring. So the alarm is put back only when it is about to ring.
+  constexpr Duration about_to_ring = std::chrono::microseconds{150};
+  if (time == time_ || (time > time_ && time_ > Clock::now() + about_to_ring)) return;
+  time_ = time;
   itimerspec setting{};  // zero is never
   if (time != Time::max()) {
     const Duration since = std::max(time.time_since_epoch(), Duration{1});

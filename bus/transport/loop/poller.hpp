@@ -41,7 +41,7 @@ class Alarm {
   Alarm();
 
   [[nodiscard]] int descriptor() const { return timer_.get(); }
-  /// `Time::max()` is never. One thread at a time.
+  /// `Time::max()` is never. One thread at a time. It may also ring at a time that was set before.
   void set(Time time) noexcept;
 
  private:

@@ -16,7 +16,7 @@ class ReaderPoller {
 
   /// One thread at a time. It may end up to a millisecond before `deadline`.
   void wait(Time deadline) {
-    if (rings_.spin(tokens_)) return;
+    if (!tokens_.empty() || rings_.spin(tokens_)) return;
     poller_.wait(deadline, tokens_);
     rings_.on_woken();
   }
@@ -32,7 +32,7 @@ class ReaderPoller {
   Flag flag_;
   Poller poller_;
   shm::RingWatch rings_;
-  std::vector<std::uint64_t> tokens_;
+  std::vector<std::uint64_t> tokens_;  // before a wait, those of endpoints that were postponed
 };
 
 }  // namespace towpath::transport

@@ -72,14 +72,18 @@ Link::Progress Link::advance(bool has_news, std::vector<Packet>& packets) {
   if (input_.available() > 0 || socket_state_ == State::has_more) {
     progress.has_more = true;
   } else if (socket_state_ == State::empty) {
-    progress.has_more = !input_.await_input();
+    if (!packets.empty() && owner_.postpone()) {
+      progress.due = Clock::now() + longest_postponement;
+    } else {
+      progress.has_more = !input_.await_input();
+    }
   } else if (rest_ && !std::exchange(is_reading_rest_, true)) {
     input_ = RingReader{rest_ring_in(*rest_)};
     progress.has_more = true;
   } else {
     progress.end = connection_broke();
   }
-  progress.due = withdraw_slabs();
+  progress.due = std::min(progress.due, withdraw_slabs());
   return progress;
 }
 

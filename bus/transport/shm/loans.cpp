@@ -4,7 +4,6 @@
 
 #include "runtime/thread.hpp"
 
-
 namespace towpath::transport::shm {
 namespace {
 

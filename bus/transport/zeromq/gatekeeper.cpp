@@ -3,8 +3,8 @@
 #include <array>
 #include <zmq_addon.hpp>
 
-#include "transport/loop/descriptor.hpp"
 #include "runtime/thread.hpp"
+#include "transport/loop/descriptor.hpp"
 
 namespace towpath::transport {
 namespace {

@@ -6,8 +6,8 @@
 #include <atomic>
 #include <cstdint>
 
-#include "transport/resources.hpp"
 #include "runtime/slots.hpp"
+#include "transport/resources.hpp"
 
 namespace towpath::transport {
 namespace {
