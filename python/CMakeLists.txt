@@ -1,5 +1,5 @@
 # `pip install` may be given this folder, which then builds the project above it.
-if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+if(NOT TARGET towpath::towpath)
   cmake_minimum_required(VERSION 3.25)
   project(towpath_python LANGUAGES CXX)
   add_subdirectory(.. towpath)
