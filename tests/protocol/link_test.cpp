@@ -236,7 +236,7 @@ class NoMemory : public ::testing::Test {
     lanes.push(1, peer.data(1, "small"));
     lanes.push(1, peer.data(1, large));
     for (FrameWriter writer; lanes.write_other(writer);) {
-      if (writer.is_full(largest_window)) frames.push_back(writer.finish(peer.next_header()));
+      if (writer.is_full(full_window)) frames.push_back(writer.finish(peer.next_header()));
     }
   }
   /// As a sender does on each link.

@@ -24,7 +24,7 @@ constexpr Duration longest_probe_gap = std::chrono::seconds{10};
 Pace::Pace(bool is_fixed) noexcept
     : is_always_fixed_{is_fixed},
       is_fixed_{is_fixed},
-      window_{is_fixed ? largest_window : first_window} {}
+      window_{is_fixed ? full_window : first_window} {}
 
 void Pace::restart() noexcept {
   if (is_always_fixed_) return;
@@ -40,14 +40,15 @@ void Pace::restart() noexcept {
 
 void Pace::fix() noexcept {
   is_fixed_ = true;
-  window_ = largest_window;
+  window_ = full_window;
+  peak_.reset();
   empty_at_ = 0;
   is_probing_ = wants_quiet_ = false;
 }
 
 std::size_t Pace::piece_bytes() const noexcept {
   if (is_probing_) return smallest_window / pieces_per_window;
-  if (window_ == largest_window) return std::numeric_limits<std::size_t>::max();
+  if (window_ >= full_window) return std::numeric_limits<std::size_t>::max();
   return window_ / pieces_per_window / 8 * 8;
 }
 
@@ -81,7 +82,7 @@ void Pace::on_sent(std::uint64_t position, bool has_asked, Time now) {
   if (sent_ == acked_) busy_since_ = now;
   sent_ = position;
   const std::size_t flight = sent_ - acked_;
-  if (window_ < largest_window && (!peak_ || flight > peak_->flight))
+  if (!is_fixed_ && window_ < largest_window && (!peak_ || flight > peak_->flight))
     peak_ = {position, flight, now};
   if (!has_asked || (is_fixed_ && empty_trip_)) return;
   const bool is_probe = is_probing_ && acked_ >= empty_at_;

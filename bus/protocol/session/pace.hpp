@@ -8,8 +8,11 @@
 
 namespace towpath::protocol {
 
-/// The most that a session has in flight. It bounds what sits in socket queues.
-inline constexpr std::size_t largest_window = std::size_t{4} << 20;
+/// The window of a link that is not paced, and the least at which any frame leaves whole.
+inline constexpr std::size_t full_window = std::size_t{4} << 20;
+/// The most that a session has in flight. It bounds what sits in socket queues. Four large frames
+/// are too few to keep both ends' threads busy while an acknowledgement comes back.
+inline constexpr std::size_t largest_window = 2 * full_window;
 
 /// How much a session may have in flight, and in pieces of what size, going by how long its
 /// acknowledgements take.
@@ -25,7 +28,7 @@ inline constexpr std::size_t largest_window = std::size_t{4} << 20;
 /// A *position* counts the bytes of a session's frames from its start.
 class Pace {
  public:
-  /// With `is_fixed` the window is always the largest, and only the first round trip is timed.
+  /// With `is_fixed` the window is always `full_window`, and only the first round trip is timed.
   explicit Pace(bool is_fixed) noexcept;
 
   /// A new link, of which nothing is known. Sending goes on from what was acknowledged.

@@ -8,7 +8,7 @@
 namespace towpath::protocol {
 namespace {
 
-constexpr std::size_t ack_every_bytes = largest_window / 8;
+constexpr std::size_t ack_every_bytes = full_window / 8;
 
 }  // namespace
 
