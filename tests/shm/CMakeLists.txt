@@ -3,9 +3,9 @@ target_include_directories(shm_peer PRIVATE ${PROJECT_SOURCE_DIR}/bus)
 
 towpath_test(
   shm
-  SOURCES bus_test.cpp memory_test.cpp
-  LINK towpath::towpath towpath::transport towpath_protocol_rig towpath_test_process
-       towpath_test_relay)
+  SOURCES bus_test.cpp memory_test.cpp records_test.cpp
+  LINK towpath::towpath towpath::transport towpath::protocol towpath_protocol_headers
+       towpath_test_process towpath_test_relay)
 target_include_directories(shm_test PRIVATE ${PROJECT_SOURCE_DIR}/bus)
 target_compile_definitions(shm_test PRIVATE SHM_PEER="$<TARGET_FILE:shm_peer>")
 add_dependencies(shm_test shm_peer)

@@ -1,4 +1,5 @@
 // Buses over shared memory, as their users see them.
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -9,6 +10,7 @@
 #include "support.hpp"
 #include "support/buses.hpp"
 #include "support/relay.hpp"
+#include "transport/loop/passage.hpp"
 #include "transport/transport.hpp"
 
 namespace towpath::test {
@@ -33,6 +35,18 @@ bool uses_memory(const Bus& bus) { return bus.stats().peers.at(0).shared_memory;
 template <typename T>
 T next_of(const Subscription<T>& subscription) {
   return *subscription.receive(patience).value();
+}
+
+/// Breaks the links between this process's buses, whose sockets are its only ones of their kind.
+void cut_links() {
+  for (int descriptor = 3; descriptor < 256; ++descriptor) {
+    int type = 0;
+    socklen_t size = sizeof type;
+    if (::getsockopt(descriptor, SOL_SOCKET, SO_TYPE, &type, &size) == 0 &&
+        type == SOCK_SEQPACKET) {
+      ::shutdown(descriptor, SHUT_RDWR);
+    }
+  }
 }
 
 BusOptions quiet(BusOptions options = {}) {
@@ -82,6 +96,51 @@ TEST_F(TwoBuses, PassEverySizeInOrder) {
   for (std::uint64_t number = 0; number < 120; ++number) {
     ASSERT_TRUE(next_of(in) == nth_message(number)) << number;
   }
+}
+
+TEST_F(TwoBuses, PassAFloodOfTextsWithAndWithoutKeys) {
+  constexpr std::size_t count = 3000;
+  const auto text_of = [](std::size_t number) {
+    return std::to_string(number) +
+           std::string(number % 1000 == 0 ? 50'000 : 8000 + number % 9, 'x');
+  };
+  const auto key_of = [](std::size_t number) { return number % 700 == 1 ? "key" : ""; };
+  const auto texts_in = consumer.subscribe<std::string>("texts");
+  const auto texts_out = producer.publisher<std::string>("texts");
+  const std::jthread sender{[&] {
+    for (std::size_t number = 0; number < count; ++number) {
+      texts_out.send(text_of(number), {.key = key_of(number)}, patience).or_throw();
+    }
+  }};
+  for (std::size_t number = 0; number < count; ++number) {
+    const auto delivery = texts_in.receive(patience).value();
+    ASSERT_TRUE(*delivery == text_of(number)) << number;
+    ASSERT_EQ(delivery.info().key(), key_of(number));
+  }
+}
+
+TEST_F(TwoBuses, LoseAndRepeatNothingWhenTheirLinkKeepsBreaking) {
+  ThreadPool pool{1};
+  std::atomic<int> calls{0};
+  const auto server = producer.serve<std::string, int>(
+      "count", pool, [&](const std::string& /*text*/) { return ++calls; });
+  const auto client = consumer.client<std::string, int>("count");
+  const std::jthread sender{[&] {
+    for (std::uint64_t number = 0; number < 120; ++number) {
+      out.send(nth_message(number), patience).or_throw();
+    }
+  }};
+  for (std::uint64_t number = 0; number < 120; ++number) {
+    ASSERT_TRUE(next_of(in) == nth_message(number)) << number;
+    if (number % 20 != 0) continue;
+    const auto reply = client.call(std::string(every_way[number / 20], 'x'), patience);
+    cut_links();
+    ASSERT_EQ(reply.get(), static_cast<int>(number / 20 + 1));
+  }
+  EXPECT_TRUE(succeeded(out.flush(patience)));
+  EXPECT_EQ(in.receive(0s).code(), Errc::timed_out);
+  EXPECT_TRUE(comes_true([&] { return consumer.stats().peers.at(0).reconnects > 0; }));
+  EXPECT_TRUE(comes_true([&] { return uses_memory(consumer); }));
 }
 
 TEST_F(TwoBuses, CallWithEverySize) {
@@ -149,7 +208,7 @@ TEST_F(TwoBuses, NeverChangeAValueThatIsKept) {
   EXPECT_TRUE(kept == numbered(1, mebibyte));
 }
 
-#ifndef __SANITIZE_THREAD__  // whose locks a child may inherit held
+#ifndef TOWPATH_THREAD_SANITIZER  // whose locks a child may inherit held
 TEST_F(TwoBuses, NorOneThatAForkedChildKeeps) {
   const SharedBytes expected = numbered(1, mebibyte);
   out.send(expected).or_throw();
@@ -275,19 +334,27 @@ TEST_F(SharedMemory, OfAProducerKilledInMidWriteYieldsWholeMessagesAndIsReleased
   static_cast<void>(consumer.close(0s));
 }
 
-TEST_F(SharedMemory, NeverShowsAPacketWhoseWriterWasKilledHalfWay) {
-  transport::Transport sockets{{}};
-  Program writer{{SHM_PEER, "overfill-ring", sockets.listen(address)}};
-  std::vector<transport::LinkEvent> events;
-  const Time end = Clock::now() + patience;
-  sockets.set_deadline(end);
-  const auto poll_until = [&](std::size_t count) {
+/// A bare transport, and another process that has sent it one packet and reads nothing.
+class BareLink : public SharedMemory {
+ protected:
+  BareLink() {
+    sockets.set_deadline(end);
+    poll_until(2);
+  }
+  void poll_until(std::size_t count) {
     while (Clock::now() < end && events.size() < count) {
       sockets.wait();
       sockets.take(events);
     }
-  };
-  poll_until(2);
+  }
+
+  transport::Transport sockets{{}};
+  Program writer{{SHM_PEER, "overfill-ring", sockets.listen(address)}};
+  std::vector<transport::LinkEvent> events;
+  const Time end = Clock::now() + patience;
+};
+
+TEST_F(BareLink, NeverShowsAPacketWhoseWriterWasKilledHalfWay) {
   writer.write("go on\n");
   writer.await_out("written");
   writer.signal(SIGKILL);
@@ -295,6 +362,15 @@ TEST_F(SharedMemory, NeverShowsAPacketWhoseWriterWasKilledHalfWay) {
   ASSERT_EQ(events.size(), 3U);
   EXPECT_TRUE(events[1].packet.head == numbered(1, 100));
   EXPECT_EQ(events[2].kind, transport::LinkEvent::Kind::down);
+  EXPECT_TRUE(mapped_files().empty());
+}
+
+TEST_F(BareLink, EndsIfThePeerLeavesEverythingUnread) {
+  sockets.send(events.at(0).link, std::vector<protocol::Packet>(300, {numbered(1, mebibyte)}));
+  poll_until(4);
+  ASSERT_EQ(events.size(), 4U);
+  EXPECT_EQ(events[2].error.value().code(), Errc::protocol_error);
+  EXPECT_EQ(events[3].kind, transport::LinkEvent::Kind::down);
   EXPECT_TRUE(mapped_files().empty());
 }
 
@@ -306,11 +382,18 @@ TEST_F(SharedMemory, ThatAKilledMemberHeldGoesToAnotherAndIsReleased) {
   member.await_out("holds 6");
   member.signal(SIGSTOP);
   for (std::uint64_t number = 6; number < 18; ++number) out.send(nth_message(number)).or_throw();
+  // While it reads nothing, no more is sent or shared than the budget allows.
+  std::uint64_t sent = 18;
+  while (sent < 100 && out.send(nth_message(sent), 0s)) ++sent;
+  std::size_t shared_bytes = 0;
+  for (const MappedFile& file : read_map()) shared_bytes += file.end - file.start;
+  EXPECT_LT(sent, 50U);
+  EXPECT_LT(shared_bytes, 32 * mebibyte);
   member.signal(SIGKILL);
 
   const auto in = producer.subscribe<SharedBytes>("blobs", {.group = "workers"});
   std::set<std::uint64_t> seen;
-  while (seen.size() < 18) {
+  while (seen.size() < sent) {
     const auto delivery = in.receive(patience).value();
     const std::uint64_t number = delivery.info().id().sequence - 1;
     EXPECT_TRUE(*delivery == nth_message(number));

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <latch>
 #include <thread>
 #include <vector>
 
@@ -24,14 +25,17 @@ inline std::size_t read_scribbled_ring(ByteView script, bool races) {
   const auto slab = Mapping::create(slab_bytes, Mapping::Access::read, file);
   if (!slab || !reader.add_slab(1, file)) std::abort();
 
+  std::latch has_started{1};
   std::jthread racer;
   if (races) {
-    racer = std::jthread{[&](const std::stop_token& stop) {
+    racer = std::jthread{[&, script](const std::stop_token& stop) {
+      has_started.count_down();
       for (std::size_t at = 0; !stop.stop_requested() && !script.empty(); ++at) {
         std::atomic_ref{memory[at * 7 % memory.size()]}.store(script[at % script.size()],
                                                               std::memory_order_relaxed);
       }
     }};
+    has_started.wait();
   }
 
   std::vector<protocol::Packet> packets;

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "protocol/wire/header_block.hpp"
+#include "transport/shm/pool.hpp"
 
 namespace towpath::detail {
 namespace {
@@ -15,6 +16,13 @@ constexpr std::size_t eager_batches = 4;
 /// The publisher whose hook this thread is running. The hook may send on it past the budget, which
 /// only the hook's return would free.
 thread_local const PublisherCore* reporting_publisher = nullptr;
+
+protocol::BatchBuilder::SharedBlocks blocks_of(std::weak_ptr<transport::shm::Pool> pool) {
+  return [pool = std::move(pool)] {
+    const auto alive = pool.lock();
+    return alive ? alive->allocate(protocol::block_bytes) : nullptr;
+  };
+}
 
 using Reported = protocol::PublisherState::Reported;
 
@@ -145,7 +153,7 @@ PublisherCore::PublisherCore(std::shared_ptr<Engine> engine, std::string topic,
                        std::move(store), [this](auto& exchange) { exchange_with_store(exchange); })
                  : nullptr},
       staging_{options, engine_->max_message_bytes(), store_ ? &store_->store().intake() : nullptr,
-               restored ? restored->end : 1},
+               restored ? restored->end : 1, blocks_of(engine_->sockets().pool())},
       batcher_{engine_->timers(),
                std::bind_front(&PublisherCore::send_batch, this, Staging::Sealing::always)},
       publisher_{engine_->publishers(),
@@ -188,7 +196,9 @@ std::unique_ptr<PublisherCore::SendAttempt> PublisherCore::sending(Outgoing mess
 }
 
 void PublisherCore::on_batch_edge() {
-  if (!batcher_.is_hurried()) {
+  // A sender that was late sends a few at once to catch up, which is not yet a flood.
+  hurried_edges_ = batcher_.is_hurried() ? hurried_edges_ + 1 : 0;
+  if (hurried_edges_ == 0 || (hurried_edges_ < eager_batches && batcher_.last_count() == 1)) {
     send_batch(Staging::Sealing::if_alone);
   } else if (publisher_.keeps_messages()) {
     collect_unless_behind();

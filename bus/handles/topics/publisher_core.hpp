@@ -122,6 +122,8 @@ class PublisherCore final : public Participant,
   Staging::Collected collected_ TOWPATH_BUS_GUARDED;
   /// The futures of `send_stored`, by sequence number.
   std::deque<std::pair<std::uint64_t, Promise<void>>> unsynced_ TOWPATH_BUS_GUARDED;
+  /// How many batches in a row were opened in a hurry.
+  std::size_t hurried_edges_ TOWPATH_BUS_GUARDED = 0;
   std::size_t watchers_ TOWPATH_BUS_GUARDED = 0;
   std::size_t flushers_ TOWPATH_BUS_GUARDED = 0;
   bool refuses_sends_ TOWPATH_BUS_GUARDED = false;

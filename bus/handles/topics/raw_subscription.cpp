@@ -123,7 +123,8 @@ void Claim::rest() {
 // Subscribing
 
 RawSubscription::RawSubscription(std::shared_ptr<Engine> engine, std::string_view pattern,
-                                 WireType type, SubscriptionOptions options, bool is_tap) {
+                                 WireType type, SubscriptionOptions options, bool is_tap,
+                                 bool only_copies) {
   check_subscription(pattern, options, is_tap);
   engine->require_own_process();
   const Engine::Step step{*engine};
@@ -131,6 +132,7 @@ RawSubscription::RawSubscription(std::shared_ptr<Engine> engine, std::string_vie
   protocol::TypeRef known = engine->node().types().intern(std::move(type)).value();
   core_ = std::make_shared<SubscriptionCore>(engine, std::string{pattern}, std::move(known),
                                              std::move(options), is_tap);
+  if (only_copies) core_->note_only_copies();
   engine->enlist(core_);
 }
 

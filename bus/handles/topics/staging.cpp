@@ -20,7 +20,8 @@ void Outgoing::own() {
 }
 
 Staging::Staging(const PublisherOptions& options, std::size_t max_message_bytes,
-                 store::Intake* intake, std::uint64_t first)
+                 store::Intake* intake, std::uint64_t first,
+                 BatchBuilder::SharedBlocks shared_blocks)
     : budget_{intake != nullptr ? protocol::StoredLog::unsynced_budget(options)
                                 : options.budget_bytes},
       max_message_bytes_{max_message_bytes},
@@ -29,7 +30,7 @@ Staging::Staging(const PublisherOptions& options, std::size_t max_message_bytes,
       compresses_{options.compression != Compression::none},
       compressor_{options.compression},
       is_quick_{intake == nullptr},
-      builder_{first},
+      builder_{first, std::move(shared_blocks)},
       intake_{intake} {}
 
 Result<Outgoing> Staging::prepare(const Encoded& message, const Headers* headers) {

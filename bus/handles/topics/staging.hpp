@@ -73,7 +73,7 @@ class Staging {
 
   /// With a store, each message is also copied to its `intake`, which must last until `close`.
   Staging(const PublisherOptions& options, std::size_t max_message_bytes, store::Intake* intake,
-          std::uint64_t first);
+          std::uint64_t first, protocol::BatchBuilder::SharedBlocks shared_blocks);
 
   /// The common case, a small message without headers that joins the open batch.
   bool try_append(ByteView payload) {

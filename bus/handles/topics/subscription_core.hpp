@@ -28,6 +28,7 @@ class SubscriptionCore final : public Participant,
   }
   [[nodiscard]] const std::shared_ptr<Signal>& readable() const noexcept { return readable_; }
   [[nodiscard]] bool has_more() const noexcept { return has_more_.load(std::memory_order_relaxed); }
+  void note_only_copies() noexcept TOWPATH_BUS_LOCKED { subscription_.note_only_copies(); }
 
   Poll take(Lease& lease, Borrower borrower);
   Poll take_batch(std::vector<Lease>& leases, std::size_t most, Duration patience);
@@ -73,7 +74,8 @@ class SubscriptionCore final : public Participant,
   template <typename Attempt>
   Poll with_labels(Labeller* labeller, Attempt attempt);
   [[nodiscard]] Lease lend(Run run, Borrower borrower, Time since) TOWPATH_BUS_LOCKED;
-  bool lend_batch(std::vector<Lease>& leases, std::size_t most, Borrower borrower) TOWPATH_BUS_LOCKED;
+  bool lend_batch(std::vector<Lease>& leases, std::size_t most,
+                  Borrower borrower) TOWPATH_BUS_LOCKED;
   /// False if the message was revoked, and is no longer the lease's.
   bool call_in(const Lease& lease, bool was_tried) TOWPATH_BUS_LOCKED;
   void end_lateness(Lateness lateness) TOWPATH_BUS_LOCKED;

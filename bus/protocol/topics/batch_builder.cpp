@@ -16,12 +16,18 @@ void write_headers(std::byte* at, const Headers& headers, std::size_t header_byt
 
 }  // namespace
 
+std::shared_ptr<std::byte[]> BatchBuilder::next_block() {
+  std::shared_ptr<std::byte[]> shared =
+      fills_blocks_ && shared_blocks_ ? shared_blocks_() : nullptr;
+  return shared ? std::move(shared) : take_block(fills_blocks_);
+}
+
 bool BatchBuilder::grow(std::size_t record) {
   if (has_room(record)) return true;
   if (size_ + record > block_bytes) return false;
   const bool stays_small = size_ + record <= small_memory_bytes;
   std::shared_ptr<std::byte[]> larger =
-      stays_small ? std::make_unique<std::byte[]>(small_memory_bytes) : take_block(fills_blocks_);
+      stays_small ? std::make_unique<std::byte[]>(small_memory_bytes) : next_block();
   std::copy_n(memory_.get(), size_, larger.get());
   memory_ = std::move(larger);
   capacity_ = stays_small ? small_memory_bytes : block_bytes;

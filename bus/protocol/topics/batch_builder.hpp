@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <towpath/bus/headers.hpp>
 #include <vector>
@@ -25,7 +26,11 @@ class BatchBuilder {
   /// A payload this large is not packed, but is a batch of its own.
   static constexpr std::size_t smallest_detached = std::size_t{32} << 10;
 
-  explicit BatchBuilder(std::uint64_t first = 1) noexcept : first_{first} {}
+  /// Gives `block_bytes` of memory that subscribers can read where it lies, or null.
+  using SharedBlocks = std::function<std::shared_ptr<std::byte[]>()>;
+
+  explicit BatchBuilder(std::uint64_t first = 1, SharedBlocks shared_blocks = nullptr) noexcept
+      : first_{first}, shared_blocks_{std::move(shared_blocks)} {}
 
   /// The sequence number of the next message.
   [[nodiscard]] std::uint64_t next_sequence() const noexcept { return first_ + offsets_.size(); }
@@ -87,7 +92,10 @@ class BatchBuilder {
     return memory_.get() + std::exchange(size_, size_ + record);
   }
 
+  [[nodiscard]] std::shared_ptr<std::byte[]> next_block();
+
   std::uint64_t first_;
+  SharedBlocks shared_blocks_;
   /// Small at first, so that thousands of quiet publishers cost little; then a recycled block.
   std::shared_ptr<std::byte[]> memory_;
   std::size_t capacity_ = 0;

@@ -191,7 +191,22 @@ bool is_bare_payload(const Incoming& message) noexcept {
          static_cast<Compression>(message.head[5]) == Compression::none;
 }
 
+bool looks_plain(const Incoming& message) noexcept {
+  return (load<std::uint8_t>(&message.head[4]) & (flag_detached | flag_gaps)) == 0 &&
+         static_cast<Compression>(message.head[5]) == Compression::none &&
+         message.body.size() > detail::record_header_bytes &&
+         load<std::uint16_t>(&message.body.view()[6]) == 0;
+}
+
 Result<Data> parse_data(const Incoming& message, std::size_t max_message_bytes) {
+  const auto parse_copy = [&] {
+    return parse_data(
+        {message.kind, message.head, SharedBytes::copy_of(message.body), message.body.size()},
+        max_message_bytes);
+  };
+  const bool has_lent_records = message.is_lent && !is_bare_payload(message);
+  if (has_lent_records && !looks_plain(message)) return parse_copy();
+
   const auto word = [&](std::size_t at) { return load<std::uint64_t>(&message.head[at]); };
   const auto flags = load<std::uint8_t>(&message.head[4]);
   const auto compression = static_cast<Compression>(message.head[5]);
@@ -227,7 +242,10 @@ Result<Data> parse_data(const Incoming& message, std::size_t max_message_bytes) 
     return split.error();
   }
 
-  if (Status indexed = index_records(batch); !indexed) return indexed.error();
+  batch.was_lent = has_lent_records;
+  if (Status indexed = index_records(batch); !indexed) {
+    return has_lent_records ? parse_copy() : indexed.error();
+  }
   if (has_gaps && batch.sequences.size() != batch.count()) {
     return violation("a batch's list of numbers does not fit");
   }

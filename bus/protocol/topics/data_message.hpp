@@ -46,6 +46,10 @@ Result<std::uint32_t> flow_of(const Incoming& message);
 /// Whether the body is one payload as it was encoded, which `parse_data` does not look into. Needs
 /// `flow_of` to have succeeded.
 [[nodiscard]] bool is_bare_payload(const Incoming& message) noexcept;
+/// Whether the body is records as they were built, the first of them without headers. Likewise.
+[[nodiscard]] bool looks_plain(const Incoming& message) noexcept;
+/// A lent body stays where it is if it is one bare payload, or plain records without any headers.
+/// Any other is copied before it is read.
 Result<Data> parse_data(const Incoming& message, std::size_t max_message_bytes);
 
 // For a relay, which reads no records. The first two need a head that `flow_of` has accepted.

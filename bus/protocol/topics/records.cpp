@@ -10,6 +10,7 @@
 namespace towpath::detail {
 
 ByteView Batch::header_block(std::uint32_t index) const noexcept {
+  if (was_lent) return {};
   const std::size_t size = protocol::load<std::uint16_t>(records.data() + offsets[index] + 6);
   return {records.data() + offsets[index + 1] - protocol::padded(size), size};
 }
@@ -78,6 +79,7 @@ std::shared_ptr<Batch> copy_records(const Batch& from, std::span<const std::uint
   batch->records = SharedBytes{memory, {memory.get(), size}};
   batch->first = batch->sequences.front();
   batch->is_labelled = from.is_labelled;
+  batch->was_lent = from.was_lent;
   batch->largest_payload = from.largest_payload;
   batch->born = from.born;
   batch->sent_at = from.sent_at;
@@ -127,23 +129,28 @@ Status index_records(Batch& batch) {
   std::size_t largest = 0;
   std::uint64_t all_headers = 0;
   while (size - at >= detail::record_header_bytes) {
-    const auto header = load<std::uint64_t>(start + at);
+    const auto header = detail::read_once(load<std::uint64_t>(start + at));
     const std::size_t payload = header & 0xFFFF'FFFF;
     const std::size_t length = record_size(batch.is_detached ? 0 : payload, header >> 48);
     if (length > size - at || static_cast<std::uint8_t>(header >> 32) != tag_data) break;
     // Records tend to be alike, so the first gives a good guess at their number.
     if (at == 0) batch.offsets.reserve(std::min<std::size_t>(size / length, 4096) + 1);
-    batch.offsets.push_back(static_cast<std::uint32_t>(at));
     largest = std::max(largest, payload);
     all_headers |= header;
-    at += length;
+    // While they are, no load has to wait for the one before it.
+    do {
+      batch.offsets.push_back(static_cast<std::uint32_t>(at));
+      at += length;
+    } while (length <= size - at && detail::read_once(load<std::uint64_t>(start + at)) == header);
   }
   batch.offsets.push_back(static_cast<std::uint32_t>(at));
   batch.largest_payload = largest;
   if (at != size || size == 0) {
     return violation(fmt::format("bad record at byte {} of a batch", at));
   }
-  if (all_headers >> 48 != 0) index_headers(batch);
+  if (all_headers >> 48 == 0) return {};
+  if (batch.was_lent) return violation("headers cannot be read where they are lent");
+  index_headers(batch);
   return {};
 }
 

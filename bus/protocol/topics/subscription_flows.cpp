@@ -340,7 +340,11 @@ void SubscriptionState::list_later(ReceiveFlow& flow) {
   if (trial_due_ != Time::max()) grant_.at_end_of_step();
   if (flow.session() == nullptr) return;
   list(flow);
-  report_.at(flow.is_report_urgent() ? timers_.now() : reported_at_ + report_interval);
+  // One that is nearly due goes now: that spares a wake-up, and it is not in the next message's
+  // way.
+  const Time due = reported_at_ + report_interval;
+  const bool goes_now = flow.is_report_urgent() || timers_.now() + report_interval / 4 >= due;
+  report_.at(goes_now ? timers_.now() : due);
 }
 
 void SubscriptionState::list_all() {

@@ -52,6 +52,9 @@ class SubscriptionState {
 
   /// Its codec takes any bytes as they are, and so has no checks that a change could undo.
   [[nodiscard]] bool is_opaque() const noexcept { return type_->shape == "bytes"; }
+  /// Its codec copies each payload without looking at it, so no value refers to a batch.
+  [[nodiscard]] bool only_copies() const noexcept { return only_copies_; }
+  void note_only_copies() noexcept { only_copies_ = true; }
 
   // For the consumer; in subscription.cpp.
 
@@ -199,6 +202,7 @@ class SubscriptionState {
   TypeRef type_;
   SubscriptionOptions options_;
   wire::Mode mode_;
+  bool only_copies_ = false;
   std::uint32_t id_ = 0;
   State state_ = State::active;
 

@@ -6,6 +6,14 @@
 #include "protocol/wire/names.hpp"
 
 namespace towpath::protocol {
+namespace {
+
+bool reads_in_place(const SubscriptionState& subscription, const Incoming& message) {
+  if (is_bare_payload(message)) return subscription.is_opaque() || subscription.only_copies();
+  return subscription.only_copies() && looks_plain(message);
+}
+
+}  // namespace
 
 std::vector<SubscriptionStats> SubscriptionTable::stats() const {
   std::vector<SubscriptionStats> all;
@@ -128,7 +136,7 @@ Status SubscriptionTable::on_message(Session& session, const Incoming& message) 
   if (!id) return id.error();
   const std::shared_ptr<ReceiveFlow> flow = find(session, *id);
   if (!flow) return {};
-  if (message.is_lent && !(is_bare_payload(message) && flow->subscription().is_opaque())) {
+  if (message.is_lent && !reads_in_place(flow->subscription(), message)) {
     const Result<Incoming> own = session.copy_lent(message);
     return own ? on_message(session, *own) : own.status();
   }

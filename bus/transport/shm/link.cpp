@@ -51,6 +51,7 @@ void Link::mark_busy() const {
 
 void Link::send(std::span<const Packet> burst) {
   writer_.send(burst);
+  if (writer_.is_overrun()) owner_.call();
   mark_busy();
 }
 
@@ -61,6 +62,7 @@ Link::Progress Link::advance(bool has_news, std::vector<Packet>& packets) {
   const bool has_notes =
       socket_state_ == State::has_more || (has_news && socket_state_ == State::empty);
   Status sound = has_notes ? read_notes() : Status{};
+  if (sound && writer_.is_overrun()) sound = misuse("it does not read what it is sent");
   if (sound) sound = read(packets);
   if (!sound) {
     progress.is_end_trouble = sound.code() == Errc::protocol_error;

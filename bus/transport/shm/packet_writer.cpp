@@ -8,6 +8,13 @@ namespace towpath::transport::shm {
 
 using protocol::Packet;
 
+namespace {
+
+/// More than it takes in a ring, and about what it takes in the backlog.
+std::size_t cost_of(const Packet& packet) { return 256 + packet.head.size() + packet.body.size(); }
+
+}  // namespace
+
 PacketWriter::PacketWriter(Ring ring, const NoteSocket& notes, const std::shared_ptr<Pool>& pool,
                            std::shared_ptr<LoanTable> table)
     : ring_{ring}, notes_{notes} {
@@ -16,7 +23,9 @@ PacketWriter::PacketWriter(Ring ring, const NoteSocket& notes, const std::shared
 
 void PacketWriter::send(std::span<const Packet> packets) {
   for (const Packet& packet : packets) {
-    if (!backlog_.empty() || !write(packet)) backlog_.push_back(packet);
+    if (backlog_.empty() && write(packet)) continue;
+    backlog_.push_back(packet);
+    backlog_bytes_ += cost_of(packet);
   }
   resume();
 }
@@ -29,8 +38,12 @@ void PacketWriter::resume() {
 }
 
 void PacketWriter::write_backlog() {
-  while (!backlog_.empty() && write(backlog_.front())) backlog_.pop_front();
+  for (; !backlog_.empty() && write(backlog_.front()); backlog_.pop_front()) {
+    backlog_bytes_ -= cost_of(backlog_.front());
+  }
 }
+
+bool PacketWriter::is_overrun() const noexcept { return backlog_bytes_ > most_rest_bytes; }
 
 bool PacketWriter::write(const Packet& packet) {
   Progress& done = progress_;
@@ -85,14 +98,10 @@ void PacketWriter::withdraw_slabs() {
 }
 
 void PacketWriter::finish() {
-  std::size_t bytes = 0;
-  for (const Packet& packet : backlog_) {
-    bytes += sizeof(RecordHeader) + packet.head.size() + packet.body.size();
-  }
-  if (bytes == 0 || bytes > most_rest_bytes) return;
+  if (backlog_.empty() || is_overrun()) return;
   Descriptor file;
   const std::shared_ptr<Mapping> memory =
-      Mapping::create(rest_ring_at + std::bit_ceil(bytes), Mapping::Access::write, file);
+      Mapping::create(rest_ring_at + std::bit_ceil(backlog_bytes_), Mapping::Access::write, file);
   if (!memory) return;
   account_.reset();
   ring_ = RingWriter{rest_ring_in(*memory)};

@@ -24,6 +24,8 @@ class PacketWriter {
   void resume();
   void on_answer(std::uint32_t slab, bool is_accepted);
 
+  /// The peer has left more unread than any session sends ahead, so the link must end.
+  [[nodiscard]] bool is_overrun() const noexcept;
   [[nodiscard]] bool has_slabs() const noexcept { return !slabs_.empty(); }
   /// Tells the peer of slabs that are gone, so that it unmaps them too.
   void withdraw_slabs();
@@ -56,6 +58,7 @@ class PacketWriter {
   std::optional<Pool::Account> account_;
   std::map<std::uint32_t, Offered> slabs_;
   std::deque<protocol::Packet> backlog_;
+  std::size_t backlog_bytes_ = 0;
   Progress progress_;
 };
 

@@ -14,6 +14,8 @@ constexpr std::size_t most_slots = 64;
 constexpr std::size_t most_slabs = 64;
 /// So that a receiver which keeps everything leaves most of the pool to the others.
 constexpr std::size_t most_lent_bytes = std::size_t{96} << 20;
+/// What is allocated may wait for ever to be sent, so it leaves room for what is being sent.
+constexpr std::size_t most_allocated_bytes = most_pool_bytes / 4 * 3;
 
 /// Four sizes for each doubling.
 std::size_t slot_bytes_for(std::size_t size) {
@@ -91,7 +93,7 @@ std::optional<Placed> Pool::copy_in(const SharedBytes& body, const Account& acco
     if (copy->account == &account || !slot) break;
     if (std::optional<Placed> found = find({slot, {slot.get(), body.size()}})) return found;
   }
-  const std::shared_ptr<std::byte[]> slot = take_slot(body.size());
+  const std::shared_ptr<std::byte[]> slot = take_slot(body.size(), most_pool_bytes);
   if (!slot) return std::nullopt;
   std::memcpy(slot.get(), body.data(), body.size());
   if (accounts_.size() > 1) copies_.push_back({body.view(), body.owner(), slot, &account});
@@ -104,13 +106,13 @@ void Pool::forget_dead_copies() {
 }
 
 std::shared_ptr<std::byte[]> Pool::allocate(std::size_t size) {
-  if (!has_accounts_ || size < smallest_loan || size > most_pool_bytes) return nullptr;
+  if (!has_accounts_ || size < smallest_loan || size > most_allocated_bytes) return nullptr;
   const std::lock_guard lock{mutex_};
-  return take_slot(size);
+  return take_slot(size, most_allocated_bytes);
 }
 
 // The lowest free slot, so that few are in use, they stay in the cache, and later slabs fall idle.
-std::shared_ptr<std::byte[]> Pool::take_slot(std::size_t size) {
+std::shared_ptr<std::byte[]> Pool::take_slot(std::size_t size, std::size_t most_bytes) {
   for (Account* account : accounts_) account->collect();
   // A forked child may be reading any slot that was in use.
   if (const std::uint32_t forks = forks_begun(); std::exchange(forks_, forks) != forks) {
@@ -124,7 +126,8 @@ std::shared_ptr<std::byte[]> Pool::take_slot(std::size_t size) {
   const auto found = std::ranges::find_if(slabs_, [&](const std::shared_ptr<Slab>& slab) {
     return slab->slot_bytes == slot_bytes && first_free(*slab) * slot_bytes < slab->memory->size();
   });
-  const std::shared_ptr<Slab> slab = found != slabs_.end() ? *found : add_slab(slot_bytes);
+  const std::shared_ptr<Slab> slab =
+      found != slabs_.end() ? *found : add_slab(slot_bytes, most_bytes);
   if (!slab) return nullptr;
 
   const std::size_t index = first_free(*slab);
@@ -142,13 +145,13 @@ std::shared_ptr<std::byte[]> Pool::take_slot(std::size_t size) {
           }};
 }
 
-std::shared_ptr<Slab> Pool::add_slab(std::size_t slot_bytes) {
+std::shared_ptr<Slab> Pool::add_slab(std::size_t slot_bytes, std::size_t most_bytes) {
   const std::size_t size =
       slot_bytes * std::clamp<std::size_t>(usual_slab_bytes / slot_bytes, 1, most_slots);
   const auto has_room = [&] {
     std::size_t total = size;
     for (const std::shared_ptr<Slab>& slab : slabs_) total += slab->memory->size();
-    return total <= most_pool_bytes && slabs_.size() < most_slabs;
+    return total <= most_bytes && slabs_.size() < most_slabs;
   };
   if (!has_room()) std::erase_if(slabs_, [](const auto& slab) { return slab->taken == 0; });
   if (!has_room()) return nullptr;

@@ -94,8 +94,9 @@ class Pool {
     const Account* account;
   };
 
-  std::shared_ptr<std::byte[]> take_slot(std::size_t size);
-  std::shared_ptr<Slab> add_slab(std::size_t slot_bytes);
+  /// These two grow the pool to at most `most_bytes`.
+  std::shared_ptr<std::byte[]> take_slot(std::size_t size, std::size_t most_bytes);
+  std::shared_ptr<Slab> add_slab(std::size_t slot_bytes, std::size_t most_bytes);
   [[nodiscard]] std::optional<Placed> find(SharedBytes bytes) const;
   [[nodiscard]] std::optional<Placed> copy_in(const SharedBytes& body, const Account& account);
   void forget_dead_copies();

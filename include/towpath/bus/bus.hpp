@@ -205,8 +205,10 @@ class Bus {
   template <typename T, typename C>
   Subscription<T, C> subscription(std::string_view pattern, C codec, SubscriptionOptions options,
                                   bool is_tap) {
-    auto subscribing = std::make_shared<detail::RawSubscription>(engine_, pattern, wire_type(codec),
-                                                                 std::move(options), is_tap);
+    constexpr bool only_copies =
+        std::same_as<C, detail::RunCodec<std::string>> || std::same_as<C, detail::RunCodec<Bytes>>;
+    auto subscribing = std::make_shared<detail::RawSubscription>(
+        engine_, pattern, wire_type(codec), std::move(options), is_tap, only_copies);
     return detail::Access::make<Subscription<T, C>>(std::move(subscribing), std::move(codec));
   }
 

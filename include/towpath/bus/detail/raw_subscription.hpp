@@ -93,7 +93,7 @@ enum class Lateness : std::uint8_t {
 
 /// A drain lane's claim on a slice. The lane starts messages one by one without a lock; whoever
 /// holds the bus's lock may take back the ones that it has not started.
-class Claim {
+class alignas(64) Claim {  // lanes write theirs for each message, so no two share a cache line
  public:
   Claim(const RawSubscription& from, const Draining& drain) noexcept;
   ~Claim() { rest(); }
@@ -140,8 +140,10 @@ class Claim {
 /// The copies of a `Subscription` and its drains share one; destroying it leaves.
 class RawSubscription {
  public:
+  /// With `only_copies` its codec copies each payload without looking at it, and so can do that
+  /// straight from the sender's memory.
   RawSubscription(std::shared_ptr<Engine> engine, std::string_view pattern, WireType type,
-                  SubscriptionOptions options, bool is_tap);
+                  SubscriptionOptions options, bool is_tap, bool only_copies = false);
   ~RawSubscription();
   RawSubscription(const RawSubscription&) = delete;
   RawSubscription& operator=(const RawSubscription&) = delete;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -21,6 +22,13 @@ inline constexpr std::size_t record_header_bytes = 8;
 /// What a batch takes beside its bytes, in budgets and in credit.
 inline constexpr std::size_t batch_overhead = 256;
 
+/// For a value from memory that another process may write: the compiler must not load it again.
+template <typename T>
+[[nodiscard, gnu::always_inline]] inline T read_once(T value) noexcept {
+  asm("" : "+r"(value));
+  return value;
+}
+
 /// Messages of one publisher in its order, as records aligned to 8. Immutable once shared.
 ///
 /// A record has a sequence number, which names it for good, and a number under which its subscriber
@@ -39,6 +47,9 @@ struct Batch {
   std::vector<std::uint64_t> keys;
   /// `keys` come from a drain's key function.
   bool is_labelled = false;
+  /// The records were indexed in their sender's memory, and had no headers then. Whatever they say
+  /// now, only `offsets` is trusted.
+  bool was_lent = false;
   std::size_t largest_payload = 0;
   /// What the slice that begins with record 0 is charged beside its bytes.
   std::size_t overhead = batch_overhead;
@@ -79,7 +90,9 @@ struct Batch {
     if (is_detached) return detached.view();
     const std::byte* record = records.data() + offsets[index];
     const auto at = [record](int byte) { return std::to_integer<std::uint32_t>(record[byte]); };
-    return {record + record_header_bytes, at(0) | at(1) << 8 | at(2) << 16 | at(3) << 24};
+    const std::size_t size = read_once(at(0) | at(1) << 8 | at(2) << 16 | at(3) << 24);
+    const std::size_t room = offsets[index + 1] - offsets[index] - record_header_bytes;
+    return {record + record_header_bytes, std::min(size, room)};
   }
   [[nodiscard]] ByteView header_block(std::uint32_t index) const noexcept;
 
