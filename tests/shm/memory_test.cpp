@@ -40,6 +40,7 @@ struct SmallRing {
 TEST(Ring, CarriesPacketsThatEndAtEveryOffsetOrAreLongerThanIt) {
   SmallRing link;
   std::vector<Packet> sent;
+  sent.reserve(300);
   for (std::size_t size = 0; size < 300; ++size) {
     sent.push_back({numbered(size, size), numbered(size + 1, size * 7 % 200)});
   }

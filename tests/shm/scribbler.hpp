@@ -49,7 +49,7 @@ inline std::size_t read_scribbled_ring(ByteView script, bool races) {
       std::memcpy(&memory[cursor % memory.size()], &value, 4);
       cursor += 4;
     } else if (action == 9) {
-      cursor = value / 4 * 4;
+      cursor = std::size_t{value} / 4 * 4;
     } else if (action == 10) {
       control.written = control.read + value % 300 - 20;
     } else if (action == 11) {

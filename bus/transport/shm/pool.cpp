@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <ranges>
 
 namespace towpath::transport::shm {
 namespace {
@@ -87,10 +88,10 @@ std::optional<Placed> Pool::find(SharedBytes bytes) const {
 
 std::optional<Placed> Pool::copy_in(const SharedBytes& body, const Account& account) {
   forget_dead_copies();
-  for (auto copy = copies_.rbegin(); copy != copies_.rend(); ++copy) {
-    if (copy->source.data() != body.data() || copy->source.size() != body.size()) continue;
-    const std::shared_ptr<std::byte[]> slot = copy->slot.lock();
-    if (copy->account == &account || !slot) break;
+  for (const Copy& copy : std::views::reverse(copies_)) {
+    if (copy.source.data() != body.data() || copy.source.size() != body.size()) continue;
+    const std::shared_ptr<std::byte[]> slot = copy.slot.lock();
+    if (copy.account == &account || !slot) break;
     if (std::optional<Placed> found = find({slot, {slot.get(), body.size()}})) return found;
   }
   const std::shared_ptr<std::byte[]> slot = take_slot(body.size(), most_pool_bytes);
