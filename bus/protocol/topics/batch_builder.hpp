@@ -83,11 +83,19 @@ class BatchBuilder {
     if (keys_.size() + 1 < offsets_.size()) keys_.resize(offsets_.size() - 1);
     keys_.push_back(hash);
   }
+  /// For plain x86-64 the builtin fetches only to read, which leaves the last reader its copy.
+  [[gnu::always_inline]] static void prefetch_to_write(const std::byte* at) noexcept {
+#ifdef __x86_64__
+    asm("prefetchw (%0)" : : "r"(at));
+#else
+    __builtin_prefetch(at, 1);
+#endif
+  }
   [[gnu::always_inline]] std::byte* open_record(std::size_t record) {
     // A recycled block has left the cache, and the sender's unlock waits for each store to land.
     std::byte* ahead = memory_.get() + std::min(size_ + 1024, capacity_ - 128);
-    __builtin_prefetch(ahead, 1);
-    __builtin_prefetch(ahead + 64, 1);
+    prefetch_to_write(ahead);
+    prefetch_to_write(ahead + 64);
     offsets_.push_back(static_cast<std::uint32_t>(size_));
     return memory_.get() + std::exchange(size_, size_ + record);
   }
