@@ -18,7 +18,7 @@ void describe_destination(JsonObject& out, const DestinationStats& each) {
   out.text("name", each.name).raw("is_group", each.is_group).raw("members", each.members);
   out.raw("handled", each.ledger.handled).raw("backlog", each.ledger.pending);
   out.raw("dropped", each.ledger.dropped).raw("undelivered", each.ledger.reported);
-  out.raw("parked", each.parked).raw("dead_letters", each.dead_letters);
+  out.raw("dead_letters", each.dead_letters).raw("parked", each.parked);
   describe_waits(out, each);
 }
 
