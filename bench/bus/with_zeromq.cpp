@@ -20,6 +20,7 @@ void push(Board& board, Send send) {
   board.ready.wait();
   send(socket);
   socket.send(zmq::message_t{}, zmq::send_flags::none);
+  board.done.wait();  // over ipc, closing can lose what has not been read
 }
 
 template <typename Use>
@@ -37,6 +38,7 @@ void pull(Board& board, Use use, const std::function<void()>& at_end) {
   board.ready.post();
   receive_each(socket, use);
   at_end();
+  board.done.post();
 }
 
 void pull_and_read(Board& board) {
