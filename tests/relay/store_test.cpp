@@ -74,6 +74,45 @@ TEST_F(StoringRelay, JoinsOneProducersRunsInOrder) {
   EXPECT_EQ(consume("workers"), std::vector{4});
 }
 
+TEST_F(StoringRelay, KeepsAStopWhileOtherPublishersComeAndGo) {
+  publish({1});
+  {
+    Bus other = join("other");
+    const auto jobs = other.publisher<int>("jobs");
+    jobs.send(2).or_throw();
+    jobs.flush(patience).or_throw();
+    publish({3});
+    restart();
+    jobs.send(4).or_throw();
+    jobs.close(patience).or_throw();
+  }
+  EXPECT_EQ(consume("workers"), (std::vector{1, 2, 3, 4}));
+}
+
+TEST_F(StoringRelay, LetsOnePublisherFinishWhileAnotherWaitsForRoom) {
+  restart(1 << 20);
+  Bus producer = join("producer");
+  const auto first = producer.publisher<std::string>("bulk");
+  first.send("only").or_throw();
+  first.flush(patience).or_throw();
+  const auto second = producer.publisher<std::string>("bulk");
+  for (int i = 0; i < 2000; ++i) second.send(std::string(1024, 'x')).or_throw();
+  while (second.stats().total.handled < 100) catch_up(producer);
+  EXPECT_TRUE(succeeded(first.finish(patience)));
+  EXPECT_EQ(second.close(0s).code(), Errc::undelivered);
+}
+
+TEST_F(StoringRelay, EndsATopicsOldFormThatOverlappedItsNewOne) {
+  Bus producer = join("producer");
+  const auto old_form = producer.publisher<int>("jobs", {.min_destinations = 0});
+  const auto new_form = producer.publisher<int>("jobs");
+  new_form.send(1).or_throw();
+  new_form.flush(patience).or_throw();
+  old_form.close(patience).or_throw();
+  new_form.finish(patience).or_throw();
+  EXPECT_EQ(consume("workers"), std::vector{1});
+}
+
 TEST_F(StoringRelay, WaitsForAPublishersRequiredGroupsInItsPlace) {
   publish({1, 2}, {.required_groups = {"audit", "billing"}});
   EXPECT_EQ(consume("billing"), (std::vector{1, 2}));

@@ -14,7 +14,6 @@ namespace {
 /// Taken at once. The subscription's budget bounds their bytes.
 constexpr std::size_t most_taken = 4096;
 constexpr std::size_t most_required_groups = 1024;
-constexpr Duration room_interval = std::chrono::milliseconds{10};
 constexpr Duration trouble_interval = std::chrono::seconds{1};
 
 }  // namespace
@@ -52,6 +51,7 @@ Depot::~Depot() {
 }
 
 void Depot::stop() {
+  if (is_inherited()) return;
   std::call_once(stopped_, [this] {
     is_stopping_ = true;
     site_.signal->notify_all();
@@ -72,6 +72,8 @@ void Depot::restore() {
     const Result<StoreInfo> found = StoreFolder{site_.folder->path() + "/" + name}.info();
     if (found.code() == Errc::not_found) continue;  // the relay died while making it
     const StoreInfo& info = found.value();
+    // Its options may not have been saved yet, and without messages it has nothing to serve.
+    if (info.stored == 0 && !site_.folder->open(name + ".stop")) continue;
     Outlet& outlet =
         outlet_for({info.topic, info.types.back().type, *min_destinations, info.options.keep_last});
     if (outlet.stream().name() != name) {
@@ -114,8 +116,8 @@ void Depot::on_stop(const std::shared_ptr<protocol::ReceiveFlow>& flow) {
   tell({News::Kind::stopped, flow.get(), flow});
 }
 
-void Depot::on_end(const protocol::ReceiveFlow& flow, bool is_lost) {
-  tell({is_lost ? News::Kind::lost : News::Kind::closed, &flow});
+void Depot::on_end(const protocol::ReceiveFlow& flow, bool may_return) {
+  tell({may_return ? News::Kind::lost : News::Kind::closed, &flow});
 }
 
 void Depot::tell(News news) {
@@ -155,7 +157,7 @@ bool Depot::take_in() {
     if (outlet == nullptr || message.run().origin.get() != origin) {
       origin = message.run().origin.get();
       const auto inflow = inflows_.find(origin);
-      if (inflow == inflows_.end()) {  // it came after `stop`
+      if (inflow == inflows_.end()) {  // its flow has ended
         message.give_back();
         outlet = nullptr;
         continue;
@@ -165,11 +167,6 @@ bool Depot::take_in() {
     }
     outlet->add(std::move(message));
   }
-  if (std::ranges::any_of(news, [](const News& any) { return !any.flow; })) {
-    std::erase_if(inflows_, [](const auto& entry) {
-      return !entry.second.is_open && entry.second.origin.expired();
-    });
-  }
   return !messages.empty() || !news.empty();
 }
 
@@ -177,29 +174,43 @@ void Depot::hear(News& news) {
   if (news.kind == News::Kind::opened) {
     Outlet& outlet =
         outlet_for({news.origin->topic, *news.origin->type, news.min_destinations, news.keep_last});
-    // Names begin with the topic, so its other forms are this one's neighbours.
-    const std::string name = outlet.stream().name();
-    const std::string start = name.substr(0, name.find('@') + 1);
-    for (auto next = outlets_.lower_bound(start);
-         next != outlets_.end() && next->first.starts_with(start); ++next) {
-      Outlet& other = next->second;
-      if (&other != &outlet && other.stream().topic == outlet.stream().topic) other.supersede();
-      busy_[&other];
+    for (Outlet* other : other_forms_of(outlet)) {
+      other->supersede();
+      busy_[other];
     }
-    outlet.on_open(std::move(news.groups));
+    outlet.on_open(news.origin->publisher, std::move(news.groups));
+    busy_[&outlet];
     inflows_[news.origin] = {news.flow, &outlet};
     return;
   }
   const auto known = inflows_.find(news.origin);
-  if (known == inflows_.end() || !std::exchange(known->second.is_open, false)) return;
-  const Inflow& inflow = known->second;
+  if (known == inflows_.end()) return;
+  const Inflow inflow = known->second;
+  inflows_.erase(known);
   Busy& busy = busy_[inflow.outlet];
   if (news.kind == News::Kind::stopped) {
     inflow.outlet->on_stop();
     busy.unconfirmed_stops.push_back(news.flow);
   } else {
-    inflow.outlet->on_end(news.kind == News::Kind::lost);
+    inflow.outlet->on_end(*inflow.origin, news.kind == News::Kind::lost);
+    if (std::ranges::any_of(other_forms_of(*inflow.outlet), &Outlet::has_publishers)) {
+      inflow.outlet->supersede();
+    }
   }
+}
+
+// Names begin with the topic, so they are its neighbours.
+std::vector<Outlet*> Depot::other_forms_of(const Outlet& outlet) {
+  const std::string name = outlet.stream().name();
+  const std::string start = name.substr(0, name.find('@') + 1);
+  std::vector<Outlet*> others;
+  for (auto next = outlets_.lower_bound(start);
+       next != outlets_.end() && next->first.starts_with(start); ++next) {
+    Outlet& other = next->second;
+    if (&other != &outlet && other.stream().topic == outlet.stream().topic)
+      others.push_back(&other);
+  }
+  return others;
 }
 
 Outlet& Depot::outlet_for(Stream stream) {
@@ -212,11 +223,7 @@ Time Depot::advance() {
   for (auto next = busy_.begin(); next != busy_.end();) {
     auto& [outlet, busy] = *next;
     if (busy.retry_at <= Clock::now()) advance(*outlet, busy);
-    if (!busy.trouble.empty()) {
-      due = std::min(due, busy.retry_at);
-    } else if (outlet->is_full()) {
-      due = std::min(due, Clock::now() + room_interval);
-    }
+    due = std::min(due, busy.trouble.empty() ? outlet->due() : busy.retry_at);
     next = outlet->is_idle() && busy.trouble.empty() ? busy_.erase(next) : std::next(next);
   }
   return due;
@@ -243,7 +250,7 @@ void Depot::advance(Outlet& outlet, Busy& busy) {
                                                topic, why.message())});
     });
   }
-  if (busy.unconfirmed_stops.empty() || !outlet.is_safe()) return;
+  if (busy.unconfirmed_stops.empty() || !outlet.has_saved_stop()) return;
   bus.in_step([&] {
     for (const auto& flow : busy.unconfirmed_stops) {
       if (flow->session() != nullptr && !flow->has_finished())

@@ -23,6 +23,9 @@ class Depot final : private protocol::Keeper {
 
   /// Ends its thread. The outlets close with the bus.
   void stop();
+  /// This is a forked child, which must not destroy it: the thread and the folder's lock are the
+  /// parent's.
+  [[nodiscard]] bool is_inherited() const noexcept { return site_.engine->is_inherited(); }
 
  private:
   /// What has happened to a flow.
@@ -35,11 +38,10 @@ class Depot final : private protocol::Keeper {
     bool keep_last = false;
     std::vector<std::string> groups = {};
   };
-  /// It lasts while messages of the flow may still be taken, which may be after its end.
+  /// A flow that has neither stopped nor ended.
   struct Inflow {
-    std::weak_ptr<const detail::Origin> origin;
+    std::shared_ptr<const detail::Origin> origin;
     Outlet* outlet = nullptr;
-    bool is_open = true;
   };
   /// An outlet that has something to do.
   struct Busy {
@@ -50,7 +52,7 @@ class Depot final : private protocol::Keeper {
 
   void on_open(const std::shared_ptr<protocol::ReceiveFlow>& flow, const wire::Open& open) override;
   void on_stop(const std::shared_ptr<protocol::ReceiveFlow>& flow) override;
-  void on_end(const protocol::ReceiveFlow& flow, bool is_lost) override;
+  void on_end(const protocol::ReceiveFlow& flow, bool may_return) override;
   void tell(News news);
 
   void restore();
@@ -59,6 +61,7 @@ class Depot final : private protocol::Keeper {
   bool take_in();
   void hear(News& news);
   Outlet& outlet_for(Stream stream);
+  [[nodiscard]] std::vector<Outlet*> other_forms_of(const Outlet& outlet);
   /// Returns when to call it again at the latest.
   Time advance();
   void advance(Outlet& outlet, Busy& busy);

@@ -7,6 +7,7 @@
 #include <charconv>
 
 #include "engine/engine.hpp"
+#include "protocol/topics/timing.hpp"
 #include "protocol/wire/header_block.hpp"
 
 namespace towpath::relaying {
@@ -14,13 +15,17 @@ namespace {
 
 constexpr const char* stop_mark = ".stop";
 constexpr const char* done_mark = ".done";
+/// No notice tells of room in a store, or of the end of a wait for publishers.
+constexpr Duration looking_interval = std::chrono::milliseconds{10};
+/// For a relay that has just been made to open its roll call.
+constexpr Duration time_to_listen = std::chrono::seconds{1};
 constexpr Duration closing_time = std::chrono::milliseconds{250};
 
 Headers headers_to_pass_on(const detail::Run& run) {
   const detail::Batch& batch = *run.batch;
   Headers headers = protocol::read_header_block(batch.header_block(run.begin));
   if (!headers.id) headers.id = MessageId{run.origin->publisher, batch.sequence(run.begin)};
-  headers.redelivered = headers.redelivered || run.redelivered;
+  headers.redelivered = headers.redelivered || run.redelivered || run.strikes > 0;
   if (const Time deadline = batch.deadline(run.begin); deadline != Time::max()) {
     headers.expire_after =
         std::max<Duration>(deadline - Clock::now(), std::chrono::microseconds{1});
@@ -57,23 +62,20 @@ std::optional<std::size_t> Stream::min_destinations_in(std::string_view name) {
 
 void Outlet::restore(bool has_backlog) {
   const auto has = [this](const char* mark) { return site_.folder->open(name_ + mark) != nullptr; };
-  if (has(stop_mark) || has(done_mark)) {
-    if (!has(stop_mark) && !has_backlog) return;
-    ending_ = has(stop_mark) ? Ending::with_stop : Ending::without_stop;
-  }
+  mark_ = has(stop_mark) ? Mark::stop : has(done_mark) ? Mark::done : Mark::none;
+  if (mark_ == Mark::done && !has_backlog) return;
+  has_stop_ = mark_ == Mark::stop;
+  is_superseded_ = mark_ == Mark::done;
+  if (has_stop_) awaited_[0] = Clock::now() + time_to_listen;
   open();
 }
 
-void Outlet::on_open(std::vector<std::string> groups) {
+void Outlet::on_open(std::uint64_t publisher, std::vector<std::string> groups) {
   ++open_flows_;
   has_news_ = true;
+  is_superseded_ = false;
+  awaited_.erase(publisher);
   std::ranges::move(groups, std::back_inserter(groups_to_expect_));
-}
-
-// The stream of a publisher that was lost is not whole, and may yet be continued.
-void Outlet::on_end(bool is_lost) {
-  --open_flows_;
-  has_stop_ = has_stop_ && !is_lost;
 }
 
 void Outlet::on_stop() {
@@ -81,23 +83,36 @@ void Outlet::on_stop() {
   has_stop_ = true;
 }
 
-void Outlet::supersede() {
-  if (open_flows_ == 0 && publisher_ && ending_ == Ending::none) ending_ = Ending::without_stop;
+void Outlet::on_end(const detail::Origin& origin, bool may_return) {
+  --open_flows_;
+  const Time now = Clock::now();
+  std::erase_if(awaited_,
+                [now](const auto& entry) { return entry.first != 0 && entry.second <= now; });
+  if (may_return) awaited_[origin.publisher] = now + protocol::longest_silence;
+  for (detail::Lease& message : std::exchange(unsent_, {})) {
+    if (message.run().origin.get() == &origin) {
+      message.give_back();
+    } else {
+      unsent_.push_back(std::move(message));
+    }
+  }
 }
 
-bool Outlet::is_safe() const noexcept {
-  return unsent_.empty() && sent_.empty() && syncing_.empty() && !has_news_ &&
-         !(has_stop_ && open_flows_ == 0);
+Time Outlet::due() const noexcept {
+  const bool is_waiting = !unsent_.empty() || (is_over() && !awaited_.empty());
+  return is_waiting ? Clock::now() + looking_interval : Time::max();
+}
+
+bool Outlet::is_idle() const noexcept {
+  return unsent_.empty() && sent_.empty() && syncing_.empty() && !has_news_ && has_saved_stop() &&
+         !is_over();
 }
 
 void Outlet::advance() {
-  if (has_news_ || !unsent_.empty()) {
+  if (has_news_) {
     if (ended_.valid()) close();
-    if (!publisher_) {
-      mark(nullptr);
-      open();
-    }
-    if (has_news_) ending_ = Ending::none;
+    if (mark_ == Mark::done) set_mark(Mark::none);
+    if (!publisher_) open();
     has_news_ = false;
   }
   if (!publisher_) return;
@@ -109,22 +124,34 @@ void Outlet::advance() {
       }
     });
   }
+  if (has_stop_) set_mark(Mark::stop);
   settle_synced();
   send_unsent();
   settle_synced();
-  if (!unsent_.empty() || !syncing_.empty()) return;
+  if (unsent_.empty() && syncing_.empty() && is_over() && !awaits_publishers()) end();
+}
 
-  if (has_stop_ && open_flows_ == 0) {
-    mark(stop_mark);
-    has_stop_ = false;
-    ending_ = Ending::with_stop;
+bool Outlet::awaits_publishers() {
+  const Time now = Clock::now();
+  const bool is_calling = awaited_.contains(0) && site_.engine->look([this]() TOWPATH_BUS_LOCKED {
+    return site_.engine->node().roll_call().is_open();
+  });
+  std::erase_if(awaited_, [&](const auto& entry) { return entry.second <= now && !is_calling; });
+  return !awaited_.empty();
+}
+
+void Outlet::end() {
+  if (!ended_.valid()) {
+    if (!has_stop_) set_mark(Mark::done);
+    ended_ = has_stop_ ? publisher_->finish_async({}) : publisher_->flush_async({});
+    notify_when(ended_);
   }
-  if (ending_ != Ending::none && !ended_.valid()) begin_ending();
-  // Its outcome may also tell of dead letters, which stay in the store.
-  if (ended_.ready() && ended_.result().code() != Errc::closed) {
-    close();
-    mark(done_mark);
-  }
+  if (!ended_.ready()) return;
+  // `undelivered` tells of dead letters, which stay in the store.
+  if (const Status ended = ended_.result(); ended.code() != Errc::undelivered) ended.or_throw();
+  set_mark(Mark::done);
+  has_stop_ = false;
+  close();
 }
 
 void Outlet::open() {
@@ -140,14 +167,6 @@ void Outlet::close() {
   if (publisher_) static_cast<void>(publisher_->close(closing_time));
   publisher_.reset();
   ended_ = {};
-  ending_ = Ending::none;
-}
-
-void Outlet::begin_ending() {
-  if (!publisher_) return;
-  ended_ =
-      ending_ == Ending::with_stop ? publisher_->finish_async({}) : publisher_->flush_async({});
-  notify_when(ended_);
 }
 
 void Outlet::send_unsent() {
@@ -164,9 +183,16 @@ void Outlet::send_unsent() {
       message.fail({Errc::rejected, "with its id, " + size.error().message()});
       continue;
     }
+    const detail::Encoded payload{batch.payload(run.begin),
+                                  batch.is_detached ? &batch.detached : nullptr};
+    // `send` would wait for a large one's sync, and could fail after having taken it.
     const Status sent =
-        publisher_->send({batch.payload(run.begin), batch.is_detached ? &batch.detached : nullptr},
-                         &headers, Duration::zero());
+        publisher_->must_sync(payload, &headers)
+            ? publisher_
+                  ->send_followed(payload, &headers, detail::RawPublisher::Until::stored,
+                                  Duration::zero())
+                  .status()
+            : publisher_->send(payload, &headers, Duration::zero());
     if (sent.code() == Errc::timed_out) return;
     sent.or_throw();
     sent_.push_back(std::move(message));
@@ -193,21 +219,26 @@ void Outlet::notify_when(const Future<void>& future) const {
   detail::on_ready(future, [signal = site_.signal](const Status&) { signal->notify_all(); });
 }
 
-void Outlet::mark(const char* suffix) {
-  if (suffix != nullptr) static_cast<void>(site_.folder->create(name_ + suffix));
-  for (const char* other : {stop_mark, done_mark}) {
-    if (other != suffix) site_.folder->remove(name_ + other);
+void Outlet::set_mark(Mark mark) {
+  if (mark == mark_) return;
+  // The new one first, so that a crash in between loses no Stop.
+  if (mark != Mark::none) {
+    static_cast<void>(site_.folder->create(name_ + (mark == Mark::stop ? stop_mark : done_mark)));
   }
+  if (mark != Mark::stop) site_.folder->remove(name_ + stop_mark);
+  if (mark != Mark::done) site_.folder->remove(name_ + done_mark);
   site_.folder->sync();
+  mark_ = mark;
 }
 
 void Outlet::wind_down() {
   for (detail::Lease& message : std::exchange(unsent_, {})) message.give_back();
   std::ranges::move(std::exchange(sent_, {}), std::back_inserter(syncing_));
   const bool is_synced = publisher_ && !syncing_.empty() && publisher_->sync({});
-  // After a failed sync they may or may not be stored, so the next copies must be marked.
+  // After a failed sync they may or may not be stored, so the next copies must be marked,
+  // as those with a failed attempt are.
   for (detail::Lease& message : std::exchange(syncing_, {})) {
-    is_synced ? message.settle() : message.fail({Errc::io_error, "the relay could not sync it"});
+    is_synced ? message.settle() : message.retry(std::nullopt);
   }
 }
 

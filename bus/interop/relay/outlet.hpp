@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <optional>
 #include <string>
 #include <towpath/bus/detail/raw_publisher.hpp>
@@ -27,8 +28,9 @@ struct Stream {
 /// One stream in a relay's store: it publishes each message again, and settles it once it is
 /// synced. Only the depot's thread uses it.
 ///
-/// An empty file beside the store's folder says that the stream is over, so that this survives a
-/// restart: `NAME.stop` while Stop is still to be delivered, and then `NAME.done`.
+/// An empty file beside the store's folder carries the stream's end over a restart: `NAME.stop`
+/// from when a publisher has sent Stop until that is delivered, and `NAME.done` once nothing is to
+/// come.
 class Outlet {
  public:
   /// What all of a relay's outlets share.
@@ -47,36 +49,41 @@ class Outlet {
   void restore(bool has_backlog);
 
   /// A publisher has come, whose messages these groups must get.
-  void on_open(std::vector<std::string> groups);
-  /// One has gone, or has sent Stop. The stream ends when the last has, if any has sent it.
-  void on_end(bool is_lost);
+  void on_open(std::uint64_t publisher, std::vector<std::string> groups);
+  /// One has sent Stop, which is passed on once no other is open or may return.
   void on_stop();
+  /// One has gone. What it sent and is not stored yet goes back.
+  void on_end(const detail::Origin& origin, bool may_return);
+  [[nodiscard]] bool has_publishers() const noexcept { return open_flows_ > 0; }
   /// The topic now comes in another form, so this one ends, without Stop, once it is delivered.
-  void supersede();
+  void supersede() noexcept { is_superseded_ = true; }
   void add(detail::Lease message) { unsent_.push_back(std::move(message)); }
 
   /// Does what needs no waiting. Throws if the store cannot be opened or written, and may then be
   /// called again.
   void advance();
-  /// It has nothing in hand that a crash would lose, a Stop included.
-  [[nodiscard]] bool is_safe() const noexcept;
-  /// It waits for room, of which no notice is given.
-  [[nodiscard]] bool is_full() const noexcept { return !unsent_.empty(); }
-  [[nodiscard]] bool is_idle() const noexcept { return is_safe() && !ended_.valid(); }
+  /// When to call `advance` again, even without a notice.
+  [[nodiscard]] Time due() const noexcept;
+  /// Any Stop that it was told of would survive a crash.
+  [[nodiscard]] bool has_saved_stop() const noexcept { return !has_stop_ || mark_ == Mark::stop; }
+  [[nodiscard]] bool is_idle() const noexcept;
   /// Hands back what it has not stored, and settles the rest once that is synced.
   void wind_down();
 
  private:
-  enum class Ending : std::uint8_t { none, with_stop, without_stop };
+  enum class Mark : std::uint8_t { none, stop, done };
 
   void open();
   void close();
   void send_unsent();
   void settle_synced();
-  void begin_ending();
+  [[nodiscard]] bool is_over() const noexcept {
+    return publisher_ && open_flows_ == 0 && (has_stop_ || is_superseded_);
+  }
+  [[nodiscard]] bool awaits_publishers();
+  void end();
   void notify_when(const Future<void>& future) const;
-  /// Leaves only this mark, or with null none.
-  void mark(const char* suffix);
+  void set_mark(Mark mark);
 
   Site& site_;
   Stream stream_;
@@ -86,8 +93,11 @@ class Outlet {
   std::size_t open_flows_ = 0;
   bool has_news_ = false;
   bool has_stop_ = false;
-  Ending ending_ = Ending::none;
-  /// Valid from when `ending_` has begun until the store is closed.
+  bool is_superseded_ = false;
+  Mark mark_ = Mark::none;
+  /// Publishers that may return, and until when. After a restart, 0 stands for any.
+  std::map<std::uint64_t, Time> awaited_;
+  /// Valid from when the stream is finished or flushed until the store is closed.
   Future<void> ended_;
 
   std::deque<detail::Lease> unsent_;

@@ -36,6 +36,8 @@ Relay::Relay(RelayOptions options) : bus_{std::move(options.bus)} {
 }
 
 Relay::~Relay() {
+  if (depot_ && depot_->is_inherited()) [[maybe_unused]]
+    const auto* left = depot_.release();
   if (depot_) depot_->stop();
 }
 

@@ -20,7 +20,8 @@ class Keeper {
   virtual void on_open(const std::shared_ptr<ReceiveFlow>& flow, const wire::Open& open) = 0;
   /// Its publisher waits for `SubscriptionState::confirm_stop`.
   virtual void on_stop(const std::shared_ptr<ReceiveFlow>& flow) = 0;
-  virtual void on_end(const ReceiveFlow& flow, bool is_lost) = 0;
+  /// It may be called twice for a flow; the first counts.
+  virtual void on_end(const ReceiveFlow& flow, bool may_return) = 0;
 };
 
 }  // namespace towpath::protocol

@@ -288,7 +288,6 @@ void SubscriptionState::set_waiting(ReceiveFlow& flow, bool is_waiting) noexcept
 }
 
 void SubscriptionState::on_close(ReceiveFlow& flow, std::uint64_t missed) {
-  if (Keeper* keeper = subscribers_.keeper_of(*this)) keeper->on_end(flow, false);
   if (missed > 0) count_missed(flow, missed, "its publisher closed before it could send them");
   if (flow.life() > 0 && !is_group() && is_reliable())
     lost_.add_closed_store(flows_.at(flow.key()));
@@ -297,6 +296,7 @@ void SubscriptionState::on_close(ReceiveFlow& flow, std::uint64_t missed) {
 
 void SubscriptionState::on_loss(const std::shared_ptr<ReceiveFlow>& flow, const Error& why,
                                 bool may_return) {
+  if (Keeper* keeper = subscribers_.keeper_of(*this)) keeper->on_end(*flow, may_return);
   const bool is_missed = !flow->has_finished() && is_active();
   if (is_missed) {
     const Time now = timers_.now();
@@ -310,8 +310,7 @@ void SubscriptionState::on_loss(const std::shared_ptr<ReceiveFlow>& flow, const 
 }
 
 void SubscriptionState::end_flow(ReceiveFlow& flow, bool may_resume) {
-  // After `on_close` this is a repeat, which a keeper ignores.
-  if (Keeper* keeper = subscribers_.keeper_of(*this)) keeper->on_end(flow, true);
+  if (Keeper* keeper = subscribers_.keeper_of(*this)) keeper->on_end(flow, false);
   if (!flow.has_finished()) --open_flows_;
   set_waiting(flow, false);
   if (flow.listed_at) listed_[*std::exchange(flow.listed_at, std::nullopt)] = nullptr;
