@@ -8,7 +8,8 @@
 //   2. the order of events   `Engine::reading_`
 //   3. the bus's lock        `Engine::mutex_`, taken by a `Step` or by `Engine::lock`
 //   4. one handle's mutex    a publisher's, a client's or a server's; or the transport's
-//   5. the runtime's         pools, futures, signals and drains, which never call the bus under them
+//   5. the runtime's         pools, futures, signals and drains, which never call the bus under
+//   them
 //
 // No thread holds the locks of two buses, and none runs a user's code under any of these.
 

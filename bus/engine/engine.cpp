@@ -119,7 +119,8 @@ void Engine::send_held_batches() {
   if (held_batches_.has_any()) in_step([&]() TOWPATH_BUS_LOCKED { held_batches_.send_all(); });
 }
 
-// A handle that outlives its bus still takes steps, in which a last timer may run.
+// These check for a transport, since a handle that outlives its bus still takes steps, in which a
+// last timer may run.
 
 void Engine::send(protocol::LinkId link, const protocol::Packet& packet) {
   if (link != outgoing_link_) send_outgoing();
@@ -245,7 +246,8 @@ Status Engine::disconnect(std::string_view address, const Wait& wait) {
   const std::shared_ptr<transport::Transport> sockets = open_transport();
   const std::vector<protocol::LinkId> links = sockets->links_of(address);
   catch_up();
-  const std::vector<std::uint32_t> parting = in_step([&]() TOWPATH_BUS_LOCKED { return node_.part_from(links); });
+  const std::vector<std::uint32_t> parting =
+      in_step([&]() TOWPATH_BUS_LOCKED { return node_.part_from(links); });
   Status confirmed = await_that(wait, [&] { return !node().has_any(parting); });
   in_step([&]() TOWPATH_BUS_LOCKED { node_.abandon(parting); });
   sockets->disconnect(address);
@@ -323,7 +325,8 @@ Result<protocol::Inspection::Survey> Engine::survey(const Wait& wait,
   if (const Status linked = wait_for_peers(1, limit); !linked) return linked.error();
   const std::uint64_t id = in_step(std::move(ask));
   const Status answered = await_that(limit, [&] { return inspection_.is_complete(id); });
-  protocol::Inspection::Survey taken = look([&]() TOWPATH_BUS_LOCKED { return inspection_.take(id); });
+  protocol::Inspection::Survey taken =
+      look([&]() TOWPATH_BUS_LOCKED { return inspection_.take(id); });
   if (!answered) return answered.error();
   return taken;
 }

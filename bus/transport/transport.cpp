@@ -96,12 +96,20 @@ void Transport::connect(std::string_view address, const std::vector<PublicKey>& 
     require_descriptors(descriptors_per_socket);
   }
   std::unique_ptr<Endpoint> endpoint;
-  if (is_all) {
-    endpoint = std::make_unique<Replicas>(loop, target);
-  } else if (target.address.scheme == Address::Scheme::ipc) {
-    endpoint = std::make_unique<Dialler>(loop, target, shm::dial);
-  } else {
-    endpoint = std::make_unique<Dialler>(loop, target, is_inproc ? dial_inproc : dial_socket);
+  switch (target.address.scheme) {
+    case Address::Scheme::tcp:
+      if (is_all) {
+        endpoint = std::make_unique<Replicas>(loop, target);
+      } else {
+        endpoint = std::make_unique<Dialler>(loop, target, dial_socket);
+      }
+      break;
+    case Address::Scheme::ipc:
+      endpoint = std::make_unique<Dialler>(loop, target, shm::dial);
+      break;
+    case Address::Scheme::inproc:
+      endpoint = std::make_unique<Dialler>(loop, target, dial_inproc);
+      break;
   }
   impl_->entries.push_back(
       {std::string{address}, target.address.text(), std::move(endpoint), target, is_all});

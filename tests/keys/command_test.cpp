@@ -1,7 +1,8 @@
+#include "cli/command.hpp"
+
 #include <csignal>
 #include <filesystem>
 
-#include "cli/command.hpp"
 #include "keys/support.hpp"
 
 namespace towpath::test {
@@ -73,8 +74,9 @@ TEST_F(KeyFiles, InfoSaysWhichRightItLacksAndNeverFallsBackToPlaintext) {
   Hub hub{first};
   second.keys.save(scratch.path("second.key"));
   hub.bus.keyring().admit(second.key(), {.watch = {">"}});
-  const Words info = connected({"info", "--key", scratch.path("second.key"), "--server-key",
-                                scratch.path("servers")}, hub.address);
+  const Words info = connected(
+      {"info", "--key", scratch.path("second.key"), "--server-key", scratch.path("servers")},
+      hub.address);
   EXPECT_TRUE(testing::ended(testing::run_program(info), 1, "there is no .key file in"));
   write_key("servers/hub.key", hub.key());
   EXPECT_TRUE(testing::ended(testing::run_program(info), 1, "needs the right `stats`"));

@@ -66,7 +66,7 @@ class Rig final : private Driver,
   void on_start(Session& session) override { sessions[session.epoch()] = &session; }
   Status on_op(Session& /*session*/, const wire::Op& /*op*/) override { return {}; }
   void on_end(Session& session, const Error& /*why*/) override { sessions.erase(session.epoch()); }
-  void on_released(std::size_t /*cost*/) override {}
+  void on_budget_freed(std::size_t /*cost*/) override {}
   void on_charged(std::size_t /*cost*/) override {}
   void on_undelivered(const Slice& slice, const std::string& destination,
                       const Error& why) override;

@@ -7,12 +7,13 @@ using RelayedCalls = Relayed;
 
 TEST_F(RelayedCalls, BringTheirHeadersDeadlineReplyAndError) {
   Bus serving = join("server");
-  const Server server = serving.serve<int, int>("halve", pool, [](int n, const CallContext& context) {
-    if (n % 2 != 0) throw Exception{Errc::invalid_argument, "it is odd"};
-    EXPECT_LE(context.deadline(), Clock::now() + patience);
-    context.set_reply_headers(context.headers()).or_throw();
-    return n / 2;
-  });
+  const Server server =
+      serving.serve<int, int>("halve", pool, [](int n, const CallContext& context) {
+        if (n % 2 != 0) throw Exception{Errc::invalid_argument, "it is odd"};
+        EXPECT_LE(context.deadline(), Clock::now() + patience);
+        context.set_reply_headers(context.headers()).or_throw();
+        return n / 2;
+      });
   Bus calling = join("caller");
   const auto client = calling.client<int, int>("halve");
   std::vector<Future<int>> replies;
@@ -22,7 +23,8 @@ TEST_F(RelayedCalls, BringTheirHeadersDeadlineReplyAndError) {
   EXPECT_EQ(odd.code(), Errc::invalid_argument);
   EXPECT_TRUE(says(odd.error().message(), "it is odd"));
   EXPECT_EQ(client.call_with_info(2, Headers{.key = "k"}, patience).get().headers.key, "k");
-  EXPECT_EQ((calling.client<std::string, int>("halve").call("2", patience).result().code()), Errc::type_mismatch);
+  EXPECT_EQ((calling.client<std::string, int>("halve").call("2", patience).result().code()),
+            Errc::type_mismatch);
 }
 
 TEST_F(RelayedCalls, StreamBothWaysWithinTheirWindows) {
@@ -31,14 +33,17 @@ TEST_F(RelayedCalls, StreamBothWaysWithinTheirWindows) {
   const auto echo = [](const StreamReceiver<int>& in, const StreamSender<int>& out) {
     while (const Result<int> number = in.receive(patience)) out.send(*number).or_throw();
   };
-  const Server server = serving.serve<Numbers, Numbers>("echo", pool, echo, {.stream_window_bytes = 500});
+  const Server server =
+      serving.serve<Numbers, Numbers>("echo", pool, echo, {.stream_window_bytes = 500});
   Bus calling = join("caller");
-  const auto opened = calling.client<Numbers, Numbers>("echo", {.stream_window_bytes = 500}).open(patience);
+  const auto opened =
+      calling.client<Numbers, Numbers>("echo", {.stream_window_bytes = 500}).open(patience);
   const std::jthread sender{[&] {
     for (const int number : numbers(0, 500)) opened.requests.send(number, patience).or_throw();
     opened.requests.close();
   }};
-  for (const int number : numbers(0, 500)) ASSERT_EQ(opened.reply.receive(patience).value(), number);
+  for (const int number : numbers(0, 500))
+    ASSERT_EQ(opened.reply.receive(patience).value(), number);
   EXPECT_EQ(opened.reply.receive(patience).code(), Errc::closed);
 }
 
@@ -80,7 +85,9 @@ TEST_F(RelayedCalls, AreAllAnsweredWhileServersComeAndGo) {
   Bus calling = join("caller");
   const auto client = calling.client<int, int>("double");
   Bus serving = join("server");
-  const auto serve = [&] { return serving.serve<int, int>("double", pool, [](int n) { return 2 * n; }); };
+  const auto serve = [&] {
+    return serving.serve<int, int>("double", pool, [](int n) { return 2 * n; });
+  };
   std::vector<Future<int>> replies;
   Server server = serve();
   ASSERT_EQ(client.call(0, patience).get(), 0);
@@ -95,11 +102,12 @@ TEST_F(RelayedCalls, FailAloneWhenTooLargeForTheOtherEnd) {
   BusOptions small = quiet("small");
   small.max_message_bytes = 1000;
   Bus serving = join(small);
-  const Server server =
-      serving.serve<std::string, int>("size", pool, [](const std::string& text) { return static_cast<int>(text.size()); });
+  const Server server = serving.serve<std::string, int>(
+      "size", pool, [](const std::string& text) { return static_cast<int>(text.size()); });
   Bus calling = join("caller");
   const auto client = calling.client<std::string, int>("size");
-  EXPECT_TRUE(says(client.call(std::string(2000, 'x'), patience).result().error().message(), "over the limit of 1000"));
+  EXPECT_TRUE(says(client.call(std::string(2000, 'x'), patience).result().error().message(),
+                   "over the limit of 1000"));
   EXPECT_EQ(client.call("abc", patience).result().value(), 3);
 
   const Server filler = calling.serve<int, std::string>(

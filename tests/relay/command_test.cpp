@@ -1,6 +1,6 @@
-#include <csignal>
-
 #include "cli/command.hpp"
+
+#include <csignal>
 
 namespace towpath::testing {
 namespace {

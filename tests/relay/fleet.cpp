@@ -34,7 +34,8 @@ Sender::Sender(Process& process, Record& record, const std::vector<std::string>&
 void Sender::send_some() {
   const Bytes payload(plan_.size);
   for (std::size_t burst = process_.network().random().between(1, 10);
-       burst > 0 && builder_.next_sequence() <= plan_.messages && used_ < plan_.options.budget_bytes;
+       burst > 0 && builder_.next_sequence() <= plan_.messages &&
+       used_ < plan_.options.budget_bytes;
        --burst) {
     const Headers headers{
         .key = plan_.has_keys ? std::to_string(builder_.next_sequence() % key_count) : ""};

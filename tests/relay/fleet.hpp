@@ -51,7 +51,9 @@ struct Record {
 class Member : public Application {
  public:
   Member(Process& process, Record& record, const std::vector<std::string>& dials);
-  void on_event(const Event& event) override { record_.events.emplace_back(process_.host(), event); }
+  void on_event(const Event& event) override {
+    record_.events.emplace_back(process_.host(), event);
+  }
 
  protected:
   Process& process_;
@@ -77,7 +79,7 @@ class Sender final : public Member, private protocol::PublisherState::Observer {
 
  private:
   void send_some();
-  void on_released(std::size_t cost) override { used_ -= cost; }
+  void on_budget_freed(std::size_t cost) override { used_ -= cost; }
   void on_charged(std::size_t cost) override { used_ += cost; }
   void on_undelivered(const protocol::Slice& slice, const std::string& destination,
                       const Error& /*why*/) override {
@@ -94,7 +96,8 @@ class Sender final : public Member, private protocol::PublisherState::Observer {
 /// Handles the messages of `orders` one at a time.
 class Receiver final : public Member, private protocol::SubscriptionState::Observer {
  public:
-  Receiver(Process& process, Record& record, const std::vector<std::string>& dials, ReaderPlan plan);
+  Receiver(Process& process, Record& record, const std::vector<std::string>& dials,
+           ReaderPlan plan);
   [[nodiscard]] protocol::SubscriptionState& subscription() { return subscription_; }
 
  private:

@@ -66,9 +66,11 @@ void simulate_fleet(std::uint64_t seed) {
   network.spare(alone);
   network.run_for(3s);
 
-  const StreamPlan plan{.messages = random.between(1, 150), .has_keys = random.chance(0.6), .pause = 60ms};
+  const StreamPlan plan{
+      .messages = random.between(1, 150), .has_keys = random.chance(0.6), .pause = 60ms};
   const HostId sender = fleet.add_sender(front, plan);
-  require(network.run_until([&] { return fleet.publisher(sender).stats().destinations.size() == 3; }, 5s),
+  require(network.run_until(
+              [&] { return fleet.publisher(sender).stats().destinations.size() == 3; }, 5s),
           "the publisher does not meet its destinations");
   Faults faults = Faults::drawn(random, 3s);
   faults.restart_every = random.one_of<Duration>({300ms, 2s});
@@ -85,7 +87,8 @@ void simulate_fleet(std::uint64_t seed) {
   const std::vector<Handling>& handlings = fleet.record.handled[Fleet::name_of(alone)];
   check_repeats_and_keys(handlings, sender, false);
   const bool is_whole = fleet.handled_by(Fleet::name_of(alone), sender).size() == plan.messages;
-  const bool was_given_up = fleet.count_events(Event::Kind::peer_lost, Fleet::name_of(alone) + " at") > 0;
+  const bool was_given_up =
+      fleet.count_events(Event::Kind::peer_lost, Fleet::name_of(alone) + " at") > 0;
   require(is_whole || was_given_up, "the subscription without a group lacks messages");
   require(handlings.size() == plan.messages || was_given_up, "it has had repeats");
 }
@@ -125,7 +128,8 @@ TEST(RelaySimulation, ConsumersThatAreRunningGetEverythingFromARelayThatHasJustS
     const Hosts receivers{fleet.add_receiver({far}, {}), fleet.add_receiver({far}, {})};
     fleet.network.run_for(10s);
     fleet.network.restart(far, {});
-    ASSERT_TRUE(fleet.network.run_until([&] { return fleet.network.process(near)->node().open_peers() == 2; }, 1s));
+    ASSERT_TRUE(fleet.network.run_until(
+        [&] { return fleet.network.process(near)->node().open_peers() == 2; }, 1s));
     const HostId sender = fleet.add_sender({near}, {.messages = 5});
     fleet.run_to_finish();
     for (const HostId host : receivers) {
@@ -247,7 +251,8 @@ TEST(RelaySimulation, ASubscriptionThatDropsHoldsNobodyUpAndBothEndsCountAlike) 
   const HostId relay = fleet.add_relay();
   const HostId watcher = fleet.add_receiver({relay}, {.options = {.drop_oldest = true}});
   fleet.network.run_for(2s);
-  const HostId sender = fleet.add_sender({relay}, {.messages = 1000, .size = 30'000, .pause = 10ms});
+  const HostId sender =
+      fleet.add_sender({relay}, {.messages = 1000, .size = 30'000, .pause = 10ms});
   fleet.network.run_for(50ms);
   fleet.network.stall(watcher, 10s);
   fleet.run_to_finish(5s);

@@ -186,7 +186,7 @@ class StoredProducer final : public Application, private protocol::PublisherStat
     });
   }
 
-  void on_released(std::size_t /*cost*/) override {}
+  void on_budget_freed(std::size_t /*cost*/) override {}
   void on_charged(std::size_t /*cost*/) override {}
   void on_undelivered(const protocol::Slice& /*slice*/, const std::string& /*destination*/,
                       const Error& /*why*/) override {}

@@ -106,7 +106,7 @@ void Consumer::take(Worker& worker) {
       const Job& job = worker.jobs.emplace_back(Job{protocol::split_front(run, 1), epoch});
       const Time deadline = stream_of(job).letter(job.run.first()).deadline;
       require(network.now() - 20ms <= deadline || network.fault_count() > 0 ||
-                  !protocol::ReceiveFlow::of(job.run).is_recent(),
+                  !protocol::ReceiveFlow::of(job.run).has_delivery_feature(),
               "message {} was started after it had expired", job.run.first());
     }
   }

@@ -123,7 +123,7 @@ class Producer final : private protocol::PublisherState::Observer {
   void check();
 
  private:
-  void on_released(std::size_t cost) override { used_ -= cost; }
+  void on_budget_freed(std::size_t cost) override { used_ -= cost; }
   void on_charged(std::size_t cost) override { used_ += cost; }
   void on_undelivered(const protocol::Slice& slice, const std::string& destination,
                       const Error& why) override;

@@ -39,7 +39,8 @@ void from_nats(const NetworkArguments& network, const BridgeArguments& arguments
 #else
 void to_nats(const NetworkArguments& /*network*/, const BridgeArguments& /*arguments*/,
              const std::stop_token& /*stop*/) {
-  throw UsageError{"this towpath was built without the bridge; build it with TOWPATH_BUILD_NATS=ON"};
+  throw UsageError{
+      "this towpath was built without the bridge; build it with TOWPATH_BUILD_NATS=ON"};
 }
 
 void from_nats(const NetworkArguments& network, const BridgeArguments& arguments,

@@ -17,8 +17,8 @@ struct KeyFiles {
   std::vector<LimitedKey> allowed;
   std::vector<PublicKey> server_keys;
 
-  /// Throws `Exception` for a bad file. When reading `again`, a public key's file that is gone is no
-  /// error: removing it is how its key is revoked.
+  /// Throws `Exception` for a bad file. When reading `again`, a public key's file that is gone is
+  /// no error: removing it is how its key is revoked.
   [[nodiscard]] static KeyFiles read(const NetworkArguments& network, bool again = false);
 };
 

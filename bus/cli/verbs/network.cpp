@@ -28,7 +28,9 @@ void open_bus(const NetworkArguments& network, Function<Bus*(BusOptions)> make) 
   const KeyFiles keys = KeyFiles::read(network);
   const ConnectOptions connecting{.server_keys = keys.server_keys};
   BusOptions options{.name = network.name,
-                     .security = {.keys = keys.own, .allow_plaintext = network.allow_plaintext, .limited = keys.allowed},
+                     .security = {.keys = keys.own,
+                                  .allow_plaintext = network.allow_plaintext,
+                                  .limited = keys.allowed},
                      .on_event = note_event};
   from_arguments([&] {
     Bus& bus = *make(std::move(options));

@@ -255,7 +255,7 @@ void PublisherCore::collect(Staging::Sealing sealing) {
 
 // What the publisher says
 
-void PublisherCore::on_released(std::size_t cost) {
+void PublisherCore::on_budget_freed(std::size_t cost) {
   if (std::shared_ptr<Signal> sender = staging_.release(cost)) engine_->notify(std::move(sender));
 }
 

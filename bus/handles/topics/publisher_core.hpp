@@ -72,10 +72,11 @@ class PublisherCore final : public Participant,
     Error why;
   };
 
-  /// What a wait is for. One that `tells` has the count of reports in its answer.
+  /// What a wait is for. One that `tells` is a flush or finish, whose result counts undelivered
+  /// messages.
   enum class Purpose { subscribers, store, settlement, tells };
 
-  void on_released(std::size_t cost) override TOWPATH_BUS_LOCKED;
+  void on_budget_freed(std::size_t cost) override TOWPATH_BUS_LOCKED;
   void on_charged(std::size_t cost) override { staging_.charge(cost); }
   void on_undelivered(const Slice& slice, const std::string& destination,
                       const Error& why) override TOWPATH_BUS_LOCKED;

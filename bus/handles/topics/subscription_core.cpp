@@ -34,7 +34,8 @@ SubscriptionCore::SubscriptionCore(std::shared_ptr<Engine> engine, std::string p
       subscription_{engine_->subscribers(), *this, std::move(pattern), std::move(type),
                     std::move(options),     is_tap},
       watchdog_{engine_->node().timers(), std::bind_front(&SubscriptionCore::check_claims, this)},
-      lateness_{engine_->node().timers(), std::bind_front(&SubscriptionCore::check_lateness, this)} {}
+      lateness_{engine_->node().timers(),
+                std::bind_front(&SubscriptionCore::check_lateness, this)} {}
 
 void SubscriptionCore::on_change() {
   engine_->notify(readable_);
@@ -73,7 +74,8 @@ Poll SubscriptionCore::with_labels(Labeller* labeller, Attempt attempt) {
       if (!unlabelled) return nothing();
     }
     std::vector<std::uint64_t> keys = (*labeller)(*unlabelled);
-    engine_->in_step([&]() TOWPATH_BUS_LOCKED { subscription_.label(*unlabelled, std::move(keys)); });
+    engine_->in_step([&]()
+                         TOWPATH_BUS_LOCKED { subscription_.label(*unlabelled, std::move(keys)); });
   }
 }
 

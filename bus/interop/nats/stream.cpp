@@ -15,13 +15,16 @@ constexpr std::size_t most_replicas = 5;
 
 using StreamInfo = std::unique_ptr<jsStreamInfo, Destroyer<jsStreamInfo_Destroy>>;
 
-[[noreturn]] void throw_unfit(std::string why) { throw Exception{Errc::invalid_argument, std::move(why)}; }
+[[noreturn]] void throw_unfit(std::string why) {
+  throw Exception{Errc::invalid_argument, std::move(why)};
+}
 
 /// As `check`, but what the server will always say again is `invalid_argument`.
 void check_request(natsStatus status, jsErrCode code, std::string_view doing) {
   if (status == NATS_NO_RESPONDERS) {
-    throw Exception{Errc::unreachable,
-                    fmt::format("cannot {}: JetStream does not answer; is it enabled there?", doing)};
+    throw Exception{
+        Errc::unreachable,
+        fmt::format("cannot {}: JetStream does not answer; is it enabled there?", doing)};
   }
   try {
     check(status, doing);
@@ -57,7 +60,8 @@ StreamInfo find_or_create(Connection& connection, jsStreamConfig config) {
   return StreamInfo{info};
 }
 
-jsStreamConfig stream_config(const std::string& name, const char*& subjects, std::int64_t replicas) {
+jsStreamConfig stream_config(const std::string& name, const char*& subjects,
+                             std::int64_t replicas) {
   jsStreamConfig config;
   jsStreamConfig_Init(&config);
   config.Name = name.c_str();
@@ -72,11 +76,13 @@ jsStreamConfig stream_config(const std::string& name, const char*& subjects, std
 
 void check_jetstream_name(std::string_view what, std::string_view name) {
   const auto is_good = [](char letter) {
-    return letter > ' ' && letter < 0x7F && std::string_view{".*>/\\\""}.find(letter) == std::string_view::npos;
+    return letter > ' ' && letter < 0x7F &&
+           std::string_view{".*>/\\\""}.find(letter) == std::string_view::npos;
   };
-  if (!name.empty() && name.size() <= longest_jetstream_name && std::ranges::all_of(name, is_good)) return;
+  if (!name.empty() && name.size() <= longest_jetstream_name && std::ranges::all_of(name, is_good))
+    return;
   throw_unfit(fmt::format("{:?} is no name for a {}; use 1 to {} letters, digits, '-' or '_'",
-                    name.substr(0, longest_jetstream_name), what, longest_jetstream_name));
+                          name.substr(0, longest_jetstream_name), what, longest_jetstream_name));
 }
 
 Stream::Stream(const NatsOptions& options, std::string_view pattern)
@@ -91,8 +97,10 @@ Stream::Stream(const NatsOptions& options, std::string_view pattern)
   // Or a publisher could choose a topic that JetStream takes for a command.
   if (subjects_.find_first_of("*>$") == 0 || subjects_.starts_with("_INBOX") ||
       subjects_.starts_with("_TOWPATH")) {
-    throw_unfit(fmt::format("{} would take in subjects that NATS uses itself; give a prefix, or start "
-                      "the pattern with a name", subjects_));
+    throw_unfit(
+        fmt::format("{} would take in subjects that NATS uses itself; give a prefix, or start "
+                    "the pattern with a name",
+                    subjects_));
   }
 }
 
@@ -103,12 +111,14 @@ void Stream::open(Connection& connection, bool is_writer) {
   const std::span taken{config.Subjects, static_cast<std::size_t>(config.SubjectsLen)};
   const auto takes_ours = [&](const char* one) { return protocol::covers(one, subjects_); };
   if (is_writer && std::ranges::none_of(taken, takes_ours)) {
-    throw_unfit(fmt::format("the stream {} takes [{}], and not all of {}; add that to its subjects, or "
-                      "name another stream", name_, fmt::join(taken, " "), subjects_));
+    throw_unfit(
+        fmt::format("the stream {} takes [{}], and not all of {}; add that to its subjects, or "
+                    "name another stream",
+                    name_, fmt::join(taken, " "), subjects_));
   }
   if (is_writer && (config.NoAck || config.Sealed)) {
     throw_unfit(fmt::format("the stream {} {}; name another", name_,
-                      config.Sealed ? "is sealed" : "acknowledges nothing"));
+                            config.Sealed ? "is sealed" : "acknowledges nothing"));
   }
   replicas_ = config.Replicas;
   max_message_bytes_ = connection.max_payload();
@@ -121,8 +131,8 @@ Stream::ConsumerState Stream::open_consumer(Connection& connection, const std::s
                                             Duration ack_wait, std::size_t window) const {
   jsConsumerInfo* found = nullptr;
   jsErrCode code{};
-  natsStatus status =
-      js_GetConsumerInfo(&found, connection.jetstream(), name_.c_str(), consumer.c_str(), nullptr, &code);
+  natsStatus status = js_GetConsumerInfo(&found, connection.jetstream(), name_.c_str(),
+                                         consumer.c_str(), nullptr, &code);
   if (status == NATS_NOT_FOUND) {
     jsConsumerConfig config;
     jsConsumerConfig_Init(&config);
@@ -134,16 +144,19 @@ Stream::ConsumerState Stream::open_consumer(Connection& connection, const std::s
     config.MaxAckPending = static_cast<std::int64_t>(window);
     status = js_AddConsumer(&found, connection.jetstream(), name_.c_str(), &config, nullptr, &code);
   }
-  check_request(status, code, fmt::format("open the consumer {} of {} in {}", consumer, subjects_, name_));
+  check_request(status, code,
+                fmt::format("open the consumer {} of {} in {}", consumer, subjects_, name_));
 
   const std::unique_ptr<jsConsumerInfo, Destroyer<jsConsumerInfo_Destroy>> info{found};
   const jsConsumerConfig& config = *info->Config;
   const bool is_pushed = config.DeliverSubject != nullptr && *config.DeliverSubject != '\0';
-  if (is_pushed || config.AckPolicy != js_AckExplicit || config.HeadersOnly || config.MaxDeliver > 0 ||
-      config.FilterSubject == nullptr || config.FilterSubject != subjects_) {
-    throw_unfit(fmt::format("the consumer {} of {} is not a pull consumer of whole messages on {}, with "
-                      "explicit acknowledgements and no limit on deliveries; name another",
-                      consumer, name_, subjects_));
+  if (is_pushed || config.AckPolicy != js_AckExplicit || config.HeadersOnly ||
+      config.MaxDeliver > 0 || config.FilterSubject == nullptr ||
+      config.FilterSubject != subjects_) {
+    throw_unfit(
+        fmt::format("the consumer {} of {} is not a pull consumer of whole messages on {}, with "
+                    "explicit acknowledgements and no limit on deliveries; name another",
+                    consumer, name_, subjects_));
   }
   return {std::chrono::nanoseconds{config.AckWait}, static_cast<std::size_t>(info->NumAckPending)};
 }
@@ -162,16 +175,18 @@ void Stream::store_type(Connection& connection, const std::string& reference,
   find_or_create(connection, config);
   jsErrCode code{};
   const natsStatus status =
-      js_Publish(nullptr, connection.jetstream(), type_subject(reference.substr(1)).c_str(), text.data(),
-                 static_cast<int>(text.size()), nullptr, &code);
+      js_Publish(nullptr, connection.jetstream(), type_subject(reference.substr(1)).c_str(),
+                 text.data(), static_cast<int>(text.size()), nullptr, &code);
   check_request(status, code, fmt::format("store a type in {}", name));
 }
 
-std::optional<std::string> Stream::find_type(Connection& connection, std::string_view reference) const {
+std::optional<std::string> Stream::find_type(Connection& connection,
+                                             std::string_view reference) const {
   natsMsg* found = nullptr;
   jsErrCode code{};
-  const natsStatus status = js_GetLastMsg(&found, connection.jetstream(), types_name().c_str(),
-                                          type_subject(reference.substr(1)).c_str(), nullptr, &code);
+  const natsStatus status =
+      js_GetLastMsg(&found, connection.jetstream(), types_name().c_str(),
+                    type_subject(reference.substr(1)).c_str(), nullptr, &code);
   if (status == NATS_NOT_FOUND) return std::nullopt;
   check_request(status, code, fmt::format("read a type from {}", types_name()));
   return std::string{payload_of(*Message{found})};

@@ -19,7 +19,9 @@ class Stream {
 
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   [[nodiscard]] const std::string& subjects() const noexcept { return subjects_; }
-  [[nodiscard]] std::string subject_of(std::string_view topic) const { return prefix_ + std::string{topic}; }
+  [[nodiscard]] std::string subject_of(std::string_view topic) const {
+    return prefix_ + std::string{topic};
+  }
   [[nodiscard]] std::string_view topic_of(std::string_view subject) const {
     return subject.substr(std::min(prefix_.size(), subject.size()));
   }
@@ -34,12 +36,13 @@ class Stream {
     Duration ack_wait;
     std::size_t unacknowledged = 0;
   };
-  ConsumerState open_consumer(Connection& connection, const std::string& consumer, Duration ack_wait,
-                              std::size_t window) const;
+  ConsumerState open_consumer(Connection& connection, const std::string& consumer,
+                              Duration ack_wait, std::size_t window) const;
 
   // Long types are kept in a second stream, under their references.
 
-  void store_type(Connection& connection, const std::string& reference, std::string_view text) const;
+  void store_type(Connection& connection, const std::string& reference,
+                  std::string_view text) const;
   [[nodiscard]] std::optional<std::string> find_type(Connection& connection,
                                                      std::string_view reference) const;
   [[nodiscard]] std::string types_name() const { return name_ + "_TYPES"; }

@@ -8,7 +8,8 @@ namespace towpath::relaying {
 namespace {
 
 constexpr std::size_t most_relays = 4096;
-constexpr std::string_view closes_loop = "the link would close a loop of relays; remove one of its links";
+constexpr std::string_view closes_loop =
+    "the link would close a loop of relays; remove one of its links";
 
 }  // namespace
 
@@ -131,8 +132,7 @@ void Neighbours::tell(Neighbour& neighbour) const {
   if (side == neighbour.told) return;
   protocol::ControlWriter& control = neighbour.session->control();
   const std::vector<std::uint64_t> relays{side.relays.begin(), side.relays.end()};
-  control.add(
-      wire::CreateRelayingDirect(control.builder(), &relays, side.is_calling));
+  control.add(wire::CreateRelayingDirect(control.builder(), &relays, side.is_calling));
   neighbour.told = std::move(side);
 }
 

@@ -31,8 +31,7 @@ bool Callee::must_wait(const Incall& call) const {
 // through; those that are answered later can be any number.
 Status Callee::check_budget(const Incall& call) const {
   const auto arrears = arrears_.find(call.visitor_->session->epoch());
-  if (held_bytes_.has_room_for(held_cost(call)) || arrears == arrears_.end() ||
-      !must_wait(call) ||
+  if (held_bytes_.has_room_for(held_cost(call)) || arrears == arrears_.end() || !must_wait(call) ||
       arrears->second.replies[reply_class(call.reply.view())].size() <= 2 * std::size_t{workers_}) {
     return {};
   }
@@ -53,8 +52,8 @@ void Callee::hold(const std::shared_ptr<Incall>& call) {
   ++held_;
   Callees::await_room(visitor, *this);
 
-  const bool is_behind =
-      arrears.bytes >= held_bytes_.limit() / callers_per_budget || held_bytes_.used() >= held_bytes_.limit() / 2;
+  const bool is_behind = arrears.bytes >= held_bytes_.limit() / callers_per_budget ||
+                         held_bytes_.used() >= held_bytes_.limit() / 2;
   if (!is_behind || std::exchange(arrears.is_parking, true)) return;
   arrears.parked = owner_.take_back(*visitor.peer);
   std::ranges::sort(arrears.parked, {}, [](const auto& parked) { return parked->id_; });
@@ -71,8 +70,8 @@ void Callee::forget_held(Incall& call) {
   --held_;
   call.reply.release();  // the handler may have kept the call
 
-  const bool has_caught_up =
-      arrears.bytes <= held_bytes_.limit() / callers_per_budget / 2 && held_bytes_.used() < held_bytes_.limit() / 2;
+  const bool has_caught_up = arrears.bytes <= held_bytes_.limit() / callers_per_budget / 2 &&
+                             held_bytes_.used() < held_bytes_.limit() / 2;
   if (has_caught_up || arrears.bytes == 0) unpark(arrears);
   if (arrears.bytes == 0) arrears_.erase(entry);
 }

@@ -126,7 +126,8 @@ Result<Peer> Node::admit(const Link& link, const Frame& frame) const {
   const std::string_view name = text_of(hello->name()).substr(0, max_name_bytes);
   if (!sessions_.contains(hello->identity())) {
     for (const Service* service : services_) {
-      if (const Status taken = service->admit(hello->identity(), name); !taken) return taken.error();
+      if (const Status taken = service->admit(hello->identity(), name); !taken)
+        return taken.error();
     }
   }
   const Duration timeout = std::chrono::milliseconds{hello->timeout_ms()};

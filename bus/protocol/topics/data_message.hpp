@@ -15,6 +15,7 @@ inline constexpr std::uint64_t first_gap_number = std::uint64_t{1} << 62;
 struct DataHead {
   std::uint32_t flow = 0;
   bool is_redelivered = false;
+  /// No other member of the group could take it, so what this one cannot decode is given up.
   bool is_last_resort = false;
   std::uint32_t strikes = 0;
   /// The publisher's steady clock, without which the head has its short form.

@@ -170,7 +170,7 @@ Parcel Group::pick(const SendFlow& member, const Cursor::Page& page, std::uint64
   }
   const Note note = page[from];
   const bool is_whole = entry.batch->sequences.empty();
-  if (is_whole && diverted_.empty() && member.is_recent())
+  if (is_whole && diverted_.empty() && member.has_delivery_feature())
     return pick_own(member, page, from, most);
   picked_.clear();
   for (; from < page.end() && picked_.size() < most; ++from) {
@@ -188,7 +188,7 @@ Parcel Group::pick(const SendFlow& member, const Cursor::Page& page, std::uint64
         break;
       }
     }
-    if (!picked_.empty() && !member.is_recent()) break;  // it knows no gaps
+    if (!picked_.empty() && !member.has_delivery_feature()) break;  // it knows no gaps
   }
   return picked_.empty() ? Parcel{} : Parcel{picked_};
 }
@@ -271,7 +271,7 @@ bool Group::fit_into_trial(SendFlow& member, const Note& note, Parcel& parcel) {
   const bool is_suspect = note.losses == Note::suspect;
   if (trial.stage == Trial::Stage::none) {
     if (!is_suspect) return true;
-    if (member.is_recent()) {
+    if (member.has_delivery_feature()) {
       trial.stage = Trial::Stage::asked;
       member.say_trial(false);
       return false;
@@ -295,7 +295,7 @@ void Group::end_trials() {
     const bool has_sent_all = (trial.log2 && trial.room == 0) || cursor_.unsent() == 0;
     if ((has_sent_all && member->busy() == 0) || trial.until <= publisher_.timers().now()) {
       trial = {};
-      if (member->is_recent()) member->say_trial(true);
+      if (member->has_delivery_feature()) member->say_trial(true);
       wake();
     } else {
       dispatch_.at(trial.until);

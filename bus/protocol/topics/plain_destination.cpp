@@ -24,7 +24,7 @@ Destination::Opening PlainDestination::opening() const {
 void PlainDestination::add(SendFlow& member) {
   Destination::add(member);
   absence_.cancel();
-  is_resuming_ = std::exchange(can_resume_, false) && member.is_recent();
+  is_resuming_ = std::exchange(can_resume_, false) && member.has_delivery_feature();
   from_ = 0;
 }
 

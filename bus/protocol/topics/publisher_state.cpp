@@ -350,7 +350,7 @@ void PublisherState::compact() {
 
 void PublisherState::tell_cost() {
   const std::size_t cost = store_ ? store_->unsynced_bytes() : log_.owed_bytes();
-  if (cost < told_cost_) observer_.on_released(told_cost_ - cost);
+  if (cost < told_cost_) observer_.on_budget_freed(told_cost_ - cost);
   if (cost > told_cost_) observer_.on_charged(cost - told_cost_);
   told_cost_ = cost;
 }

@@ -27,7 +27,7 @@ class PublisherState {
    public:
     virtual ~Observer() = default;
     /// The log takes this much less of the budget or, for a group that came late, more.
-    virtual void on_released(std::size_t cost) = 0;
+    virtual void on_budget_freed(std::size_t cost) = 0;
     virtual void on_charged(std::size_t cost) = 0;
     /// If `slice.redelivered`, they may have been handled all the same.
     virtual void on_undelivered(const Slice& slice, const std::string& destination,

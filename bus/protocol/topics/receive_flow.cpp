@@ -26,9 +26,9 @@ ReceiveFlow::ReceiveFlow(detail::Origin origin, Session& session, const wire::Op
       sender_id_{far_end(session, open.beyond()).id},
       is_relayed_{open.beyond() != nullptr},
       subscription_{&subscription},
-      is_recent_{(far_end(session, open.beyond()).features & feature_delivery) != 0},
+      has_delivery_feature_{(far_end(session, open.beyond()).features & feature_delivery) != 0},
       life_{open.life()},
-      place_{is_recent_ ? open.place() : 0},
+      place_{has_delivery_feature_ ? open.place() : 0},
       next_sequence_{open.start()},
       lifetime_{open.lifetime_us() == 0 ? Duration::max() : from_microseconds(open.lifetime_us())},
       clock_offset_{now - from_wire_time(open.clock_us())},
@@ -133,7 +133,7 @@ void ReceiveFlow::note_dropped(const Slice& slice) noexcept {
 }
 
 void ReceiveFlow::note_trouble(const Run& run, Trouble trouble) {
-  if (session_ == nullptr || !is_recent_) return;
+  if (session_ == nullptr || !has_delivery_feature_) return;
   // A batch's first message speaks for the rest.
   if (run.batch_size > 1 && run.strikes_here == 0 && !trouble.is_overdue && !troubles_.empty())
     return;
@@ -193,7 +193,7 @@ void ReceiveFlow::report(const Terms& terms) {
   const auto trouble_list = unless_empty(troubles);
 
   // A publisher that knows nothing of setting aside is asked for that many more instead.
-  const auto more = static_cast<std::uint32_t>(is_recent_ ? 0 : set_aside);
+  const auto more = static_cast<std::uint32_t>(has_delivery_feature_ ? 0 : set_aside);
   wire::SettleBuilder settle{builder};
   settle.add_flow(id());
   settle.add_handled(handled);
@@ -211,7 +211,7 @@ void ReceiveFlow::report(const Terms& terms) {
   settle.add_set_aside(set_aside);
   settle.add_attempts(terms.attempts);
   settle.add_batching(terms.is_batching);
-  settle.add_sick(terms.is_sick && is_recent_);
+  settle.add_sick(terms.is_sick && has_delivery_feature_);
   settle.add_recalled(std::exchange(recall, Recall::none) != Recall::none);
   settle.add_trial_granted(std::exchange(owes_grant_, false));
   settle.add_stopped(has_finished_);

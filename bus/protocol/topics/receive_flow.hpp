@@ -57,7 +57,7 @@ class ReceiveFlow : public detail::Origin {
   [[nodiscard]] bool is_relayed() const noexcept { return is_relayed_; }
   [[nodiscard]] SubscriptionState& subscription() const noexcept { return *subscription_; }
   /// Whether its publisher knows of troubles and trials.
-  [[nodiscard]] bool is_recent() const noexcept { return is_recent_; }
+  [[nodiscard]] bool has_delivery_feature() const noexcept { return has_delivery_feature_; }
   /// Null once closed, when outcomes have nobody to go to.
   [[nodiscard]] Session* session() const noexcept { return session_; }
   /// A flow that `may_resume` keeps its messages, and their outcomes for a later session.
@@ -136,7 +136,7 @@ class ReceiveFlow : public detail::Origin {
   std::uint64_t sender_id_;
   bool is_relayed_;
   SubscriptionState* subscription_;
-  bool is_recent_;
+  bool has_delivery_feature_;
   std::uint32_t life_;
   std::uint64_t place_;
   bool is_suspended_ = false;

@@ -53,7 +53,7 @@ std::size_t SendFlow::worth_a_trip() const noexcept {
 void SendFlow::send(const Log::Entry& entry, Parcel parcel, DataHead head, Time now) {
   head.flow = id_;
   head.reports = reports_;
-  if (is_recent()) head.written = now;
+  if (has_delivery_feature()) head.written = now;
   Packed packed = parcel.has_gaps()
                       ? data_message_with_gaps(
                             head, *entry.batch, entry.indexes(parcel),

@@ -39,7 +39,7 @@ class SendFlow {
   /// Its bus's name, a slash and its number.
   [[nodiscard]] std::string name() const;
   /// Whether it knows gaps, resuming and trials.
-  [[nodiscard]] bool is_recent() const noexcept {
+  [[nodiscard]] bool has_delivery_feature() const noexcept {
     return (peer().features & feature_delivery) != 0;
   }
   /// Once it is lost: nothing says that the subscription is gone.

@@ -81,7 +81,7 @@ std::shared_ptr<ReceiveFlow> SubscriptionState::on_open(detail::Origin origin, S
 }
 
 void SubscriptionState::find_gap(const ReceiveFlow& before, ReceiveFlow& flow) {
-  if (!flow.is_recent()) {
+  if (!flow.has_delivery_feature()) {
     return lost_.add_for_good(
         {Errc::peer_lost, fmt::format("messages on {} may be missing: {} was lost for a while",
                                       flow.topic, flow.sender)});
@@ -300,7 +300,7 @@ void SubscriptionState::on_loss(const std::shared_ptr<ReceiveFlow>& flow, const 
   const bool is_missed = !flow->has_finished() && is_active();
   if (is_missed) {
     const Time now = timers_.now();
-    const bool is_awaited = may_return && flow->is_recent() && is_reliable();
+    const bool is_awaited = may_return && flow->has_delivery_feature() && is_reliable();
     lost_.add(flow,
               {Errc::peer_lost,
                fmt::format("messages on {} may be missing: {}", flow->topic, why.message())},
@@ -335,7 +335,7 @@ void SubscriptionState::list(ReceiveFlow& flow) {
   listed_.push_back(&flow);
 }
 
-void SubscriptionState::list_later(ReceiveFlow& flow) {
+void SubscriptionState::schedule_report(ReceiveFlow& flow) {
   if (trial_due_ != Time::max()) grant_.at_end_of_step();
   if (flow.session() == nullptr) return;
   list(flow);

@@ -58,7 +58,7 @@ void SubscriptionState::account(const Run& run) {
   }
   if (flow.session() != nullptr) {
     set_waiting(flow, false);
-    list_later(flow);
+    schedule_report(flow);
     is_report_awaited_ = is_report_awaited_ || flow.is_pressed;
   }
   if (taken_ == 0 && (!is_active() || is_complete())) review_.at_end_of_step();
@@ -137,7 +137,7 @@ bool SubscriptionState::retry(Run run, const Attempt& attempt) {
   increment(run.failures);
   if (!is_shared) increment(run.strikes);
   const bool is_last = attempt.is_unreadable
-                           ? run.is_last_resort || !is_group() || !flow.is_recent()
+                           ? run.is_last_resort || !is_group() || !flow.has_delivery_feature()
                            : !is_shared && run.strikes >= options_.attempts;
   if (!has_left()) {
     failures_.add(run, attempt.why, is_last ? "it is given up" : "it will be tried again");
@@ -159,7 +159,7 @@ bool SubscriptionState::retry(Run run, const Attempt& attempt) {
                             .is_stuck = run.is_stuck && !is_shared,
                             .is_unreadable = attempt.is_unreadable});
   }
-  list_later(flow);
+  schedule_report(flow);
   watch_expiry(run);
   if (schedule_.is_parallel() && !is_shared) {
     schedule_.put_off(std::move(run), until);
@@ -229,7 +229,7 @@ void SubscriptionState::note_overdue(const Run& run) {
   static const Error* const why = new Error{Errc::timed_out, "its handler ran past settle_within"};
   ReceiveFlow& flow = ReceiveFlow::of(run);
   flow.note_trouble(run, {.why = *why, .is_stuck = true, .is_overdue = true});
-  list_later(flow);
+  schedule_report(flow);
 }
 
 void SubscriptionState::revoke(const Run& run) {

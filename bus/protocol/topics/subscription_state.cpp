@@ -33,7 +33,7 @@ SubscriptionState::SubscriptionState(SubscriptionTable& subscribers, Observer& o
       id_{subscribers.next_id()},
       schedule_{options_.budget_bytes,
                 [this](ReceiveFlow& flow) {
-                  if (is_group()) list_later(flow);
+                  if (is_group()) schedule_report(flow);
                 }},
       failures_{subscribers.node()} {
   subscribers_.add(id_, *this);

@@ -191,7 +191,7 @@ class SubscriptionState {
   void set_waiting(ReceiveFlow& flow, bool is_waiting) noexcept;
   void list(ReceiveFlow& flow);
   /// Lists it for a report that may wait for company.
-  void list_later(ReceiveFlow& flow);
+  void schedule_report(ReceiveFlow& flow);
   void list_all();
   void send_reports();
 

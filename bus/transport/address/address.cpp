@@ -101,8 +101,14 @@ Address Address::parse_target(std::string_view text) {
 }
 
 std::string Address::text() const {
-  if (scheme == Scheme::ipc) return "ipc://" + name;
-  if (scheme == Scheme::inproc) return "inproc://" + name;
+  switch (scheme) {
+    case Scheme::ipc:
+      return "ipc://" + name;
+    case Scheme::inproc:
+      return "inproc://" + name;
+    case Scheme::tcp:
+      break;
+  }
   return is_ipv6() ? fmt::format("tcp://[{}]:{}", name, port)
                    : fmt::format("tcp://{}:{}", name, port);
 }
@@ -114,7 +120,7 @@ bool Address::is_ipv6() const {
 }
 
 bool Address::is_local() const {
-  if (scheme != Scheme::tcp) return true;
+  if (scheme == Scheme::ipc || scheme == Scheme::inproc) return true;
   const std::optional<SocketAddress> numeric = SocketAddress::of(*this);
   if (!numeric) return false;
   if (numeric->storage.ss_family == AF_INET) {

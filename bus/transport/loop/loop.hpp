@@ -31,11 +31,13 @@ class Endpoint {
   Endpoint& operator=(const Endpoint&) = delete;
 
   /// Takes one turn, whenever there may be something to do. `has_news` says that the monitor of
-  /// its socket needs reading. Returns whether it wants another turn at once.
+  /// its socket needs reading, or that a watched descriptor is readable. Returns whether it wants
+  /// another turn at once.
   virtual bool serve(bool has_news) = 0;
   virtual void send(LinkId /*link*/, std::span<const Packet> /*burst*/) {}
   /// The link has been forgotten already.
   virtual void drop(LinkId /*link*/) {}
+  /// Its link has proved good, so a dialler starts its back-off anew.
   virtual void confirm() {}
   /// The loop's `security` has changed.
   virtual void on_security() {}

@@ -19,7 +19,8 @@
 namespace towpath {
 
 /// One process's place on the network. It may listen and connect any number of times; who listens
-/// has no bearing on who publishes. Messages travel one hop: between linked buses, or within one.
+/// has no bearing on who publishes. Messages travel within one bus, between linked ones, and
+/// through relays.
 ///
 /// Any thread may use it. Its handles may outlive it, and then say `closed`. A mistake in set-up
 /// throws `Exception`. In a forked child, an inherited bus and its handles only give errors.

@@ -61,15 +61,16 @@ struct ToNatsOptions {
 /// or the stream is rejected. The stream drops a repeat that comes within its duplicate window.
 class ToNats {
  public:
-  ToNats(Bus& bus, std::string_view pattern, const NatsOptions& nats, const ToNatsOptions& options = {});
+  ToNats(Bus& bus, std::string_view pattern, const NatsOptions& nats,
+         const ToNatsOptions& options = {});
   ~ToNats();
   ToNats(ToNats&& other) noexcept;
   ToNats& operator=(ToNats&& other) noexcept;
 
   /// Works until the producers have finished or `wait` ends, neither of which is an error, and then
   /// leaves its group; what was not stored stays with the publishers. It fails if NATS turns down
-  /// its first connection (`refused`) or the stream does not fit (`invalid_argument`). A second call
-  /// gives `closed`.
+  /// its first connection (`refused`) or the stream does not fit (`invalid_argument`). A second
+  /// call gives `closed`.
   Status run(const Wait& wait = {});
   /// How many JetStream has acknowledged. Any thread may ask.
   [[nodiscard]] std::uint64_t messages() const noexcept;
@@ -97,13 +98,14 @@ struct FromNatsOptions {
 /// the call of `run`.
 class FromNats {
  public:
-  FromNats(Bus& bus, std::string_view pattern, const NatsOptions& nats, FromNatsOptions options = {});
+  FromNats(Bus& bus, std::string_view pattern, const NatsOptions& nats,
+           FromNatsOptions options = {});
   ~FromNats();
   FromNats(FromNats&& other) noexcept;
   FromNats& operator=(FromNats&& other) noexcept;
 
-  /// Works until `wait` ends, which is no error, and gives handlers two more seconds; what they have
-  /// not settled stays in the stream for the next run. It fails as `ToNats::run` does, or with
+  /// Works until `wait` ends, which is no error, and gives handlers two more seconds; what they
+  /// have not settled stays in the stream for the next run. It fails as `ToNats::run` does, or with
   /// `closed` if the bus closes.
   Status run(const Wait& wait = {});
   /// How many were handled. Any thread may ask.

@@ -28,8 +28,8 @@ struct DrainLane {
 
   Phase phase = Phase::free;
   Status status;
-  FutureRef awaited;  ///< The handler's future, or a back-off.
-  bool is_scout = false;
+  FutureRef awaited;      ///< The handler's future, or a back-off.
+  bool is_scout = false;  ///< It was posted to look for work.
 
   std::uint32_t tick = 0;  ///< While `slice_tick` equals this, the lane need not look up.
   unsigned looks = 0;

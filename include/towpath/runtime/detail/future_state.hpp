@@ -145,7 +145,7 @@ class FutureCore {
   std::atomic<std::uint32_t> flags_{0};
   std::atomic<Step> step_{0};  // odd while one is on offer
 
-  Mutex mutex_;                        // guards the rest
+  Mutex mutex_;                             // guards the rest
   const ExecutorCore* executor_ = nullptr;  // only ever compared
   WaitList waiters_;
   Extras* extras_ = nullptr;
