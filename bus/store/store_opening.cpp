@@ -15,8 +15,11 @@ constexpr std::uint64_t largest_ring = std::uint64_t{16} << 20;
 
 /// What a file system, a desktop or an interrupted first opening leaves in a folder.
 bool is_litter(const std::string& name) {
+  const auto is_unfinished = [&](const char* state) {
+    return name == fmt::format("{}{}", state, unfinished_suffix);
+  };
   return name.starts_with('.') || name == "lost+found" ||
-         name == fmt::format("{}{}", StateFiles::names[0], unfinished_suffix);
+         std::ranges::any_of(StateFiles::names, is_unfinished);
 }
 
 std::uint64_t oldest_needed(const protocol::Bookmarks& bookmarks) {

@@ -10,6 +10,14 @@ TEST(StoreSimulation, EveryConfirmedMessageArrivesThroughCrashesAndPowerCuts) {
   EXPECT_TRUE(failures.empty()) << failures;
 }
 
+TEST(StoreSimulation, GetsThroughRareHistories) {
+  // A state that is only in the cache, a first opening that is cut short, a late flow of an earlier
+  // life, and last values that fill the store.
+  for (const std::uint64_t seed : {11'422U, 37'148U, 28'664U, 8395U}) {
+    EXPECT_NO_THROW(simulate_store(seed)) << seed;
+  }
+}
+
 TEST(StoreSimulation, CatchesAMissingSync) {
   const auto is_caught = [](const std::string& file) {
     for (std::uint64_t seed = 1; seed <= 300; ++seed) {

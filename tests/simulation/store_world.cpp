@@ -57,10 +57,12 @@ class StoreConsumer final : public Application, private protocol::SubscriptionSt
     require(run.origin->publisher == world_.id &&
                 std::ranges::equal(run.batch->payload(run.begin), message.payload()),
             "the id of message {} names another", sequence);
-    // A member that is cut off may start the first copy after another has had the second.
-    require(run.redelivered ||
-                !(group_.empty() ? reader_.handled : reader_.unmarked).contains(sequence),
-            "'{}' has {} again, unmarked", group_, sequence);
+    // A member that is cut off may start the first copy after another has had the second. So may a
+    // subscription that has lost its place, and is given the last values anew.
+    const bool is_in_order = group_.empty() && !world_.options.keep_last;
+    require(
+        run.redelivered || !(is_in_order ? reader_.handled : reader_.unmarked).contains(sequence),
+        "'{}' has {} again, unmarked", group_, sequence);
     world_.seen = std::max(world_.seen, sequence);
 
     Random& random = world_.network.random();

@@ -71,6 +71,14 @@ std::shared_ptr<ReceiveFlow> SubscriptionState::on_open(detail::Origin origin, S
   }
   // What a group missed of a publisher that has come back went to another member, or comes again.
   if (before && flow != before && !is_group()) find_gap(*before, *flow);
+  // What a life that is over had sent may arrive after the next life's copies.
+  const auto is_later = [&](const auto& entry) {
+    return entry.second->publisher == flow->publisher && entry.second->life() > flow->life();
+  };
+  if (flow->life() > 0 &&
+      ((before && before->life() > flow->life()) || std::ranges::any_of(flows_, is_later))) {
+    flow->repeats_below = std::numeric_limits<std::uint64_t>::max();
+  }
 
   ++open_flows_;
   list(*flow);
@@ -86,7 +94,8 @@ void SubscriptionState::find_gap(const ReceiveFlow& before, ReceiveFlow& flow) {
         {Errc::peer_lost, fmt::format("messages on {} may be missing: {} was lost for a while",
                                       flow.topic, flow.sender)});
   }
-  flow.repeats_below = std::max(before.next_sequence(), before.repeats_below);
+  const bool was_late = before.repeats_below == std::numeric_limits<std::uint64_t>::max();
+  flow.repeats_below = std::max(before.next_sequence(), was_late ? 0 : before.repeats_below);
   flow.due_again = before.due_again + (flow.life() > 0 ? before.left_unsettled() : 0);
   if (flow.next_sequence() < flow.repeats_below) return;
   const std::uint64_t gap =
