@@ -57,6 +57,13 @@ TEST_F(Topics, TextLinesAreStrings) {
   EXPECT_TRUE(ended(pub.wait(), 0));
 }
 
+TEST_F(Topics, LinesThatEndInCrAloneAreNotSentAsOneMessage) {
+  const auto subscription = bus.subscribe<std::string>("t");
+  const Exit pub = run_program(linked({"pub", "t", scratch.write("in", "one\rtwo\r")}));
+  EXPECT_TRUE(ended(pub, 1, "in:1: its lines seem to end in CR alone"));
+  EXPECT_EQ(subscription.stats().received, 0U);
+}
+
 TEST_F(Topics, ABadLineStopsPubAfterTheLinesBeforeIt) {
   Program sub{listening({"sub", "t"})};
   const std::string file =

@@ -46,6 +46,11 @@ Result<std::string_view> Lines::next() {
   if (number_ == 1 && line.starts_with(byte_order_mark)) line.remove_prefix(byte_order_mark.size());
   if (line.empty() && end == std::string::npos) return Errc::closed;
   if (line.ends_with('\r')) line.remove_suffix(1);
+  if (number_ == 1 && end == std::string::npos && line.find('\r') != std::string_view::npos) {
+    return Error{Errc::invalid_argument,
+                 "its lines seem to end in CR alone; save it with LF or CRLF, or end it with LF if "
+                 "it is one message"};
+  }
   return line;
 }
 
