@@ -17,6 +17,11 @@ struct DiskFull : Exception {
   using Exception::Exception;
 };
 
+/// A file could not be opened for want of a descriptor. It too may be tried again.
+struct NoDescriptor : DiskFull {
+  using DiskFull::DiskFull;
+};
+
 /// A power cut may keep any part of what was written since the last `sync`.
 class File {
  public:

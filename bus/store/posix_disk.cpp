@@ -1,6 +1,5 @@
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
@@ -9,6 +8,7 @@
 #include <filesystem>
 
 #include "store/disk.hpp"
+#include "store/folder_lock.hpp"
 #include "transport/loop/descriptor.hpp"
 
 namespace towpath::store {
@@ -24,6 +24,7 @@ Error disk_error(std::string_view verb, const std::string& path, int number) {
 
 [[noreturn]] void fail(std::string_view verb, const std::string& path, int number = errno) {
   if (number == ENOSPC || number == EDQUOT) throw DiskFull{disk_error(verb, path, number)};
+  if (number == EMFILE || number == ENFILE) throw NoDescriptor{disk_error(verb, path, number)};
   throw Exception{disk_error(verb, path, number)};
 }
 
@@ -125,17 +126,14 @@ class PosixFolder final : public Folder {
     if (!folder_) fail("open the store", path_);
     if (!may_write_) return;
     if (::faccessat(folder_.get(), ".", W_OK, AT_EACCESS) != 0) fail("write in the store", path_);
-    if (::flock(folder_.get(), LOCK_EX | LOCK_NB) == 0) return;
-    if (errno != EWOULDBLOCK) fail("lock the store", path_);
+    const int refusal = lock_.take();
+    if (refusal == 0) return;
+    if (refusal != EWOULDBLOCK) fail("lock the store", path_, refusal);
     throw Exception{Errc::already_exists,
                     fmt::format("the store {} is in use; one publisher has a store at a time, so "
                                 "stop that one or use another folder",
                                 path_)};
   }
-  // A forked child shares the lock, and would keep it.
-  ~PosixFolder() override { ::flock(folder_.get(), LOCK_UN); }
-  PosixFolder(const PosixFolder&) = delete;
-  PosixFolder& operator=(const PosixFolder&) = delete;
 
   [[nodiscard]] const std::string& path() const noexcept override { return path_; }
 
@@ -180,6 +178,7 @@ class PosixFolder final : public Folder {
   }
 
   Descriptor folder_;
+  FolderLock lock_{folder_.get()};
   std::string path_;
   /// The program may change its working directory.
   std::filesystem::path absolute_ = std::filesystem::absolute(path_);

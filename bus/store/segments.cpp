@@ -123,12 +123,12 @@ void Segments::roll_if_due() {
   const Bytes head =
       make_segment_head({state_.id, state_.salt, state_.topic, to_saved({end_, type})});
   write_whole(folder_, segment_name(end_), std::array{ByteView{head}});
+  last_ = folder_.open(segment_name(end_));
   if (is_empty) {
     bytes_ -= segments_.back().bytes;
     segments_.pop_back();
   }
   bytes_ += segments_.emplace_back(Segment{end_, head.size()}).bytes;
-  last_ = folder_.open(segment_name(end_));
   last_type_ = type;
   hints_.erase(end_);
   hinted_at_ = 0;

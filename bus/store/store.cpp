@@ -26,6 +26,18 @@ std::optional<Error> error_of(Function<void()> action) {
   return std::nullopt;
 }
 
+/// Notes a lack of descriptors, which passes. Returns whether `action` was done.
+bool unless_starved(StoreResult& result, Function<void()> action) {
+  try {
+    action();
+    return true;
+  } catch (const NoDescriptor& starved) {
+    result.no_descriptor =
+        Error{starved.code(), starved.error().message() + "; the store goes on once it has one"};
+    return false;
+  }
+}
+
 }  // namespace
 
 StoreResult Store::run(StoreJob job) {
@@ -42,14 +54,19 @@ StoreResult Store::run(StoreJob job) {
   };
   for (const StoreJob::Read& wanted : job.reads) {
     StoreResult::Read& found = result.reads.emplace_back(StoreResult::Read{wanted.reader});
-    const std::optional<Error> error = error_of([&] { read(wanted, found); });
+    const std::optional<Error> error =
+        error_of([&] { unless_starved(result, [&] { read(wanted, found); }); });
     found.has_failed = error.has_value();
     note(error);
   }
   for (const StoreJob::Seek& seek : job.seeks) {
     StoreResult::Seek& found = result.seeks.emplace_back(StoreResult::Seek{seek.reader});
-    note(error_of(
-        [&] { found.sequence = std::max(segments_->find(seek.time), state_.bookmarks.first); }));
+    const auto find = [&] {
+      found.sequence = std::max(segments_->find(seek.time), state_.bookmarks.first);
+    };
+    note(error_of([&] {
+      if (!unless_starved(result, find)) result.seeks.pop_back();
+    }));
   }
   describe(result);
   return result;
@@ -58,7 +75,7 @@ StoreResult Store::run(StoreJob job) {
 void Store::write(StoreJob& job, StoreResult& result) {
   const auto unless_full = [&](Function<void()> action) {
     try {
-      action();
+      if (!unless_starved(result, std::move(action))) result.no_space = result.no_descriptor;
     } catch (const DiskFull& full) {
       result.no_space =
           Error{full.code(), full.error().message() + "; make room, and the store goes on"};
@@ -146,11 +163,12 @@ void Store::describe(StoreResult& result) const {
 
   // Room is asked for a segment early, so that senders need not wait while it is made.
   const std::deque<Segments::Segment>& all = segments_->all();
+  const bool is_disk_full = result.no_space && !result.no_descriptor;
   std::uint64_t left = counted;
   for (std::size_t i = 0; i < all.size(); left -= all[i++].bytes) {
-    if (left + segment_bytes_ <= usable && !(result.no_space && i == 0)) break;
+    if (left + segment_bytes_ <= usable && !(is_disk_full && i == 0)) break;
     const bool is_last = i + 1 == all.size();
-    if (!is_last || result.no_space || left > usable)
+    if (!is_last || is_disk_full || left > usable)
       result.surplus.push_back(is_last ? result.synced : all[i + 1].first);
   }
 }

@@ -93,13 +93,15 @@ class Disk::OpenFolder final : public store::Folder {
     return names;
   }
   [[nodiscard]] std::unique_ptr<store::File> open(const std::string& name) const override {
+    disk_.take_descriptor();
     const auto known = disk_.names_.find(name);
     if (known == disk_.names_.end()) return nullptr;
     return std::make_unique<OpenFile>(disk_, known->second, name);
   }
   [[nodiscard]] std::unique_ptr<store::File> create(const std::string& name) override {
+    disk_.take_descriptor();
     if (!disk_.names_.contains(name)) disk_.rename({"", name, std::make_shared<Inode>()});
-    std::unique_ptr<store::File> file = open(name);
+    auto file = std::make_unique<OpenFile>(disk_, disk_.names_.at(name), name);
     file->resize(0);
     return file;
   }
@@ -122,6 +124,12 @@ class Disk::OpenFolder final : public store::Folder {
 std::unique_ptr<store::Folder> Disk::open() { return std::make_unique<OpenFolder>(*this); }
 
 bool Disk::dies_now() { return steps_to_crash > 0 && --steps_to_crash == 0; }
+
+void Disk::take_descriptor() {
+  if (starvation > 0 && random_.chance(starvation)) {
+    throw store::NoDescriptor{Errc::io_error, "no descriptor"};
+  }
+}
 
 std::size_t Disk::room() const {
   std::size_t used = 0;

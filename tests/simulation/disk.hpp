@@ -27,6 +27,8 @@ class Disk {
   std::size_t steps_to_crash = 0;
   /// The chance that a write or a sync fails.
   double failure = 0;
+  /// The chance that there is no descriptor to open a file with.
+  double starvation = 0;
   std::size_t capacity = SIZE_MAX;
   /// Syncs of files whose names hold this do nothing; "/" stands for the folder.
   std::string ignores_syncs_of;
@@ -49,6 +51,7 @@ class Disk {
   };
 
   [[nodiscard]] bool dies_now();
+  void take_descriptor();
   [[nodiscard]] std::size_t room() const;
   void rename(Renaming renaming);
   static void apply(const Renaming& renaming, Names& names);

@@ -93,8 +93,9 @@ class StoredProducer final : public Application, private protocol::PublisherStat
     if (is_dead_ || publisher_->is_closed()) return;
     const protocol::StoreResult& state = publisher_->store()->state();
     if (state.failure) {
-      require(state.failure->code() == Errc::io_error, "the store fails: {}",
-              state.failure->message());
+      require(state.failure->code() == Errc::io_error &&
+                  !state.failure->message().starts_with("no descriptor"),
+              "the store fails: {}", state.failure->message());
       if (random().chance(0.2)) return world_.is_calm || random().chance(0.5) ? die() : close();
     }
     for (std::size_t burst = random().one_of<std::size_t>({1, 1, 4, 30}); burst > 0 && send();

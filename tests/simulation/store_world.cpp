@@ -122,6 +122,7 @@ void simulate_store(std::uint64_t seed, const std::string& ignores_syncs_of) {
   if (world.options.keep_last) world.options.store_bytes += 70'000;
   world.disk.ignores_syncs_of = ignores_syncs_of;
   world.disk.failure = random.one_of({0.0, 0.0, 0.005});
+  world.disk.starvation = seed % 10 == 5 ? 0.1 : 0;
   if (random.chance(0.2)) world.disk.capacity = random.between(38'000, 70'000);
 
   const auto add_host = [&](const std::string& name, Launch launch) {
@@ -146,7 +147,7 @@ void simulate_store(std::uint64_t seed, const std::string& ignores_syncs_of) {
   network.heal();
   world.is_calm = true;
   world.disk.steps_to_crash = 0;
-  world.disk.failure = 0;
+  world.disk.failure = world.disk.starvation = 0;
   world.disk.capacity = SIZE_MAX;
   const auto has_all = [&] {
     return world.has_finished && world.readers["a"].handled.size() == world.total;

@@ -157,6 +157,10 @@ TEST_F(StoreFaults, NoKillLosesAMessageWhoseSendReturned) {
             << " found only in the intake, " << consumer.repeats << " marked repeats\n";
 }
 
+TEST_F(StoreFaults, AKilledPublishersChildDoesNotKeepItsStoreLocked) {
+  EXPECT_TRUE(ended(run_program({STORE_PEER, "orphan", scratch.path("store")}), 0));
+}
+
 TEST_F(StoreFaults, AfterAFailedSyncNothingMoreIsTakenOrConfirmed) {
   int failures_in_sending = 0;
   for (int failing = 1; failing <= 12; ++failing) {

@@ -1,12 +1,16 @@
 // A producer for tests to kill, or whose disk fails.
 //   store_peer flood FOLDER PROGRESS ADDRESS   sends until it is killed
 //   store_peer failing FOLDER N                its Nth fdatasync fails, once; says what it sees
+//   store_peer orphan FOLDER                   opens a store whose killed publisher left a child
 //   store_peer sample FOLDER                   makes a store like version1/, and kills itself
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <csignal>
 #include <iostream>
@@ -54,6 +58,28 @@ void failing(const std::string& folder, long failing_sync) {
   std::cout << "confirmed " << confirmed << "\nfirst " << stored.error().message() << "\nthen "
             << to_string(numbers.send("more").code()) << "\nclose "
             << to_string(numbers.close().code()) << '\n';
+}
+
+void orphan(const std::string& folder) {
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) != 0)
+    throw std::runtime_error{"no socket"};
+  char word = 0;
+  const pid_t publisher = ::fork();
+  if (publisher == 0) {
+    ::close(ends[0]);
+    Bus bus;
+    const auto numbers = bus.publisher<std::string>("numbers", {.store = folder});
+    if (::fork() != 0) static_cast<void>(std::raise(SIGKILL));
+    // The orphan says that it runs, and lasts as long as the first process.
+    ::_exit(::write(ends[1], &word, 1) == 1 && ::read(ends[1], &word, 1) == 0 ? 0 : 1);
+  }
+  ::close(ends[1]);
+  if (::waitpid(publisher, nullptr, 0) < 0 || ::read(ends[0], &word, 1) != 1) {
+    throw std::runtime_error{"there is no orphan"};
+  }
+  Bus bus;
+  bus.publisher<std::string>("numbers", {.store = folder}).close().or_throw();
 }
 
 void sample(const std::string& folder) {
@@ -111,6 +137,7 @@ int main(int argc, char** argv) try {
   const std::vector<std::string> words{argv + 1, argv + argc};
   if (words.at(0) == "flood") flood(words.at(1), words.at(2), words.at(3));
   if (words.at(0) == "failing") failing(words.at(1), std::stol(words.at(2)));
+  if (words.at(0) == "orphan") orphan(words.at(1));
   if (words.at(0) == "sample") sample(words.at(1));
 } catch (const std::exception& failure) {
   std::cerr << "store_peer: " << failure.what() << '\n';

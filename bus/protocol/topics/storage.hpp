@@ -104,8 +104,11 @@ struct StoreResult {
   bool wants_values = false;
   /// It has reached `store_bytes`.
   bool is_full = false;
-  /// The disk is full. The store keeps what it could not write, and tries again with each job.
+  /// The disk is full, or a write needs a descriptor. The store keeps what it could not write, and
+  /// tries again with each job.
   std::optional<Error> no_space = {};
+  /// A file could not be opened for now, so reads may be short and seeks missing.
+  std::optional<Error> no_descriptor = {};
   /// It writes nothing more.
   std::optional<Error> failure = {};
   StoreStats stats = {};

@@ -10,7 +10,11 @@ namespace {
 /// Reads share the store's thread with syncs, so each is kept short.
 constexpr std::size_t largest_read = std::size_t{4} << 20;
 constexpr std::size_t most_ranges_read = 4096;
-constexpr Duration pause_on_full_disk = std::chrono::milliseconds{100};
+constexpr Duration pause_in_a_shortage = std::chrono::milliseconds{100};
+
+const std::optional<Error>& shortage_in(const StoreResult& result) {
+  return result.no_space ? result.no_space : result.no_descriptor;
+}
 
 }  // namespace
 
@@ -62,6 +66,7 @@ bool StoredLog::must_save() const {
 bool StoredLog::has_job() const {
   if (is_running_) return false;
   if (is_closed_) return final_.has_value();
+  if (is_resting_ && state_.no_descriptor) return false;
   if (std::ranges::any_of(readers_, [](const Reader& reader) {
         return reader.wants_read || (reader.seek && !reader.cannot_read);
       })) {
@@ -174,7 +179,7 @@ void StoredLog::on_result(StoreResult result, CalendarTime calendar) {
   tell_trouble(result);
   state_ = std::move(result);
   if (is_closed_) return;
-  if (state_.no_space && !std::exchange(is_resting_, true)) rest_.after(pause_on_full_disk);
+  if (shortage_in(state_) && !std::exchange(is_resting_, true)) rest_.after(pause_in_a_shortage);
   publisher_.review();
 }
 
@@ -193,8 +198,8 @@ void StoredLog::on_read(Reader& reader, StoreResult::Read& read, CalendarTime ca
 }
 
 void StoredLog::tell_trouble(const StoreResult& result) {
-  const std::optional<Error>& trouble = result.failure ? result.failure : result.no_space;
-  if (!trouble || state_.failure || (!result.failure && state_.no_space)) return;
+  const std::optional<Error>& trouble = result.failure ? result.failure : shortage_in(result);
+  if (!trouble || state_.failure || (!result.failure && shortage_in(state_))) return;
   publisher_.raise(Event::Kind::store_failed, "", trouble->code(), trouble->message());
 }
 
