@@ -82,5 +82,34 @@ TEST_F(KeyFiles, InfoSaysWhichRightItLacksAndNeverFallsBackToPlaintext) {
   EXPECT_TRUE(testing::ended(testing::run_program(info), 1, "needs the right `stats`"));
 }
 
+TEST_F(KeyFiles, PubSendsStringsIfItMayPublishButNotAsk) {
+  Hub hub{first};
+  second.keys.save(scratch.path("second.key"));
+  hub.bus.keyring().admit(second.key(), {.publish = {"lines"}});
+  write_key("servers/hub.key", hub.key());
+  const auto lines = hub.bus.subscribe<std::string>("lines");
+  Program pub{connected({"pub", "lines", scratch.write("in", "one\n"), "--key",
+                         scratch.path("second.key"), "--server-key", scratch.path("servers")},
+                        hub.address)};
+  EXPECT_EQ(*lines.receive(patience).value(), "one");
+  EXPECT_TRUE(testing::ended(pub.wait(), 0, "the lines go as strings"));
+}
+
+TEST_F(KeyFiles, AServerKeysRightsAreHeldToOrRefused) {
+  Hub hub{first};
+  second.keys.save(scratch.path("second.key"));
+  hub.bus.keyring().admit(second.key());
+  write_key("servers/hub.key", hub.key(), "rights\n    publish = lines\n");
+  Words sub = connected({"sub", "lines", "--key", scratch.path("second.key"), "--server-key",
+                         scratch.path("servers")},
+                        hub.address);
+  EXPECT_TRUE(testing::ended(testing::run_program(sub), 1, "given to --allow too"));
+
+  sub.insert(sub.end(), {"--allow", scratch.path("servers")});
+  const Program limited{sub};
+  ASSERT_TRUE(succeeded(hub.bus.publisher<std::string>("lines").wait_for_subscribers(1, patience)));
+  EXPECT_EQ(hub.bus.peer_stats(patience).code(), Errc::refused);
+}
+
 }  // namespace
 }  // namespace towpath::test

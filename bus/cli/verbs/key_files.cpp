@@ -51,6 +51,12 @@ void apply_key_files(const NetworkArguments& network, const Keyring& keyring,
   for (const PublicKey& key : keyring.admitted()) {
     if (std::ranges::count(files->allowed, key, &LimitedKey::key) > 0) continue;
     keyring.revoke(key);
+    if (std::ranges::count(files->server_keys, key) > 0) {
+      note(
+          fmt::format("towpath: {} is no longer allowed, but --server-key still names it, so it "
+                      "has every right where this process connects",
+                      key.text()));
+    }
     ++revoked;
   }
   for (const auto& [key, rights] : files->allowed) keyring.admit(key, rights);
@@ -83,7 +89,15 @@ KeyFiles KeyFiles::read(const NetworkArguments& network, bool again) {
     }
   }
   for (const std::filesystem::path& file : key_files_in(network.server_keys, again)) {
-    read.server_keys.push_back(PublicKey::load(file));
+    const LimitedKey server{PublicKey::load(file), Rights::load(file)};
+    const auto allowed = std::ranges::find(read.allowed, server.key, &LimitedKey::key);
+    if (server.rights != Rights::all() &&
+        (allowed == read.allowed.end() || allowed->rights != server.rights)) {
+      throw Exception{Errc::invalid_argument,
+                      fmt::format("{} has rights, which hold only if it is given to --allow too",
+                                  file.string())};
+    }
+    read.server_keys.push_back(server.key);
   }
   // With none, connections would be plaintext.
   if (!again && !network.server_keys.empty() && read.server_keys.empty()) {

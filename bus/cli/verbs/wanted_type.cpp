@@ -80,11 +80,15 @@ Result<WireType> wanted_type(const Bus& bus, const NetworkArguments& network,
     if (const std::size_t linked = bus.stats().peers.size(); linked > 0) {
       const Time limit = std::min(wait.deadline(), Clock::now() + time_to_answer);
       const Result<std::vector<Stats>> peers = bus.peer_stats({limit, wait.stop_token()});
-      if (peers) {
-        const Readers readers = readers_of(arguments.topic, *peers);
+      if (peers || peers.code() == Errc::refused) {
+        const Readers readers = peers ? readers_of(arguments.topic, *peers) : Readers{};
         const bool has_met_all = network.listen.empty() && linked >= network.connect.size();
         const bool may_decide = has_met_all || !is_early || !readers.types.empty();
         if (may_decide && readers.count >= arguments.wait_for) return most_readable(readers.types);
+        if (may_decide && !peers) {
+          note("without the right `stats` no types can be asked for, so the lines go as strings");
+          return wire_type(codecs::string);
+        }
       } else if (peers.code() == Errc::timed_out && limit < wait.deadline() &&
                  !bus.stats().peers.empty()) {
         note("a peer does not say what types it wants, so the lines go as strings");
