@@ -20,7 +20,7 @@ if(TOWPATH_BUILD_NATS)
 endif()
 
 # The docs keep the layout of the source tree, so that their links hold.
-install(FILES README.md TYPE DOC)
+install(FILES README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs examples schemas TYPE DOC PATTERN CMakeLists.txt EXCLUDE
         PATTERN __pycache__ EXCLUDE)
 # Code from these packages' headers is compiled in, and their licences ask for a notice beside it.
