@@ -35,8 +35,11 @@ Process::Process(Network& network, HostId host, protocol::NodeConfig config)
 void Process::post(Duration delay, Function<void()> action) {
   if (!is_alive_) return;
   const std::weak_ptr self = network_.hosts_[host_].process;
-  network_.after(delay, [self, action = std::move(action)]() mutable {
-    if (const auto process = self.lock()) process->give(std::move(action));
+  network_.after(delay, [self, posted = posted_.insert(posted_.end(), std::move(action))] {
+    const auto process = self.lock();
+    if (!process) return;
+    process->give(std::move(*posted));
+    process->posted_.erase(posted);
   });
 }
 

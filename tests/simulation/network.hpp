@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <functional>
+#include <list>
 #include <map>
 #include <memory>
 #include <optional>
@@ -79,6 +80,8 @@ class Process final : private protocol::Driver {
   std::unique_ptr<Application> application_;
   std::map<protocol::LinkId, std::shared_ptr<Connection>> links_;
   protocol::LinkId last_link_ = protocol::self_link;
+  /// Kept here, so that what they hold dies with the process, before its node.
+  std::list<Function<void()>> posted_;
   std::deque<Function<void()>> inputs_;
   Time inputs_due_ = Time::max();
   Time wake_at_ = Time::max();

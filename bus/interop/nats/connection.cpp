@@ -144,9 +144,9 @@ natsStatus Dialling::set_servers() {
 void Dialling::learn_servers(natsConnection& connection) {
   char** found = nullptr;
   int count = 0;
-  if (natsConnection_GetDiscoveredServers(&connection, &found, &count) != NATS_OK || count == 0)
-    return;
-  const std::unique_ptr<char*, Freer> list{found};
+  if (natsConnection_GetDiscoveredServers(&connection, &found, &count) != NATS_OK) return;
+  const std::unique_ptr<char*, Freer> list{found};  // allocated even if it is empty
+  if (count == 0) return;
   const Url first = split_url(given_.front());
   for (int i = 0; i < count; ++i) {
     const std::unique_ptr<char, Freer> url{found[i]};
