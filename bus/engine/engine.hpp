@@ -102,6 +102,11 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   [[nodiscard]] bool is_inherited() const noexcept { return generation_ != fork_generation(); }
   [[nodiscard]] static Error inherited_error();
   void require_own_process() const;
+  /// False once it has begun to close.
+  [[nodiscard]] bool is_open() const {
+    const auto held = lock();
+    return state_ == State::open;
+  }
   [[nodiscard]] Duration linger() const noexcept { return linger_; }
   [[nodiscard]] std::size_t max_message_bytes() const noexcept { return max_message_bytes_; }
   /// For making a `Timer`, a `Followup` or a `Batcher`. Using one needs a step.

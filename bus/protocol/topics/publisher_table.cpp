@@ -44,6 +44,9 @@ std::vector<Forgotten> PublisherTable::forget_group(std::string_view pattern,
     if (pending.code() == Errc::not_found) continue;
     answers.push_back({node_.config().name, publisher->topic(), std::move(pending)});
   }
+  if (forget_known_group(pattern, group) && answers.empty()) {
+    answers.push_back({node_.config().name, std::string{pattern}});
+  }
   return answers;
 }
 
@@ -139,6 +142,7 @@ void PublisherTable::on_key(Session& session) {
   const Error why{Errc::refused, fmt::format("{} has lost its right", session.peer().name)};
   Subscriber& subscriber = subscribers_.at(&session);
   for (auto& [number, interest] : subscriber.interests) {
+    note_group(interest);
     for (const std::uint32_t id : std::set{interest.flows}) {
       SendFlow& flow = subscriber.flows.at(id);
       PublisherState& publisher = flow.destination->publisher();
@@ -228,6 +232,10 @@ Status PublisherTable::on_subscribe(Session& session, const wire::Subscribe& sub
   interest.within = narrowing_of(subscribe);
   interest.start = start_of(subscribe);
   interest.is_vacancy = subscribe.vacancy();
+  if (!note_group(interest) && !session.is_self()) {
+    return violation(
+        fmt::format("a bridge keeps track of at most {} groups; forget some", max_handles));
+  }
   return add_route(interest) ? match_all(interest, !session.is_self()) : Status{};
 }
 

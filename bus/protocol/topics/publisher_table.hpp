@@ -9,6 +9,7 @@
 
 #include "protocol/session/beyond.hpp"
 #include "protocol/session/node.hpp"
+#include "protocol/topics/known_groups.hpp"
 #include "protocol/topics/publisher_state.hpp"
 
 namespace towpath::protocol {
@@ -26,6 +27,11 @@ class PublisherTable final : public Service {
   std::vector<Forgotten> forget_group(std::string_view pattern, const std::string& group);
   /// Has that publisher, if it is still there, wait for a group that it may not have met.
   void expect_group(const std::string& topic, std::uint64_t publisher, const std::string& group);
+  /// Adds to `groups` each group that has subscribed or will, and has it forget as publishers do.
+  void start_noting(KnownGroups& groups);
+  void stop_noting(KnownGroups& groups) { std::erase(noting_, &groups); }
+  /// As `expect_group`, for those of `groups` that would match the publisher.
+  void expect_groups(const std::string& topic, std::uint64_t publisher, KnownGroups& groups);
 
   // For publishers.
 
@@ -118,6 +124,13 @@ class PublisherTable final : public Service {
       const PublisherState& publisher) const;
   void refuse(PublisherState& publisher, const Interest& interest, const Error& why);
 
+  // In publisher_known_groups.cpp.
+
+  /// False if there is no room for it.
+  bool note_group(const Interest& interest);
+  /// Whether the group was known, and has no live member for `pattern`.
+  bool forget_known_group(std::string_view pattern, const std::string& group);
+
   // In publisher_routes.cpp.
 
   /// Whether it is the one to match.
@@ -135,6 +148,7 @@ class PublisherTable final : public Service {
   std::map<std::pair<std::string, std::uint64_t>, PublisherState*> publishers_;  // by topic and id
   InterestIndex interests_;  // by the pattern's stem
   std::unordered_map<const Session*, Subscriber> subscribers_;
+  std::vector<KnownGroups*> noting_;
   Routes routes_;
   std::uint64_t last_route_ = 0;
   bool has_met_relay_ = false;
