@@ -121,6 +121,10 @@ void Stream::open(Connection& connection, bool is_writer) {
                             config.Sealed ? "is sealed" : "acknowledges nothing"));
   }
   replicas_ = config.Replicas;
+  created_ = info->Created;
+  refuses_when_full_ = config.Discard == js_DiscardNew &&
+                       (config.MaxBytes > 0 || config.MaxMsgs > 0 ||
+                        (config.DiscardNewPerSubject && config.MaxMsgsPerSubject > 0));
   max_message_bytes_ = connection.max_payload();
   if (config.MaxMsgSize > 0) {
     max_message_bytes_ = std::min(max_message_bytes_, static_cast<std::size_t>(config.MaxMsgSize));

@@ -30,6 +30,10 @@ class Stream {
   void open(Connection& connection, bool is_writer);
   /// Of a message's headers and payload together, as `open` found it.
   [[nodiscard]] std::size_t max_message_bytes() const noexcept { return max_message_bytes_; }
+  /// Whether it refuses new messages when it is full, rather than dropping old ones.
+  [[nodiscard]] bool refuses_when_full() const noexcept { return refuses_when_full_; }
+  /// Tells it from an earlier stream of the same name.
+  [[nodiscard]] std::int64_t created() const noexcept { return created_; }
 
   /// Creates a durable pull consumer if it is missing.
   struct ConsumerState {
@@ -55,6 +59,8 @@ class Stream {
   std::string subjects_;
   std::int64_t replicas_;
   std::size_t max_message_bytes_ = 0;
+  bool refuses_when_full_ = false;
+  std::int64_t created_ = 0;
 };
 
 }  // namespace towpath::nats

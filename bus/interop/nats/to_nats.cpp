@@ -35,11 +35,22 @@ std::optional<std::string_view> after_name(std::string_view json, std::string_vi
   return at == json.npos ? std::nullopt : std::optional{json.substr(at + name.size())};
 }
 
+/// 0 if `text` starts with none.
+std::uint64_t leading_number(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+  std::uint64_t number = 0;
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  return number;
+}
+
 }  // namespace
 
 // Nothing more is sent until some acknowledgement comes, and after any failure all that is
 // unacknowledged is sent again, in order, on a new connection. So a message that was lost is not
 // passed by later ones, and the stream drops the repeats by their ids.
+//
+// A refusal is different: the server goes on to the next message, and may store that. So where one
+// is to be expected, only one message is in flight.
 class ToNats::Impl {
  public:
   Impl(Bus& bus, std::string_view pattern, const NatsOptions& nats, const ToNatsOptions& options)
@@ -84,13 +95,17 @@ class ToNats::Impl {
     while (!nats::has_ended(wait)) {
       if (!take_more(wait)) return;
       connection.require_open();
-      for (; sent_ < window_.size(); ++sent_) send(connection, sent_);
+      for (; sent_ < std::min(window_.size(), most_in_flight()); ++sent_) send(connection, sent_);
       drop_settled();
-      if (window_.size() >= most_unacknowledged / 2) std::this_thread::sleep_for(gathering_time);
-      if (!window_.empty()) read_acknowledgements(connection, wait);
+      if (sent_ >= most_unacknowledged / 2) std::this_thread::sleep_for(gathering_time);
+      if (sent_ > 0) read_acknowledgements(connection, wait);
     }
     while (sent_ > 0 && read_acknowledgements(connection, Wait{outages_.patience()}.started())) {
     }
+  }
+
+  [[nodiscard]] std::size_t most_in_flight() const noexcept {
+    return stream_.refuses_when_full() || messages_ < wary_until_ ? 1 : most_unacknowledged;
   }
 
   /// Waits, for a while, only if nothing is under way. False once the subscription has ended.
@@ -101,9 +116,9 @@ class ToNats::Impl {
       if (!first) return first.code() != Errc::closed;
       window_.emplace_back(std::move(*first));
     }
-    if (window_.size() >= most_unacknowledged) return true;
+    if (window_.size() >= most_in_flight()) return true;
     if (auto more =
-            subscription_.receive_batch(most_unacknowledged - window_.size(), Duration::zero())) {
+            subscription_.receive_batch(most_in_flight() - window_.size(), Duration::zero())) {
       for (Delivery<SharedBytes>& delivery : *more) window_.emplace_back(std::move(delivery));
     }
     return true;
@@ -196,9 +211,7 @@ class ToNats::Impl {
 
   void on_reply(nats::Connection& connection, const natsMsg& reply) {
     const std::string_view subject = natsMsg_GetSubject(&reply);
-    std::uint64_t number = 0;
-    std::from_chars(subject.data() + subject.rfind('.') + 1, subject.data() + subject.size(),
-                    number);
+    const std::uint64_t number = leading_number(subject.substr(subject.rfind('.') + 1));
     if (number < first_number_ || number - first_number_ >= sent_) return;
     std::optional<Delivery<SharedBytes>>& delivery = window_[number - first_number_];
     if (!delivery) return;
@@ -207,16 +220,23 @@ class ToNats::Impl {
     if (after_name(json, R"("err_code":)")) {
       // Even for a size: the next connection reads the stream's limit anew, and rejects with it.
       const std::string_view why = after_name(json, R"("description":")").value_or(json);
-      connection.fail(
-          fmt::format("the stream {} says: {}", stream_.name(), why.substr(0, why.find("\"}"))));
+      on_refusal(connection, fmt::format("says: {}", why.substr(0, why.find("\"}"))));
     }
     // Anyone who subscribes to the subject may reply too, which counts for nothing.
-    if (after_name(json, R"("error":)") || !after_name(json, R"("stream":)") ||
-        !after_name(json, R"("seq":)"))
-      return;
+    const std::optional<std::string_view> sequence = after_name(json, R"("seq":)");
+    if (after_name(json, R"("error":)") || !after_name(json, R"("stream":)") || !sequence) return;
+    // A cluster calls a message a duplicate, with the number 0, while an earlier copy is only
+    // proposed. That copy may never be stored.
+    if (leading_number(*sequence) == 0)
+      on_refusal(connection, "has acknowledged a message without storing it");
     delivery->settle();
     delivery.reset();
     ++messages_;
+  }
+
+  [[noreturn]] void on_refusal(const nats::Connection& connection, std::string_view what) {
+    wary_until_ = messages_ + most_unacknowledged;
+    connection.fail(fmt::format("the stream {} {}", stream_.name(), what));
   }
 
   void drop_settled() {
@@ -236,6 +256,8 @@ class ToNats::Impl {
   std::set<std::string> stored_types_;
   std::string reply_;  // scratch
   std::atomic<std::uint64_t> messages_{0};
+  /// Another refusal is expected until `messages_` reaches this.
+  std::uint64_t wary_until_ = 0;
   std::uint64_t rejected_ = 0;
   bool has_run_ = false;
 };
