@@ -3,7 +3,8 @@ if(NOT TOWPATH_BUILD_NATS)
   return()
 endif()
 
-towpath_library(nats connection.cpp envelope.cpp from_nats.cpp outages.cpp stream.cpp to_nats.cpp)
+towpath_library(nats connection.cpp envelope.cpp from_nats.cpp outages.cpp outlets.cpp stream.cpp
+                to_nats.cpp)
 target_link_libraries(
   towpath_nats
   PUBLIC towpath::towpath

@@ -9,6 +9,7 @@
 #include "envelope.hpp"
 #include "mailbox.hpp"
 #include "outages.hpp"
+#include "outlets.hpp"
 #include "protocol/wire/names.hpp"
 #include "stream.hpp"
 
@@ -23,6 +24,8 @@ constexpr std::size_t most_pulled_bytes = std::size_t{8} << 20;
 constexpr Duration pull_time = std::chrono::seconds{1};
 constexpr Duration longest_rest = std::chrono::milliseconds{100};
 constexpr Duration time_to_settle = std::chrono::seconds{2};
+/// How long the stream is taken to be the same one, without asking.
+constexpr Duration trust_in_stream = std::chrono::milliseconds{100};
 
 constexpr std::string_view handled_reply = "+ACK";
 constexpr std::string_view again_reply = "-NAK";
@@ -45,10 +48,10 @@ std::string consumer_for(std::string_view subjects) {
 class FromNats::Impl {
  public:
   Impl(Bus& bus, std::string_view pattern, const NatsOptions& nats, FromNatsOptions options)
-      : bus_{bus},
-        options_{std::move(options)},
+      : options_{std::move(options)},
         stream_{nats, pattern},
-        outages_{nats, "the stream keeps its messages meanwhile"} {
+        outages_{nats, "the stream keeps its messages meanwhile"},
+        outlets_{bus, pattern, options_.required_groups} {
     if (options_.consumer.empty()) options_.consumer = consumer_for(stream_.subjects());
     nats::check_jetstream_name("consumer", options_.consumer);
     for (const std::string& group : options_.required_groups)
@@ -63,17 +66,18 @@ class FromNats::Impl {
 
   Status run(const Wait& wait) {
     if (std::exchange(has_run_, true)) return Errc::closed;
-    Status outcome =
-        outages_.ride_out(wait, [&](nats::Connection& connection) { work(connection, wait); });
+    Status outcome = outages_.ride_out(
+        wait, [&](nats::Connection& connection) { work(connection, wait); },
+        [this] { return outlets_.is_bus_open(); });
     mailbox_.close();
-    for (auto& [name, outlet] : outlets_) static_cast<void>(outlet.close(Duration::zero()));
+    outlets_.close_all();
+    if (outcome && !nats::has_ended(wait)) return Error{Errc::closed, "the bus is closed"};
     return outcome;
   }
 
   [[nodiscard]] std::uint64_t messages() const noexcept { return messages_; }
 
  private:
-  using Outlet = Publisher<SharedBytes, decltype(codecs::raw())>;
   /// A message's number in the stream, and when it was stored: a new stream uses the numbers again.
   using Place = std::pair<std::uint64_t, std::int64_t>;
   struct Unsent {
@@ -84,7 +88,7 @@ class FromNats::Impl {
 
   void work(nats::Connection& connection, const Wait& wait) {
     begin(connection);
-    while (!nats::has_ended(wait)) {
+    while (!nats::has_ended(wait) && outlets_.is_bus_open()) {
       send_unsent(connection);
       send_replies(connection);
       if (!pull_ && unsent_.empty() && held_.size() < most_held && Clock::now() >= pull_from_)
@@ -112,19 +116,33 @@ class FromNats::Impl {
     for (const Unsent& one : std::exchange(unsent_, {})) held_.erase(one.place);
     pull_.reset();
     complaint_.clear();
-    stream_.open(connection, false);
+    open_stream(connection);
     mailbox_.run(Time{}, {});
     send_replies(connection);
     const auto consumer =
         stream_.open_consumer(connection, options_.consumer, options_.ack_wait, most_held);
     ack_wait_ = consumer.ack_wait;
-    const bool has_lost_some = consumer.unacknowledged > held_.size();
+    const auto is_answerable = [](const auto& entry) { return !entry.second.empty(); };
+    const bool has_lost_some =
+        std::cmp_greater(consumer.unacknowledged, std::ranges::count_if(held_, is_answerable));
     pull_from_ = Clock::now() + (has_lost_some ? ack_wait_ + ack_wait_ / 8 : Duration{});
     connection.open_inbox([this, generation, mailbox = mailbox_](nats::Message message) {
       mailbox.post([this, generation, message = std::move(message)]() mutable {
         if (generation == generation_) on_message(std::move(message));
       });
     });
+  }
+
+  /// False if it is another stream than before. A reply names only a message's number, so one for
+  /// the old stream would acknowledge a message of the new one.
+  bool open_stream(nats::Connection& connection) {
+    const std::int64_t before = stream_.created();
+    stream_.open(connection, false);
+    stream_seen_at_ = Clock::now();
+    if (stream_.created() == before) return true;
+    replies_.clear();
+    for (auto& [place, reply_to] : held_) reply_to.clear();
+    return false;
   }
 
   // Pulling
@@ -149,6 +167,7 @@ class FromNats::Impl {
     jsMsgMetaData_Destroy(facts);
     if (pull_) pull_->silence = {};
     if (pull_ && --pull_->wanted == 0) pull_.reset();
+    if (held_.empty() && replies_.empty()) stream_seen_at_ = Clock::now();
     // One that comes again while it is held is only answered at its new address.
     if (held_.insert_or_assign(place, natsMsg_GetReply(message.get())).second) {
       unsent_.push_back({place, std::move(message), is_repeat});
@@ -178,7 +197,7 @@ class FromNats::Impl {
       outages_.on_progress();
   }
 
-  /// False if its publisher has no room.
+  /// False if its publisher has no room, or the bus is closed.
   bool send(nats::Connection& connection, const Unsent& unsent) {
     natsMsg& message = *unsent.message;
     const Place place = unsent.place;
@@ -190,7 +209,7 @@ class FromNats::Impl {
     const char* const found = nats::header_of(message, nats::type_header);
     const bool is_ours =
         found != nullptr && (nats::is_type_reference(found) || is_inline_type(found));
-    const Outlet& outlet = outlet_for(connection, topic, is_ours ? found : "", place);
+    const auto outlet = outlet_for(connection, topic, is_ours ? found : "", place);
 
     Headers headers = is_ours ? nats::read_envelope(message) : nats::read_foreign_headers(message);
     headers.redelivered = unsent.is_repeat;
@@ -211,19 +230,21 @@ class FromNats::Impl {
       *headers.expire_after -= std::max<Duration>(age, {});
     }
 
-    Future<void> outcome =
-        outlet.send_tracked(as_bytes(nats::payload_of(message)), headers, Duration::zero());
+    Future<void> outcome = outlet->publisher.send_tracked(as_bytes(nats::payload_of(message)),
+                                                          headers, Duration::zero());
     if (outcome.ready()) {
       const Status early = outcome.result();
       if (early.code() == Errc::timed_out) return false;
-      if (early.code() == Errc::closed) throw Exception{Errc::closed, "the bus is closed"};
+      if (early.code() == Errc::closed && !outlets_.is_bus_open()) return false;
       conclude(place, early, may_expire);
       return true;
     }
     ++unsettled_;
+    outlets_.on_sent(outlet);
     static_cast<void>(
-        std::move(outcome).then(executor_, [this, place, may_expire](const Status& status) {
+        std::move(outcome).then(executor_, [this, outlet, place, may_expire](const Status& status) {
           --unsettled_;
+          outlets_.on_settled(outlet);
           conclude(place, status, may_expire);
         }));
     return true;
@@ -235,11 +256,9 @@ class FromNats::Impl {
   }
 
   /// `label` is empty for a message that no bridge wrote.
-  const Outlet& outlet_for(nats::Connection& connection, std::string_view topic,
-                           std::string_view label, Place place) {
-    outlet_name_.assign(topic).append(" ").append(label);
-    if (const auto known = outlets_.find(outlet_name_); known != outlets_.end())
-      return known->second;
+  nats::Outlets::Ref outlet_for(nats::Connection& connection, std::string_view topic,
+                                std::string_view label, Place place) {
+    if (const auto known = outlets_.find(topic, label)) return *known;
 
     std::optional<WireType> type = label.empty() ? options_.foreign_type : nats::parse_type(label);
     if (!type) type = nats::parse_type(stream_.find_type(connection, label).value_or(""));
@@ -249,11 +268,7 @@ class FromNats::Impl {
                       "delete the message",
                       place.first, stream_.types_name()));
     }
-    // What a destination gives up is told with its place in the stream, by `conclude`.
-    Outlet outlet = bus_.publisher<SharedBytes>(
-        topic, codecs::raw(*type),
-        {.required_groups = options_.required_groups, .on_undelivered = [](const Undelivered&) {}});
-    return outlets_.emplace(outlet_name_, std::move(outlet)).first->second;
+    return outlets_.open(topic, label, *type);
   }
 
   // Acknowledging
@@ -270,10 +285,14 @@ class FromNats::Impl {
       outages_.notify(fmt::format("passed over message {} of the stream {}: {}", place.first,
                                   stream_.name(), outcome.error().message()));
     }
-    replies_.emplace_back(std::move(reply_to), reply);
+    if (!reply_to.empty()) replies_.emplace_back(std::move(reply_to), reply);
   }
 
   void send_replies(nats::Connection& connection) {
+    // With no pull under way, nothing else would show that the stream has been replaced.
+    const bool has_some = !replies_.empty() || (!held_.empty() && Clock::now() >= next_reminder_);
+    if (has_some && Clock::now() > stream_seen_at_ + trust_in_stream && !open_stream(connection))
+      connection.fail(fmt::format("the stream {} was deleted and made anew", stream_.name()));
     for (; !replies_.empty(); replies_.pop_front()) {
       connection.publish(replies_.front().first.c_str(), replies_.front().second);
     }
@@ -283,8 +302,9 @@ class FromNats::Impl {
     const Place last =
         std::exchange(newest_at_reminder_, held_.empty() ? Place{} : held_.rbegin()->first);
     if (!held_.empty() && held_.begin()->first <= last) {
-      for (const auto& [place, reply_to] : held_)
-        connection.publish(reply_to.c_str(), working_reply);
+      for (const auto& [place, reply_to] : held_) {
+        if (!reply_to.empty()) connection.publish(reply_to.c_str(), working_reply);
+      }
     }
     next_reminder_ = Clock::now() + ack_wait_ / 4;
   }
@@ -295,21 +315,20 @@ class FromNats::Impl {
     Duration silence = {};
   };
 
-  Bus& bus_;
   FromNatsOptions options_;
   nats::Stream stream_;
   nats::Outages outages_;
   nats::Mailbox mailbox_;
   AnyExecutor executor_{mailbox_};
-  std::map<std::string, Outlet> outlets_;  // by topic and type
-  std::string outlet_name_;                // scratch
+  nats::Outlets outlets_;
 
-  /// Where to acknowledge each message that is unsent or unsettled.
+  /// Where to acknowledge each message that is unsent or unsettled; empty if its stream is gone.
   std::map<Place, std::string> held_;
   std::deque<Unsent> unsent_;
   std::size_t unsettled_ = 0;
   std::deque<std::pair<std::string, std::string_view>> replies_;
   Duration ack_wait_ = options_.ack_wait;
+  Time stream_seen_at_;
   Time next_reminder_;
   Place newest_at_reminder_;
 

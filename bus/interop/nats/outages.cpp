@@ -32,8 +32,9 @@ bool has_ended(const Wait& wait) {
 Outages::Outages(const NatsOptions& options, std::string meanwhile)
     : dialling_{options}, on_notice_{options.on_notice}, meanwhile_{std::move(meanwhile)} {}
 
-Status Outages::ride_out(const Wait& wait, Function<void(Connection&)> work) {
-  while (!has_ended(wait)) {
+Status Outages::ride_out(const Wait& wait, Function<void(Connection&)> work,
+                         Function<bool()> is_wanted) {
+  while (!has_ended(wait) && (!is_wanted || is_wanted())) {
     try {
       Connection connection{dialling_};
       work(connection);

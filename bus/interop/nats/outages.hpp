@@ -18,8 +18,10 @@ class Outages {
   Outages(const NatsOptions& options, std::string meanwhile);
 
   /// Gives `work` one connection after another, until it returns, `wait` ends, or it throws
-  /// anything but `unreachable`.
-  Status ride_out(const Wait& wait, Function<void(Connection&)> work);
+  /// anything but `unreachable`. Any `is_wanted` is asked before each connection, and may end it
+  /// too.
+  Status ride_out(const Wait& wait, Function<void(Connection&)> work,
+                  Function<bool()> is_wanted = nullptr);
   /// The bridge has got something done, so any outage is over.
   void on_progress() {
     if (failures_ > 0) recover();

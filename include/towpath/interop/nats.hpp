@@ -94,8 +94,9 @@ struct FromNatsOptions {
 };
 
 /// Publishes a stream's messages whose topics match a pattern. Each is acknowledged only when every
-/// destination has handled it, or one has rejected it. A repeat has the same id. `bus` must outlive
-/// the call of `run`.
+/// destination has handled it, or one has rejected it. A repeat has the same id. A group that
+/// `bus` has seen since the bridge was made is waited for on all its topics, even new ones, until
+/// `Bus::forget_group`. `bus` must outlive the call of `run`.
 class FromNats {
  public:
   FromNats(Bus& bus, std::string_view pattern, const NatsOptions& nats,
