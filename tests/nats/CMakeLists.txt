@@ -16,5 +16,5 @@ target_compile_definitions(towpath_test_nats PRIVATE NATS_SERVER="${TOWPATH_NATS
 towpath_warnings(towpath_test_nats)
 add_dependencies(towpath_test_nats towpath_cli)
 
-towpath_test(nats SOURCES bridge_test.cpp faults_test.cpp LINK towpath_test_nats)
+towpath_test(nats SOURCES bridge_test.cpp faults_test.cpp outlets_test.cpp LINK towpath_test_nats)
 towpath_program(soak_bridge SOURCES ../soak/bridge.cpp LINK towpath_test_nats)

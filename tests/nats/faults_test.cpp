@@ -50,6 +50,86 @@ TEST(NatsFaults, AFullStreamHoldsTheProducerBackUntilItHasRoom) {
   EXPECT_STREQ(natsMsg_GetData(client.message("SHOP", 2).get()), "second");
 }
 
+TEST(NatsFaults, ASmallMessageDoesNotPassOneThatAFullStreamRefuses) {
+  const NatsServer server;
+  const NatsClient client{server.url()};
+  client.ask("STREAM.CREATE.SHOP",
+             R"({"name":"SHOP","subjects":["shop"],"max_bytes":10000,"discard":"new"})");
+  client.publish("shop", std::string(6000, 'x'));
+  const std::string large(5000, 'y');
+  const auto make_room = [&](const std::string& notice) {
+    if (mentions(notice, "maximum bytes")) client.ask("STREAM.MSG.DELETE.SHOP", R"({"seq":1})");
+  };
+  Bus bus;
+  ToNats to{bus,
+            "shop",
+            {.servers = {server.url()}, .stream = "SHOP", .on_notice = make_room},
+            {.producers = 1}};
+  const auto out = bus.publisher<std::string>("shop");
+  ASSERT_TRUE(out.send(large) && out.send("small"));
+  const Future<void> finished = out.finish_async();
+  ASSERT_TRUE(succeeded(to.run(patience)));
+  EXPECT_TRUE(natsMsg_GetData(client.message("SHOP", 2).get()) == large);
+  EXPECT_TRUE(natsMsg_GetData(client.message("SHOP", 3).get()) == std::string{"small"});
+}
+
+TEST(NatsFaults, AnAcknowledgementWithoutANumberSettlesNothing) {
+  const NatsServer server;
+  const NatsClient client{server.url()};
+  Running<ToNats> to{"shop", {.servers = {server.url()}, .stream = "SHOP"}};
+  const auto out = to.bus.publisher<std::string>("shop");
+  ASSERT_TRUE(succeeded(out.send_tracked("first").result(patience)));
+
+  client.ask("STREAM.DELETE.SHOP", "");
+  client.answer_one(
+      "shop", [&] { out.send("second").or_throw(); },
+      R"({"stream":"SHOP","seq":0,"duplicate": true})");
+  ASSERT_TRUE(succeeded(out.flush(patience)));
+  EXPECT_STREQ(natsMsg_GetData(client.message("SHOP", 1).get()), "second");
+  EXPECT_TRUE(mentions(to.notice("the stream SHOP"), "without storing it"));
+}
+
+TEST(NatsFaults, SettlingAMessageOfADeletedStreamAcknowledgesNoneOfTheNewOne) {
+  const NatsServer server;
+  const NatsClient client{server.url()};
+  const NatsOptions nats{.servers = {server.url()}, .stream = "SHOP"};
+  const FromNatsOptions options{.foreign_type = wire_type(codecs::string), .ack_wait = 200ms};
+  {
+    Running<FromNats> from{"shop.>", nats, options};
+    const auto olds = from.bus.subscribe<std::string>("shop.old", {.manual_settle = true});
+    const auto news = from.bus.subscribe<std::string>("shop.new", {.manual_settle = true});
+    ASSERT_EQ(client.stream("SHOP").messages, 0U);
+    client.publish("shop.old", "old");
+    auto old = olds.receive(patience).value();
+
+    client.ask("STREAM.DELETE.SHOP", "");
+    ASSERT_EQ(client.stream("SHOP").messages, 0U);  // the bridge has made it again
+    client.publish("shop.new", "new");
+    const auto in_hand = news.receive(patience).value();
+    old.settle();
+    client.publish("shop.old", "marker");
+    olds.receive(patience).value().reject("it follows the old one");
+    ASSERT_TRUE(mentions(from.notice("passed over"), "message 2"));
+    static_cast<void>(from.bus.close(0s));  // or stopping would wait for the one in hand
+    static_cast<void>(from.stop());
+  }
+  Running<FromNats> from{"shop.>", nats, options};
+  EXPECT_EQ(*from.bus.subscribe<std::string>("shop.new").receive(patience).value(), "new");
+}
+
+TEST(NatsFaults, FromNatsEndsWithItsBusWhetherNatsIsIdleOrUseless) {
+  for (const bool has_jetstream : {true, false}) {
+    const NatsServer server{"", has_jetstream};
+    Bus bus;
+    const auto close = [&](const std::string& /*notice*/) { static_cast<void>(bus.close()); };
+    FromNats from{bus, "shop", {.servers = {server.url()}, .stream = "SHOP", .on_notice = close}};
+    const std::jthread closer{[&] {
+      if (has_jetstream && NatsClient{server.url()}.stream("SHOP").messages == 0) close("");
+    }};
+    EXPECT_EQ(from.run(patience).code(), Errc::closed);
+  }
+}
+
 TEST(NatsFaults, AWrongPasswordIsRefusedAndNeverShown) {
   const NatsServer server{"authorization { user: ada, password: lovelace }"};
   const std::string place = server.url().substr(std::string_view{"nats://"}.size());

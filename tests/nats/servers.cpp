@@ -114,4 +114,18 @@ void NatsClient::ask(const std::string& subject, const std::string& json) const 
   if (text.find("\"error\"") != text.npos) throw std::runtime_error{text};
 }
 
+void NatsClient::answer_one(const std::string& subject, const std::function<void()>& provoke,
+                            const std::string& reply) const {
+  natsSubscription* made = nullptr;
+  require_nats(natsConnection_SubscribeSync(&made, connection_, subject.c_str()));
+  const std::unique_ptr<natsSubscription, void (*)(natsSubscription*)> subscription{
+      made, natsSubscription_Destroy};
+  require_nats(natsConnection_FlushTimeout(connection_, patience_milliseconds));
+  provoke();
+  natsMsg* request = nullptr;
+  require_nats(natsSubscription_NextMsg(&request, made, patience_milliseconds));
+  const Message owned{request, natsMsg_Destroy};
+  require_nats(natsConnection_PublishString(connection_, natsMsg_GetReply(request), reply.c_str()));
+}
+
 }  // namespace towpath::testing

@@ -3,6 +3,7 @@
 #include <nats/nats.h>
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -72,6 +73,9 @@ class NatsClient {
                const std::map<std::string, std::string>& headers = {}) const;
   /// Throws unless JetStream's API takes `json` at "$JS.API." and `subject`.
   void ask(const std::string& subject, const std::string& json) const;
+  /// Subscribes to `subject`, calls `provoke`, and gives the first message this reply.
+  void answer_one(const std::string& subject, const std::function<void()>& provoke,
+                  const std::string& reply) const;
 
  private:
   [[nodiscard]] std::optional<StreamFacts> ask_about(const std::string& stream) const;
