@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 
@@ -11,10 +12,20 @@
 namespace towpath::transport::testing {
 namespace {
 
+/// ThreadSanitizer keeps two pipes to its symbolizer, once it has had a suppression to match.
+bool is_the_sanitizers([[maybe_unused]] int number) {
+#ifdef __SANITIZE_THREAD__
+  struct stat status{};
+  return ::fstat(number, &status) == 0 && S_ISFIFO(status.st_mode);
+#else
+  return false;
+#endif
+}
+
 std::set<int> open_descriptors() {
   std::set<int> all;
   for (int number = 0; number < 1024; ++number) {
-    if (::fcntl(number, F_GETFD) != -1) all.insert(number);
+    if (::fcntl(number, F_GETFD) != -1 && !is_the_sanitizers(number)) all.insert(number);
   }
   return all;
 }
