@@ -123,7 +123,10 @@ class Disk::OpenFolder final : public store::Folder {
 
 std::unique_ptr<store::Folder> Disk::open() { return std::make_unique<OpenFolder>(*this); }
 
-bool Disk::dies_now() { return steps_to_crash > 0 && --steps_to_crash == 0; }
+bool Disk::dies_now() {
+  if (steps_to_crash == 0) return false;
+  return --steps_to_crash == 0;
+}
 
 void Disk::take_descriptor() {
   if (starvation > 0 && random_.chance(starvation)) {

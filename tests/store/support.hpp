@@ -39,8 +39,8 @@ inline void send_numbers(const Publisher<int>& out, int first, int end) {
 }
 
 inline std::vector<int> take_numbers(const Subscription<int>& in, int count) {
-  std::vector<int> taken;
-  for (int i = 0; i < count; ++i) taken.push_back(*in.receive(patience).value());
+  std::vector<int> taken(static_cast<std::size_t>(count));
+  for (int& number : taken) number = *in.receive(patience).value();
   return taken;
 }
 

@@ -56,7 +56,8 @@ std::optional<Status> try_send_item(StreamEnd& end, const SharedBytes& item) {
 
 Status send_item(const std::shared_ptr<StreamEnd>& stream, const Encoded& item, const Wait& wait) {
   if (try_append_item(*stream, item.bytes)) return {};
-  const std::shared_ptr<StreamEnd> end = stream;  // another thread may drop the handle meanwhile
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): another thread may drop the handle
+  const std::shared_ptr<StreamEnd> end = stream;
   const Result<SharedBytes> kept = keep_item(*end, item);
   if (!kept) return kept.error();
   return await(*signal_of(*end), wait, [&] { return try_send_item(*end, *kept); });

@@ -191,7 +191,7 @@ class PublisherState {
 
   Destination& destination_for(SendFlow& flow, const std::string& group);
   Group& make_group(const std::string& name);
-  Group& add_group(const std::string& name, const Start& start = {});
+  Group& add_group(const std::string& name, const Start& wanted = {});
   template <typename Kind, typename... Args>
   Kind& add_destination(Args&&... args);
   void start_reliable(ReliableDestination& destination, std::uint64_t start, bool inherits);
