@@ -23,10 +23,10 @@ void Batcher::flush() {
   send_();
 }
 
-void Batcher::on_sent(std::size_t count, bool was_full) noexcept {
+void Batcher::on_sent(std::size_t count, bool was_large) noexcept {
   cancel();
   last_count_ = count;
-  is_flooded_ = was_full;
+  is_flooded_ = was_large;
   sent_at_.store(timers_.now(), std::memory_order_relaxed);
 }
 

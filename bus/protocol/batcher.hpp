@@ -36,7 +36,7 @@ class Batcher {
   /// About what a frame of its own costs an item in wake-ups.
   static constexpr Duration time_to_send_one = std::chrono::microseconds{40};
   static constexpr Duration usual_hold = std::chrono::microseconds{100};
-  /// After a full batch the next will fill too, and the I/O thread need not wake so often.
+  /// After a large batch the next will fill, and the I/O thread need not wake so often.
   static constexpr Duration hold_in_a_flood = std::chrono::milliseconds{1};
 
   /// `send` sends what the owner has, and calls `on_sent` if that was anything.
@@ -62,7 +62,7 @@ class Batcher {
   /// Has it sent now.
   void flush();
   /// A batch of `count` items has left, which ends the hold.
-  void on_sent(std::size_t count, bool was_full = false) noexcept;
+  void on_sent(std::size_t count, bool was_large = false) noexcept;
   /// For any thread, when a sender's step is over. Without it a slow send would be mistaken for an
   /// idle sender.
   void on_sender_resumed(Time now) noexcept { sent_at_.store(now, std::memory_order_relaxed); }

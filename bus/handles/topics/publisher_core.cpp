@@ -12,6 +12,8 @@ namespace {
 
 /// With fewer batches than this unsettled, the link is not behind, and a batch is not held.
 constexpr std::size_t eager_batches = 4;
+/// A sender that gathers this much within the usual hold fills a block within the longer one.
+constexpr std::size_t smallest_flood_batch = protocol::block_bytes / 8;
 
 /// The publisher whose hook this thread is running. The hook may send on it past the budget, which
 /// only the hook's return would free.
@@ -244,7 +246,7 @@ void PublisherCore::collect(Staging::Sealing sealing) {
   collected_.unsynced.clear();
   if (!store_ && !collected_.batches.empty()) {
     const Batch& last = *collected_.batches.back().batch;
-    batcher_.on_sent(last.count(), last.records.size() >= protocol::block_bytes / 2);
+    batcher_.on_sent(last.count(), last.records.size() >= smallest_flood_batch);
   }
   for (protocol::Sealed& batch : collected_.batches) publisher_.add(std::move(batch));
   collected_.trackers.clear();
