@@ -11,7 +11,6 @@
 
 #include "engine/bus_lock.hpp"
 #include "protocol/topics/batch_builder.hpp"
-#include "protocol/topics/key_hash.hpp"
 
 namespace towpath::store {
 class Intake;
@@ -90,11 +89,10 @@ class Staging {
   bool try_append(ByteView payload, std::string_view key) {
     const std::size_t header_bytes = protocol::header_entry_bytes + key.size();
     const std::size_t record = protocol::record_size(payload.size(), header_bytes);
-    const std::uint64_t hash = protocol::hash_of_key(key);
     if (!has_open_batch()) return false;
     const Lock lock{mutex_};
     if (header_bytes > max_header_bytes || !fits_open_batch(payload, record)) return false;
-    builder_.append(payload, key, hash);
+    builder_.append(payload, key);
     used_ += record;
     return true;
   }

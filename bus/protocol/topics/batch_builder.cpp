@@ -39,8 +39,7 @@ void BatchBuilder::append(ByteView payload, const Headers& headers, std::size_t 
   write_record_header(at, payload.size(), tag_data, header_bytes);
   write_headers(write_padded(at + detail::record_header_bytes, payload), headers, header_bytes);
   largest_ = std::max(largest_, payload.size());
-  has_lifetimes_ = has_lifetimes_ || headers.expire_after;
-  if (!headers.key.empty()) note_key(hash_of_key(headers.key));
+  has_headers_ = has_headers_ || header_bytes > 0;
 }
 
 Sealed BatchBuilder::seal() {
@@ -50,16 +49,14 @@ Sealed BatchBuilder::seal() {
   batch->offsets = offsets_;
   offsets_.clear();
   batch->largest_payload = std::exchange(largest_, 0);
-  batch->has_own_lifetimes = std::exchange(has_lifetimes_, false);
-  if (!keys_.empty()) keys_.resize(batch->count());
-  batch->keys = keys_;
-  keys_.clear();
 
   // A block that is mostly empty would waste the budget, so its records are copied out.
   const ByteView records{memory_.get(), std::exchange(size_, 0)};
   const bool keeps_block = records.size() >= block_bytes / 2;
   fills_blocks_ = keeps_block;
   batch->records = keeps_block ? SharedBytes{memory_, records} : detail::copy_to_slot(records);
+  // Hashes overlap in one loop, where each `append` would wait for its own.
+  if (std::exchange(has_headers_, false)) index_headers(*batch);
   if (capacity_ == block_bytes) {
     memory_.reset();
     capacity_ = 0;

@@ -51,16 +51,16 @@ class BatchBuilder {
     largest_ = std::max(largest_, payload.size());
   }
   /// Needs room for the record, whose block has `header_entry_bytes` and the key.
-  [[gnu::always_inline]] void append(ByteView payload, std::string_view key, std::uint64_t hash) {
+  [[gnu::always_inline]] void append(ByteView payload, std::string_view key) {
     const std::size_t header_bytes = header_entry_bytes + key.size();
     std::byte* at = open_record(record_size(payload.size(), header_bytes));
     write_record_header(at, payload.size(), tag_data, header_bytes);
     at = write_padded(at + detail::record_header_bytes, payload);
     store<std::uint64_t>(at + padded(header_bytes) - 8, 0);
     store<std::uint32_t>(at, key_entry_head(key.size()));
-    put(as_bytes(key), at + header_entry_bytes);
+    put_short(as_bytes(key), at + header_entry_bytes);
     largest_ = std::max(largest_, payload.size());
-    note_key(hash);
+    has_headers_ = true;
   }
   /// `header_bytes` is from `header_block_size`.
   void append(ByteView payload, const Headers& headers, std::size_t header_bytes);
@@ -79,20 +79,8 @@ class BatchBuilder {
                                      std::size_t header_bytes);
 
  private:
-  [[gnu::always_inline]] void note_key(std::uint64_t hash) {
-    if (keys_.size() + 1 < offsets_.size()) keys_.resize(offsets_.size() - 1);
-    keys_.push_back(hash);
-  }
-  /// For plain x86-64 the builtin fetches only to read, which leaves the last reader its copy.
-  [[gnu::always_inline]] static void prefetch_to_write(const std::byte* at) noexcept {
-#ifdef __x86_64__
-    asm("prefetchw (%0)" : : "r"(at));
-#else
-    __builtin_prefetch(at, 1);
-#endif
-  }
   [[gnu::always_inline]] std::byte* open_record(std::size_t record) {
-    // A recycled block has left the cache, and the sender's unlock waits for each store to land.
+    // The sender's unlock waits for each store to land.
     std::byte* ahead = memory_.get() + std::min(size_ + 1024, capacity_ - 128);
     prefetch_to_write(ahead);
     prefetch_to_write(ahead + 64);
@@ -110,8 +98,7 @@ class BatchBuilder {
   std::size_t size_ = 0;
   std::vector<std::uint32_t> offsets_;
   std::size_t largest_ = 0;
-  std::vector<std::uint64_t> keys_;  // up to the last record that has one
-  bool has_lifetimes_ = false;
+  bool has_headers_ = false;
   /// The last batch took most of a block.
   bool fills_blocks_ = false;
 };

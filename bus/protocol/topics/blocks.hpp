@@ -11,4 +11,14 @@ inline constexpr std::size_t block_bytes = std::size_t{248} << 10;
 /// `will_fill` makes a fresh block cheaper to write, at the price of all its pages.
 [[nodiscard]] std::shared_ptr<std::byte[]> take_block(bool will_fill);
 
+/// A recycled block has left the cache. For plain x86-64 the builtin fetches only to read, which
+/// leaves the last reader its copy.
+[[gnu::always_inline]] inline void prefetch_to_write(const std::byte* at) noexcept {
+#ifdef __x86_64__
+  asm("prefetchw (%0)" : : "r"(at));
+#else
+  __builtin_prefetch(at, 1);
+#endif
+}
+
 }  // namespace towpath::protocol

@@ -130,12 +130,17 @@ Packed data_message_with_gaps(const DataHead& head, const Batch& batch,
           ? take_block(size > block_bytes / 2)
           : std::make_unique_for_overwrite<std::byte[]>(size);
 
+  // Read once, since any write of bytes might change them for all that the compiler knows.
+  const std::byte* const records = batch.records.data();
+  const bool is_whole = batch.sequences.empty();
+  const std::uint64_t first = batch.first;
   std::byte* record = memory.get();
   std::byte* number = record + record_bytes;
   for (const std::uint32_t index : indexes) {
-    record =
-        put({batch.records.data() + offsets[index], offsets[index + 1] - offsets[index]}, record);
-    store<std::uint64_t>(std::exchange(number, number + 8), batch.sequence(index));
+    prefetch_to_write(record + std::min<std::ptrdiff_t>(1024, number - record));
+    record = put_short({records + offsets[index], offsets[index + 1] - offsets[index]}, record);
+    store<std::uint64_t>(std::exchange(number, number + 8),
+                         is_whole ? first + index : batch.sequences[index]);
   }
   store<std::uint64_t>(number, indexes.size());
 

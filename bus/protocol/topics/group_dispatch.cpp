@@ -170,7 +170,7 @@ Parcel Group::pick(const SendFlow& member, const Cursor::Page& page, std::uint64
   }
   const Note note = page[from];
   const bool is_whole = entry.batch->sequences.empty();
-  if (is_whole && diverted_.empty() && member.has_delivery_feature())
+  if (is_whole && diverted_.empty() && member.has_delivery_feature() && !owners_.members().empty())
     return pick_own(member, page, from, most);
   picked_.clear();
   for (; from < page.end() && picked_.size() < most; ++from) {
@@ -197,23 +197,25 @@ Parcel Group::pick(const SendFlow& member, const Cursor::Page& page, std::uint64
 Parcel Group::pick_own(const SendFlow& member, const Cursor::Page& page, std::uint64_t& from,
                        std::size_t most) {
   const Note note = page[from];
-  const std::uint64_t* const keys = page.entry().batch->keys.data();
-  const std::uint64_t first = page.entry().first;
-  const std::uint64_t end = page.end();
-  picked_.resize(std::max<std::size_t>(picked_.size(), end - from));
+  const std::uint64_t first = from;
+  const Note* const notes = &page[first];
+  const std::uint64_t* const keys = &page.entry().batch->keys[first - page.entry().first];
+  const std::size_t size = page.end() - first;
+  const KeyOwners::Lookup owner_of{owners_};
+  picked_.resize(std::max(picked_.size(), size));
   std::uint64_t* const picked = picked_.data();
   std::size_t count = 0;
-  std::uint64_t next = from;
-  for (; next < end && count < most; ++next) {
-    const std::uint64_t key = keys[next - first];
-    const unsigned is_alike = page[next] == note ? 1 : 0;
-    const unsigned is_unsent = page[next].state == Note::State::unsent ? 1 : 0;
+  std::size_t next = 0;
+  for (; next < size && count < most; ++next) {
+    const std::uint64_t key = keys[next];
+    const unsigned is_alike = notes[next] == note ? 1 : 0;
+    const unsigned is_unsent = notes[next].state == Note::State::unsent ? 1 : 0;
     if (is_unsent > is_alike) break;
-    const unsigned is_own = (key == 0 ? 1U : 0U) | (owners_.owner_of(key) == &member ? 1U : 0U);
-    picked[count] = next;
+    const unsigned is_own = (key == 0 ? 1U : 0U) | (owner_of(key) == &member ? 1U : 0U);
+    picked[count] = first + next;
     count += is_alike & is_own;
   }
-  from = next;
+  from = first + next;
   return count == 0 ? Parcel{} : Parcel{std::span{picked, count}};
 }
 

@@ -17,12 +17,30 @@ class KeyOwners {
   }
   [[nodiscard]] const std::vector<const SendFlow*>& members() const noexcept { return members_; }
 
+  /// `owner_of` for a loop over many keys. Needs a member, and lasts until they change.
+  class Lookup {
+   public:
+    explicit Lookup(KeyOwners& owners) : owners_{owners} {
+      owners.slots_.resize(slot_count);
+      slots_ = owners.slots_.data();
+    }
+    [[nodiscard]] const SendFlow* operator()(std::uint64_t key) const noexcept {
+      const SendFlow*& owner = slots_[key % slot_count];
+      if (owner == nullptr) [[unlikely]] {
+        owner = owners_.highest_bidder(key % slot_count);
+      }
+      return owner;
+    }
+
+   private:
+    const KeyOwners& owners_;
+    const SendFlow** slots_ = nullptr;
+  };
+
   /// Null if there are no members.
   [[nodiscard]] const SendFlow* owner_of(std::uint64_t key) {
     if (members_.size() < 2) return members_.empty() ? nullptr : members_[0];
-    if (slots_.empty()) slots_.resize(slot_count);
-    const SendFlow*& owner = slots_[key % slot_count];
-    return owner != nullptr ? owner : owner = highest_bidder(key % slot_count);
+    return Lookup{*this}(key);
   }
 
  private:

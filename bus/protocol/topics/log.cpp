@@ -26,9 +26,14 @@ Slice Log::Entry::slice(const Parcel& parcel) const {
 
 std::vector<std::uint32_t> Log::Entry::indexes(const Parcel& parcel) const {
   std::vector<std::uint32_t> found(parcel.count());
-  parcel.for_each([this, next = found.data()](std::uint64_t sequence) mutable {
-    *next++ = index_of(sequence);
-  });
+  std::uint32_t* next = found.data();
+  if (batch->sequences.empty()) {
+    parcel.for_each([&, start = first](std::uint64_t sequence) {
+      *next++ = static_cast<std::uint32_t>(sequence - start);
+    });
+  } else {
+    parcel.for_each([&](std::uint64_t sequence) { *next++ = index_of(sequence); });
+  }
   return found;
 }
 

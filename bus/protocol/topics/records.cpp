@@ -38,13 +38,16 @@ Status Batch::inflate() const {
 }  // namespace towpath::detail
 
 namespace towpath::protocol {
-namespace {
 
-void index_headers(Batch& batch) {
+[[gnu::flatten]] void index_headers(Batch& batch) {
   const std::uint32_t count = batch.count();
+  const std::byte* const records = batch.records.data();
+  const std::uint32_t* const offsets = batch.offsets.data();
+  std::uint64_t* keys = nullptr;
   for (std::uint32_t index = 0; index < count; ++index) {
-    const ByteView block = batch.header_block(index);
-    if (block.size() < header_entry_bytes) continue;
+    const std::size_t size = load<std::uint16_t>(records + offsets[index] + 6);
+    if (size < header_entry_bytes) continue;
+    const ByteView block{records + offsets[index + 1] - padded(size), size};
     std::optional<std::string_view> key = as_text(block.subspan(header_entry_bytes));
     const bool is_key_alone = load<std::uint32_t>(block.data()) == key_entry_head(key->size());
     if (!is_key_alone) {
@@ -52,12 +55,13 @@ void index_headers(Batch& batch) {
       batch.has_own_lifetimes = batch.has_own_lifetimes || find_lifetime(block);
     }
     if (!key) continue;
-    if (batch.keys.empty()) batch.keys.resize(count);
-    batch.keys[index] = hash_of_key(*key);
+    if (keys == nullptr) {
+      batch.keys.resize(count);
+      keys = batch.keys.data();
+    }
+    keys[index] = hash_of_key(*key);
   }
 }
-
-}  // namespace
 
 std::shared_ptr<Batch> copy_records(const Batch& from, std::span<const std::uint32_t> indexes) {
   auto batch = std::make_shared<Batch>();

@@ -51,6 +51,9 @@ template <std::derived_from<Slice> S>
   return front;
 }
 
+/// Notes the keys and lifetimes of a batch whose records are indexed, and are not lent.
+void index_headers(Batch& batch);
+
 /// What `slice` adds to the cost of its batch.
 [[nodiscard]] inline std::size_t share_of_batch(const Slice& slice) noexcept {
   return slice.bytes() + (slice.begin == 0 ? slice.batch->overhead : 0);

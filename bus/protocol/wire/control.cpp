@@ -1,5 +1,7 @@
 #include "protocol/wire/control.hpp"
 
+#include "runtime/slots.hpp"
+
 namespace towpath::protocol {
 
 flatbuffers::Offset<flatbuffers::String> ControlWriter::text(std::string_view text) {
@@ -13,7 +15,7 @@ flatbuffers::Offset<flatbuffers::String> ControlWriter::reason(const Error& erro
 Message ControlWriter::finish() {
   builder_.Finish(wire::CreateControl(builder_, builder_.CreateVector(ops_)));
   Message message{.kind = MessageKind::control,
-                  .body = SharedBytes::copy_of(finished_bytes(builder_))};
+                  .body = detail::copy_to_slot(finished_bytes(builder_))};
   ops_.clear();
   whole_bytes_ = 0;
   // An opening can be megabytes; what follows it is tiny.

@@ -37,4 +37,26 @@ inline std::byte* put(ByteView bytes, std::byte* to) noexcept {
   return std::copy(bytes.begin(), bytes.end(), to);
 }
 
+/// `put`, for `Width` to twice that many bytes: two copies of a fixed size, which may overlap.
+template <std::size_t Width>
+[[gnu::always_inline]] inline std::byte* put_both_ends(ByteView bytes, std::byte* to) noexcept {
+  const std::size_t last = bytes.size() - Width;
+  std::memcpy(to, bytes.data(), Width);
+  std::memcpy(to + last, bytes.data() + last, Width);
+  return to + bytes.size();
+}
+
+/// `put`, with no call for as many bytes as a key or a small record has.
+[[gnu::always_inline]] inline std::byte* put_short(ByteView bytes, std::byte* to) noexcept {
+  const std::size_t size = bytes.size();
+  if (size > 96) return put(bytes, to);
+  if (size > 64) return put_both_ends<48>(bytes, to);
+  if (size > 32) return put_both_ends<32>(bytes, to);
+  if (size > 16) return put_both_ends<16>(bytes, to);
+  if (size >= 8) return put_both_ends<8>(bytes, to);
+  if (size >= 4) return put_both_ends<4>(bytes, to);
+  if (size >= 2) return put_both_ends<2>(bytes, to);
+  return size == 1 ? put_both_ends<1>(bytes, to) : to;
+}
+
 }  // namespace towpath::protocol
