@@ -17,7 +17,7 @@ struct LentRecords {
       const std::string payload(index / 10, 'x');
       builder.grow(100);
       index < first_with_key ? builder.append(as_bytes(payload))
-                             : builder.append(as_bytes(payload), "key", 1);
+                             : builder.append(as_bytes(payload), "key");
     }
     const Message sent = data_message({}, {builder.seal().batch, 0, 100}).message;
     memory->assign(sent.body.begin(), sent.body.end());
