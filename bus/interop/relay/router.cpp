@@ -1,14 +1,20 @@
 #include "interop/relay/router.hpp"
 
+#include <typeinfo>
+
 namespace towpath::relaying {
 
 using protocol::MessageKind;
 
 namespace {
 
+// Clang's `dynamic_cast` to a final class compares vtables, and the simulator has its own copy of
+// those that a shared library hides.
 protocol::Inspection& inspection_of(const Node& node) {
   for (protocol::Service* service : node.services()) {
-    if (auto* inspection = dynamic_cast<protocol::Inspection*>(service)) return *inspection;
+    if (typeid(*service) == typeid(protocol::Inspection)) {
+      return static_cast<protocol::Inspection&>(*service);
+    }
   }
   throw Exception{Errc::invalid_argument, "a relay's node needs an Inspection"};
 }
