@@ -81,6 +81,7 @@ TEST_F(NatsOutlets, AForgottenGroupIsNotWaitedForUntilItIsBack) {
 
 TEST_F(NatsOutlets, IdleOnesAreClosedAndNobodyNotices) {
   constexpr std::size_t topics = 2200;
+  options.ack_wait = patience;  // so that no stall of this process brings a repeat
   Running<FromNats> from{"shop.>", nats, options};
   const auto all = from.bus.subscribe<std::string>("shop.>", {.group = "a", .producers = 1});
   const auto pass = [&](const std::string& topic) {

@@ -193,8 +193,12 @@ class FromNats::Impl {
   // Publishing
 
   void send_unsent(nats::Connection& connection) {
-    for (; !unsent_.empty() && send(connection, unsent_.front()); unsent_.pop_front())
+    while (!unsent_.empty() && send(connection, unsent_.front())) {
+      unsent_.pop_front();
       outages_.on_progress();
+      // Many new topics take long to open, and JetStream would repeat what it hears nothing of.
+      if (Clock::now() >= next_reminder_) send_replies(connection);
+    }
   }
 
   /// False if its publisher has no room, or the bus is closed.
