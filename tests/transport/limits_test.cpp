@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <iostream>
 
 #include "support.hpp"
 #include "transport/address/address.hpp"
@@ -15,6 +16,9 @@ void in_own_process(const std::function<void()>& test) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   const auto run = [&] {
     test();
+    // The parent shows only what this process writes to stderr.
+    const auto& result = *::testing::UnitTest::GetInstance()->current_test_info()->result();
+    for (int i = 0; i < result.total_part_count(); ++i) std::cerr << result.GetTestPartResult(i);
     std::_Exit(::testing::Test::HasFailure() ? 1 : 0);
   };
   EXPECT_EXIT(run(), ::testing::ExitedWithCode(0), "");
@@ -80,6 +84,8 @@ TEST(Limits, TooFewDescriptorsAreAnErrorThatNamesTheLimit) {
 // With nobody left waiting to be accepted, libzmq has nothing to spin on.
 TEST(Limits, AListenerOutOfDescriptorsTurnsNewcomersAwayAndKeepsItsPeers) {
   in_own_process([] {
+    // Below all of the transports', so that one which they close late makes no room.
+    const rlim_t most = first_free_descriptor();
     Peer server;
     Peer client;
     const std::string address = server.listen("tcp://127.0.0.1:0");
@@ -88,7 +94,7 @@ TEST(Limits, AListenerOutOfDescriptorsTurnsNewcomersAwayAndKeepsItsPeers) {
     SocketAddress where = SocketAddress::of(Address::parse(address)).value();
     std::array<Descriptor, 3> newcomers;
     for (Descriptor& socket : newcomers) socket = Descriptor{::socket(AF_INET, SOCK_STREAM, 0)};
-    set_limit(RLIMIT_NOFILE, first_free_descriptor());
+    set_limit(RLIMIT_NOFILE, most);
     for (const Descriptor& socket : newcomers) {
       ASSERT_EQ(::connect(socket.get(), where.get(), where.size), 0);
       char greeting = 0;
