@@ -32,9 +32,14 @@ function(towpath_pkg_config name target description)
   list(REMOVE_DUPLICATES modules)
   list(JOIN libraries " " libraries)
   list(JOIN modules " " modules)
-  set(requires Requires)
+  # Generated headers need the headers of the FlatBuffers whose flatc made them.
+  set(headers "")
+  if(NOT name STREQUAL "towpath-runtime")
+    set(headers flatbuffers)
+  endif()
+  set(requires "Requires: ${modules}\nRequires.private: ${headers}")
   if(BUILD_SHARED_LIBS)
-    set(requires Requires.private)
+    set(requires "Requires.private: ${modules} ${headers}")
   endif()
   file(RELATIVE_PATH to_headers ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
   file(CONFIGURE OUTPUT ${name}.pc CONTENT [[
@@ -45,7 +50,7 @@ schemas_script=${libdir}/cmake/towpath/TowpathSchemasScript.cmake
 Name: @name@
 Description: @description@
 Version: @PROJECT_VERSION@
-@requires@: @modules@
+@requires@
 Cflags: -I${includedir} -pthread
 Libs: -L${libdir} @libraries@ -pthread
 ]] @ONLY)

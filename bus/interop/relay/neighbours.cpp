@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "protocol/wire/endian.hpp"
+
 namespace towpath::relaying {
 namespace {
 
