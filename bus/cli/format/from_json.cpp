@@ -1,4 +1,5 @@
 #include <flatbuffers/flexbuffers.h>
+#include <flatbuffers/reflection.h>
 #include <fmt/format.h>
 
 #include <algorithm>
