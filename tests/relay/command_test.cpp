@@ -1,6 +1,7 @@
 #include "cli/command.hpp"
 
 #include <csignal>
+#include <towpath/runtime/thread_pool.hpp>
 
 namespace towpath::testing {
 namespace {
