@@ -65,9 +65,12 @@ void DrainCore::OnShutdown::operator()() const noexcept {
 }
 
 Future<void> DrainCore::start(Signal& readable) {
-  readable_ = &readable;
-  self_ = shared_from_this();
   DrainLane& scout = add_scout();
+  static_cast<void>(claim());
+  entry_.waiter = this;
+  readable_ = &readable;
+  readable.add_standing(entry_);
+  self_ = shared_from_this();
   on_cancel(promise_, [self = self_] { self->stop(Errc::cancelled, true); });
   on_closing_.emplace(Access::core(executor_)->closing(), OnShutdown{this, true});
   on_cancelling_.emplace(Access::core(executor_)->cancelling(), OnShutdown{this, false});
@@ -81,27 +84,20 @@ void DrainCore::post(DrainLane& lane) noexcept {
 
 DrainLane& DrainCore::add_scout() {
   if (spare_.empty()) spare_.push_back(lanes_.emplace_back(make_lane()).get());
-  DrainLane& lane = *spare_.back();
+  scout_ = spare_.back();
   spare_.pop_back();
-  lane.is_scout = true;
-  watch_ = Watch::scouting;
-  return lane;
+  scout_->is_scout = true;
+  return *scout_;
 }
 
 bool DrainCore::listen(Signal::Key key) noexcept {
   rearm();
-  entry_ = {.waiter = this};
-  if (!readable_->add(entry_, key)) return false;
-  watch_ = Watch::listening;
-  return true;
+  return readable_->is_current(key) || !claim();  // if a notifier has won, it posts the scout
 }
 
 void DrainCore::wake() noexcept {
-  std::unique_lock lock{mutex_};
-  const std::shared_ptr<DrainCore> alive = self_;
-  DrainLane& scout = add_scout();
-  lock.unlock();
-  post(scout);
+  const std::shared_ptr<DrainCore> alive = shared_from_this();
+  post(*scout_);
 }
 
 void DrainCore::pass_watch(DrainLane& lane) {
@@ -112,10 +108,10 @@ void DrainCore::pass_watch(DrainLane& lane) {
     if (has_more()) key.reset();
   }
   std::unique_lock lock{mutex_};
-  watch_ = Watch::none;
+  scout_ = nullptr;
   if (stopping_ || ended_ || lanes_.size() - spare_.size() == concurrency_) return;
-  if (key && listen(*key)) return;
   DrainLane& scout = add_scout();
+  if (key && listen(*key)) return;
   lock.unlock();
   post(scout);
 }
@@ -197,12 +193,14 @@ void DrainCore::suspend(DrainLane& lane) {
 bool DrainCore::retire(DrainLane& lane, Poll poll, std::optional<Signal::Key> key) {
   std::unique_lock lock{mutex_};
   if (poll == Poll::ended) ended_ = true;
-  if (lane.is_scout || watch_ == Watch::none) {
-    if (stopping_ || ended_) {
-      watch_ = Watch::none;
-    } else if (!key || !listen(*key)) {
-      return false;
+  if (lane.is_scout || scout_ == nullptr) {
+    if (!stopping_ && !ended_) {
+      if (!key) return false;
+      lane.is_scout = true;
+      scout_ = &lane;
+      return listen(*key);
     }
+    scout_ = nullptr;
   }
   lane.is_scout = false;
   spare_.push_back(&lane);
@@ -229,14 +227,12 @@ void DrainCore::stop(Error why, bool interrupt_handlers) noexcept {
 void DrainCore::finish_if_done(std::unique_lock<std::mutex>& lock) noexcept {
   const bool is_over = stopping_ || ended_;
   // If a notifier has the claim, the scout that it is about to start will come back here.
-  if (is_over && watch_ == Watch::listening && claim()) {
-    readable_->remove(entry_);
-    watch_ = Watch::none;
-  }
-  if (!is_over || watch_ != Watch::none || spare_.size() != lanes_.size()) return lock.unlock();
+  if (is_over && claim()) spare_.push_back(std::exchange(scout_, nullptr));
+  if (!is_over || spare_.size() != lanes_.size()) return lock.unlock();
   finished_ = true;
   const std::shared_ptr<DrainCore> alive = std::move(self_);
   lock.unlock();
+  readable_->remove_standing(entry_);
   const Status outcome = dismantle(!stopping_);
   promise_.set_result(stopping_ ? failure_ : outcome);
 }

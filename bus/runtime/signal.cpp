@@ -56,7 +56,7 @@ class AsyncRetry final : public Waiter, public std::enable_shared_from_this<Asyn
 
 bool Signal::add(Entry& entry, Key key) noexcept {
   const Lock lock{mutex_};
-  if (state_.load() != key) return false;
+  if (!is_current(key)) return false;
   waiters_.push_back(entry);
   return true;
 }
@@ -66,11 +66,24 @@ void Signal::remove(Entry& entry) noexcept {
   waiters_.remove(entry);
 }
 
+void Signal::add_standing(Entry& entry) {
+  const Lock lock{mutex_};
+  standing_.push_back(&entry);
+}
+
+void Signal::remove_standing(Entry& entry) noexcept {
+  const Lock lock{mutex_};
+  std::erase(standing_, &entry);
+}
+
 void Signal::wake_all() noexcept {
   Lock lock{mutex_};
   if ((state_.load() & armed) == 0) return;
   state_.fetch_add(1);
-  Entry* const chain = waiters_.claim_all();
+  Entry* chain = waiters_.claim_all();
+  for (Entry* const entry : standing_) {
+    if (entry->waiter->claim()) entry->next = std::exchange(chain, entry);
+  }
   lock.unlock();
   wake_chain(chain);
 }

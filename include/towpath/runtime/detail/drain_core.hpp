@@ -29,7 +29,7 @@ struct DrainLane {
   Phase phase = Phase::free;
   Status status;
   FutureRef awaited;      ///< The handler's future, or a back-off.
-  bool is_scout = false;  ///< It was posted to look for work.
+  bool is_scout = false;  ///< It is the one that looks for work.
 
   std::uint32_t tick = 0;  ///< While `slice_tick` equals this, the lane need not look up.
   unsigned looks = 0;
@@ -42,9 +42,9 @@ struct DrainLane {
 
 /// Decides which lanes run and when the drain ends, for every kind of source and handler.
 ///
-/// While there is room for another lane, the drain is either *listening* to the source's signal or
-/// has one *scout*: a lane that has yet to find anything. A notice turns the first into the second;
-/// a scout that finds work passes the watch on.
+/// While there is room for another lane, the drain has one *scout*: a lane that has yet to find
+/// anything. It is looking, or it waits to be posted by a notice from the source's signal; only
+/// then can the drain be claimed. A scout that finds work passes the watch on to another.
 class DrainCore : public std::enable_shared_from_this<DrainCore>, private Waiter {
  public:
   DrainCore(AnyExecutor executor, std::size_t concurrency)
@@ -69,7 +69,6 @@ class DrainCore : public std::enable_shared_from_this<DrainCore>, private Waiter
 
  private:
   class Turn;
-  enum class Watch { none, listening, scouting };
   struct OnShutdown {
     DrainCore* drain;
     bool may_finish;
@@ -97,18 +96,19 @@ class DrainCore : public std::enable_shared_from_this<DrainCore>, private Waiter
   bool retire(DrainLane& lane, Poll poll, std::optional<Signal::Key> key);
   void finish_if_done(std::unique_lock<std::mutex>& lock) noexcept;
   DrainLane& add_scout();
+  /// Leaves the scout to the next notice. False if one has come since `key`.
   bool listen(Signal::Key key) noexcept;
 
   const std::size_t concurrency_;
   Signal* readable_ = nullptr;
+  Entry entry_;
   Promise<void> promise_;
   std::atomic<bool> stopping_{false};
 
   std::mutex mutex_;  // guards the rest
   std::vector<std::unique_ptr<DrainLane>> lanes_;
   std::vector<DrainLane*> spare_;
-  Watch watch_ = Watch::none;
-  Entry entry_;
+  DrainLane* scout_ = nullptr;  // also read by whoever has claimed the drain
   Status failure_;
   bool interrupting_ = false;
   bool ended_ = false;

@@ -12,6 +12,7 @@
 #include <towpath/runtime/detail/waiter.hpp>
 #include <towpath/runtime/future.hpp>
 #include <type_traits>
+#include <vector>
 
 namespace towpath::detail {
 
@@ -30,6 +31,12 @@ class Signal {
   [[nodiscard]] bool add(Entry& entry, Key key) noexcept;
   void remove(Entry& entry) noexcept;
 
+  /// For a waiter that waits again and again: its entry stays, and a notice wakes it if it can be
+  /// claimed. In place of `add`, it becomes claimable and then asks `is_current`.
+  void add_standing(Entry& entry);
+  void remove_standing(Entry& entry) noexcept;
+  [[nodiscard]] bool is_current(Key key) const noexcept { return state_.load() == key; }
+
  private:
   static constexpr Key armed = 1;
 
@@ -47,6 +54,7 @@ class Signal {
   std::atomic<Key> state_{0};  // odd when someone has prepared; each notice then adds one
   Mutex mutex_;
   WaitList waiters_ TOWPATH_GUARDED_BY(mutex_);
+  std::vector<Entry*> standing_ TOWPATH_GUARDED_BY(mutex_);
 };
 
 /// Repeats `attempt` at each notice until it is true, or gives `timed_out` or `cancelled`.
