@@ -6,9 +6,9 @@ void HeldBatches::send_all() {
   while (!batchers_.empty()) batchers_.back()->flush();
 }
 
-bool Batcher::is_hurried() const noexcept {
-  const Duration gap = timers_.now() - sent_at_.load(std::memory_order_relaxed);
-  return gap < static_cast<Duration::rep>(last_count_) * time_to_send_one;
+Time Batcher::calm_from() const noexcept {
+  return sent_at_.load(std::memory_order_relaxed) +
+         static_cast<Duration::rep>(last_count()) * time_to_send_one;
 }
 
 void Batcher::hold() {
@@ -25,7 +25,7 @@ void Batcher::flush() {
 
 void Batcher::on_sent(std::size_t count, bool was_large) noexcept {
   cancel();
-  last_count_ = count;
+  last_count_.store(count, std::memory_order_relaxed);
   is_flooded_ = was_large;
   sent_at_.store(timers_.now(), std::memory_order_relaxed);
 }

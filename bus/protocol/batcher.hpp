@@ -47,8 +47,12 @@ class Batcher {
   Batcher& operator=(const Batcher&) = delete;
 
   /// Whether the last batch's items came faster than they could have been sent singly.
-  [[nodiscard]] bool is_hurried() const noexcept;
-  [[nodiscard]] std::size_t last_count() const noexcept { return last_count_; }
+  [[nodiscard]] bool is_hurried() const noexcept { return timers_.now() < calm_from(); }
+  /// When that stops being so. For any thread.
+  [[nodiscard]] Time calm_from() const noexcept;
+  [[nodiscard]] std::size_t last_count() const noexcept {
+    return last_count_.load(std::memory_order_relaxed);
+  }
   [[nodiscard]] bool is_holding() const noexcept { return hold_.is_set(); }
 
   /// An item has opened a batch: holds it, or sends it.
@@ -75,7 +79,7 @@ class Batcher {
   HeldBatches* held_;
   Timer hold_;
   std::atomic<Time> sent_at_{Time{}};
-  std::size_t last_count_ = 0;
+  std::atomic<std::size_t> last_count_{0};
   bool is_flooded_ = false;
   bool is_listed_ = false;
 };

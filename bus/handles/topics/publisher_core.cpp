@@ -174,7 +174,8 @@ PublisherCore::PublisherCore(std::shared_ptr<Engine> engine, std::string topic,
 // Sending
 
 std::optional<Status> PublisherCore::try_send(Outgoing& message, const Staging::PlaceInLine* turn) {
-  switch (staging_.admit(message, turn, reporting_publisher == this)) {
+  const Time calm_from = store_ ? Time::max() : batcher_.calm_from();
+  switch (staging_.admit(message, turn, reporting_publisher == this, calm_from)) {
     case Staging::Admission::no_room:
       return std::nullopt;
     case Staging::Admission::refused:

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <iterator>
+
 #include "protocol/topics/stored_log.hpp"
 #include "protocol/wire/header_block.hpp"
 #include "store/intake.hpp"
@@ -57,13 +60,16 @@ Result<Outgoing> Staging::prepare(const Encoded& message, const Headers* headers
   return outgoing;
 }
 
-Staging::Admission Staging::admit(Outgoing& message, const PlaceInLine* turn, bool at_once) {
+Staging::Admission Staging::admit(Outgoing& message, const PlaceInLine* turn, bool at_once,
+                                  Time calm_from) {
   const Lock lock{mutex_};
   if (!is_open_ || store_trouble_) return Admission::refused;
   const bool is_first = turn != nullptr ? *turn == line_.begin() : line_.empty();
   if (!at_once && !(is_first && has_budget() && !is_store_full_)) return Admission::no_room;
   if (intake_ != nullptr && !has_room_in_store(message)) return Admission::no_room;
   const std::uint64_t sequence = builder_.next_sequence();
+  const bool is_alone = !has_uncollected_.load(std::memory_order_relaxed) &&
+                        !has_lone_.load(std::memory_order_acquire) && !message.tracker;
   has_uncollected_.store(true, std::memory_order_relaxed);
   if (message.on_synced) unsynced_.emplace_back(sequence, std::move(*message.on_synced));
 
@@ -76,7 +82,7 @@ Staging::Admission Staging::admit(Outgoing& message, const PlaceInLine* turn, bo
     if (const Batch& batch = *message.detached->batch; intake_ != nullptr) {
       intake_->append(sequence, true, batch.sent_at, batch.detached, batch.header_block(0));
     }
-    used_ += message.detached->cost;
+    charged_ += message.detached->cost;
     sealed_.push_back(std::move(*message.detached));
     return Admission::added_at_edge;
   }
@@ -98,7 +104,12 @@ Staging::Admission Staging::admit(Outgoing& message, const PlaceInLine* turn, bo
     intake_->append(sequence, is_edge, opened_on_, message.payload,
                     builder_.last_header_block(message.header_bytes));
   }
-  used_ += record;
+  charged_ += record;
+  if (is_alone && opened_at_ >= calm_from) {
+    lone_ = close_batch();
+    has_lone_.store(true, std::memory_order_release);
+    has_uncollected_.store(false, std::memory_order_release);
+  }
   return is_edge ? Admission::added_at_edge : Admission::added;
 }
 
@@ -106,15 +117,19 @@ bool Staging::has_room_in_store(const Outgoing& message) const noexcept {
   return intake_->has_room(message.payload.size(), message.header_bytes);
 }
 
-void Staging::seal() {
-  if (builder_.is_empty()) return;
+protocol::Sealed Staging::close_batch() {
   has_open_batch_.store(false, std::memory_order_relaxed);
-  used_ -= builder_.size();
-  protocol::Sealed& sealed = sealed_.emplace_back(builder_.seal());
+  charged_ -= builder_.size();
+  protocol::Sealed sealed = builder_.seal();
   sealed.batch->born = opened_at_;
   sealed.batch->sent_at = opened_on_;
   compressor_.apply(sealed);
-  used_ += sealed.cost;
+  charged_ += sealed.cost;
+  return sealed;
+}
+
+void Staging::seal() {
+  if (!builder_.is_empty()) sealed_.push_back(close_batch());
 }
 
 bool Staging::would_compress() const {
@@ -141,7 +156,7 @@ Status Staging::reserve_waiting(std::size_t bytes) {
 Staging::PlaceInLine Staging::join_line() {
   auto signal = std::make_shared<Signal>();
   const Lock lock{mutex_};
-  has_line_.store(true, std::memory_order_relaxed);
+  has_line_ = true;  // either `release` sees this, or this sender sees what was released
   return line_.insert(line_.end(), std::move(signal));
 }
 
@@ -160,12 +175,20 @@ std::shared_ptr<Signal> Staging::first_to_wake() const {
   return !line_.empty() && (has_budget() || !is_open_ || store_trouble_) ? line_.front() : nullptr;
 }
 
+void Staging::take_lone(Collected& into) {
+  if (!has_lone_.load(std::memory_order_acquire)) return;
+  into.batches.push_back(std::move(lone_));
+  has_lone_.store(false, std::memory_order_release);
+}
+
 void Staging::collect(Sealing sealing, Collected& into) {
   into.has_open_batch = false;
-  if (!has_uncollected_.load(std::memory_order_relaxed)) return;
+  if (!has_uncollected_.load(std::memory_order_acquire)) return take_lone(into);
   const Lock lock{mutex_};
+  take_lone(into);
   if (sealing == Sealing::always || (sealing == Sealing::if_alone && sealed_.empty())) seal();
-  into.batches.swap(sealed_);
+  std::ranges::move(sealed_, std::back_inserter(into.batches));
+  sealed_.clear();
   into.trackers.swap(trackers_);
   into.unsynced.swap(unsynced_);
   into.has_open_batch = !builder_.is_empty();
@@ -174,13 +197,14 @@ void Staging::collect(Sealing sealing, Collected& into) {
 
 void Staging::charge(std::size_t bytes) {
   const Lock lock{mutex_};
-  used_ += bytes;
+  charged_ += bytes;
 }
 
 std::shared_ptr<Signal> Staging::release(std::size_t bytes) {
+  const std::size_t before = released_.fetch_add(bytes);
+  if (!has_line_) return nullptr;
   const Lock lock{mutex_};
-  const bool had_budget = has_budget();
-  used_ -= bytes;
+  const bool had_budget = charged_ - before < budget_;
   return had_budget ? nullptr : first_to_wake();
 }
 

@@ -81,7 +81,7 @@ class Staging {
     const Lock lock{mutex_};
     if (!fits_open_batch(payload, record)) return false;
     builder_.append(payload);
-    used_ += record;
+    charged_ += record;
     return true;
   }
 
@@ -93,7 +93,7 @@ class Staging {
     const Lock lock{mutex_};
     if (header_bytes > max_header_bytes || !fits_open_batch(payload, record)) return false;
     builder_.append(payload, key);
-    used_ += record;
+    charged_ += record;
     return true;
   }
   /// The same with any headers, whose block has `header_bytes`.
@@ -103,7 +103,7 @@ class Staging {
     const Lock lock{mutex_};
     if (!fits_open_batch(payload, record)) return false;
     builder_.append(payload, headers, header_bytes);
-    used_ += record;
+    charged_ += record;
     return true;
   }
 
@@ -114,7 +114,8 @@ class Staging {
     return protocol::record_size(payload, header_bytes) > largest_unsynced_;
   }
   /// Without a `turn`, it goes behind anyone who has one. `at_once` ignores the budget.
-  Admission admit(Outgoing& message, const PlaceInLine* turn, bool at_once);
+  /// From `calm_from` on nothing is expected to join a lone message, so it is sealed here.
+  Admission admit(Outgoing& message, const PlaceInLine* turn, bool at_once, Time calm_from);
 
   /// Counts what waiting `send_async` calls hold. `overloaded` if there is no room for more.
   Status reserve_waiting(std::size_t bytes);
@@ -123,7 +124,7 @@ class Staging {
   [[nodiscard]] PlaceInLine join_line();
   void leave_line(PlaceInLine turn);
 
-  /// Takes the sealed batches. `into` is empty.
+  /// Takes the sealed batches, for one thread at a time. `into` is empty.
   void collect(Sealing sealing, Collected& into);
   /// Whether sealing the open batch might take long.
   [[nodiscard]] bool would_compress() const;
@@ -150,7 +151,7 @@ class Staging {
     return has_open_batch_.load(std::memory_order_relaxed);
   }
   [[nodiscard]] bool has_budget() const noexcept TOWPATH_REQUIRES(mutex_) {
-    return used_ < budget_;
+    return charged_ - released_ < budget_;
   }
   [[nodiscard]] bool fits_open_batch(ByteView payload, std::size_t record) const noexcept
       TOWPATH_REQUIRES(mutex_) {
@@ -158,7 +159,10 @@ class Staging {
            is_quick_ && has_budget() && line_.empty();
   }
   [[nodiscard]] std::shared_ptr<Signal> first_to_wake() const TOWPATH_REQUIRES(mutex_);
+  /// Needs an open batch.
+  [[nodiscard]] protocol::Sealed close_batch() TOWPATH_REQUIRES(mutex_);
   void seal() TOWPATH_REQUIRES(mutex_);
+  void take_lone(Collected& into);
   [[nodiscard]] bool has_room_in_store(const Outgoing& message) const noexcept
       TOWPATH_REQUIRES(mutex_);
 
@@ -178,11 +182,19 @@ class Staging {
   std::atomic<bool> has_uncollected_{false};
   std::atomic<bool> has_line_{false};
 
+  /// A lone message's batch, which comes before all in `sealed_`. A sender fills it while the flag
+  /// is clear, and `collect` empties it while the flag is set, without the mutex.
+  protocol::Sealed lone_;
+  std::atomic<bool> has_lone_{false};
+
   mutable Mutex mutex_ TOWPATH_ACQUIRED_AFTER(bus_lock);
   bool is_open_ TOWPATH_GUARDED_BY(mutex_) = true;
   /// Open, and without a store: `try_append` may be used.
   bool is_quick_ TOWPATH_GUARDED_BY(mutex_);
-  std::size_t used_ TOWPATH_GUARDED_BY(mutex_) = 0;
+  /// Totals, whose difference is in use. Releasing takes the mutex only if there is a line, so that
+  /// settlement does not contend with a busy sender.
+  std::size_t charged_ TOWPATH_GUARDED_BY(mutex_) = 0;
+  std::atomic<std::size_t> released_{0};
   protocol::BatchBuilder builder_ TOWPATH_GUARDED_BY(mutex_);
   /// When the open batch got its first message.
   Time opened_at_ TOWPATH_GUARDED_BY(mutex_);
