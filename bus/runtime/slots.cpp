@@ -109,16 +109,22 @@ void return_slot(void* slot, std::size_t size) noexcept {
   if (first->length % slots_worth_passing_on == 0) offer_to_depot(units);
 }
 
-SharedBytes copy_to_slot(ByteView bytes) {
+std::shared_ptr<std::byte[]> bytes_in_slot(std::size_t size) {
   struct alignas(16) Unit {
     std::byte bytes[16];
   };
-  if (bytes.empty()) return {};
-  auto units = std::allocate_shared_for_overwrite<Unit[]>(
-      SlotAllocator<Unit>{}, (bytes.size() + sizeof(Unit) - 1) / sizeof(Unit));
+  auto units = std::allocate_shared_for_overwrite<Unit[]>(SlotAllocator<Unit>{},
+                                                          (size + sizeof(Unit) - 1) / sizeof(Unit));
   auto* const start = reinterpret_cast<std::byte*>(units.get());
-  std::memcpy(start, bytes.data(), bytes.size());
-  return {std::move(units), {start, bytes.size()}};
+  return {std::move(units), start};
+}
+
+SharedBytes copy_to_slot(ByteView bytes) {
+  if (bytes.empty()) return {};
+  std::shared_ptr<std::byte[]> memory = bytes_in_slot(bytes.size());
+  const ByteView copy{memory.get(), bytes.size()};
+  std::memcpy(memory.get(), bytes.data(), bytes.size());
+  return {std::move(memory), copy};
 }
 
 }  // namespace towpath::detail

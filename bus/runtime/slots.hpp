@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+#include <list>
 #include <map>
 #include <memory>
 #include <towpath/core/bytes.hpp>
@@ -27,6 +29,11 @@ struct SlotAllocator {
 
 template <typename Key, typename Value>
 using SlotMap = std::map<Key, Value, std::less<>, SlotAllocator<std::pair<const Key, Value>>>;
+template <typename T>
+using SlotDeque = std::deque<T, SlotAllocator<T>>;
+/// For a queue that each handle has and few use, since even an empty deque takes 600 bytes.
+template <typename T>
+using SlotList = std::list<T, SlotAllocator<T>>;
 
 /// Leaves members that have no initialiser as they are.
 template <typename T>
@@ -34,6 +41,8 @@ template <typename T>
   return std::allocate_shared_for_overwrite<T>(SlotAllocator<T>{});
 }
 
+/// Unset memory, aligned to 16, in a slot if it is small.
+[[nodiscard]] std::shared_ptr<std::byte[]> bytes_in_slot(std::size_t size);
 /// `SharedBytes::copy_of`, in a slot if it is small.
 [[nodiscard]] SharedBytes copy_to_slot(ByteView bytes);
 

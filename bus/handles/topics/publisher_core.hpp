@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <map>
 #include <memory>
 #include <optional>
@@ -10,6 +9,7 @@
 #include "handles/topics/staging.hpp"
 #include "handles/topics/store_thread.hpp"
 #include "protocol/topics/flushing.hpp"
+#include "runtime/slots.hpp"
 
 namespace towpath::detail {
 
@@ -122,7 +122,7 @@ class PublisherCore final : public Participant,
   protocol::Followup follow_up_ TOWPATH_BUS_GUARDED;
   Staging::Collected collected_ TOWPATH_BUS_GUARDED;
   /// The futures of `send_stored`, by sequence number.
-  std::deque<std::pair<std::uint64_t, Promise<void>>> unsynced_ TOWPATH_BUS_GUARDED;
+  SlotList<std::pair<std::uint64_t, Promise<void>>> unsynced_ TOWPATH_BUS_GUARDED;
   /// How many batches in a row were opened in a hurry.
   std::size_t hurried_edges_ TOWPATH_BUS_GUARDED = 0;
   std::size_t watchers_ TOWPATH_BUS_GUARDED = 0;

@@ -12,6 +12,7 @@
 
 #include "protocol/wire/buffers.hpp"
 #include "protocol/wire/frame.hpp"
+#include "runtime/slots.hpp"
 
 // How messages share a session. Each lane keeps its order; lanes take turns, and a large message
 // takes many, as fragments. The control lane goes before all others, so an announcement always
@@ -48,7 +49,7 @@ class Lanes {
 
  private:
   struct Lane {
-    std::deque<Message> queue;
+    detail::SlotDeque<Message> queue;
     std::size_t bytes = 0;
     std::size_t written = 0;  // of the first message's body
     std::uint8_t slot = 0;    // of the first message, while it is in fragments

@@ -24,6 +24,10 @@ bool are_alike(const Note* notes, std::size_t count) {
 
 }  // namespace
 
+Cursor::Page::Notes Cursor::Page::unset_notes(std::size_t count) {
+  return {detail::SlotAllocator<Note>{}.allocate(count), {count * sizeof(Note)}};
+}
+
 Parcel Cursor::Page::alike(std::uint64_t sequence, std::size_t most) const noexcept {
   const auto notes = std::span{notes_.get(), size_}.subspan(sequence - first_);
   const auto limited = notes.first(std::min(most, notes.size()));
@@ -74,7 +78,7 @@ Cursor::Page& Cursor::add_page(Log::Entry& entry) {
   page.first_ = entry.first;
   page.unsent_ = page.pending_ = entry.batch->count();
   page.size_ = page.unsent_;
-  page.notes_ = std::make_unique_for_overwrite<Note[]>(page.size_);
+  page.notes_ = Page::unset_notes(page.size_);
   fill_notes(page.notes_.get(), page.size_, fresh_note);
   return page;
 }
@@ -112,7 +116,8 @@ Cursor::Page& Cursor::reopen(Page& page, const Batch& run, Note note) {
   const auto size =
       static_cast<std::uint32_t>(std::max(page.end(), run.first + run.count()) - first);
   if (size > page.size_) {
-    auto notes = std::make_unique<Note[]>(size);  // all done
+    Page::Notes notes = Page::unset_notes(size);
+    fill_notes(notes.get(), size, {});  // all done
     std::copy_n(page.notes_.get(), page.size_, &notes[page.first() - first]);
     page.notes_ = std::move(notes);
     page.first_ = first;
@@ -215,7 +220,7 @@ void Cursor::list_pending(const Log::Entry& entry, std::vector<std::uint64_t>& o
     if (is_open(page[sequence])) owed.push_back(sequence);
   }
   page.size_ = static_cast<std::uint32_t>(owed.back() + 1 - owed[before]);
-  auto needed = std::make_unique_for_overwrite<Note[]>(page.size_);
+  Page::Notes needed = Page::unset_notes(page.size_);
   std::copy_n(&page[owed[before]], page.size_, needed.get());
   page.notes_ = std::move(needed);
   page.first_ = owed[before];

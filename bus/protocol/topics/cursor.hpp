@@ -56,9 +56,16 @@ class Cursor {
 
    private:
     friend class Cursor;
+    struct ReturnNotes {
+      std::size_t bytes;
+      void operator()(Note* notes) const noexcept { detail::return_slot(notes, bytes); }
+    };
+    using Notes = std::unique_ptr<Note[], ReturnNotes>;
+    [[nodiscard]] static Notes unset_notes(std::size_t count);
+
     Log::Entry* entry_ = nullptr;
     std::uint64_t first_ = 0;
-    std::unique_ptr<Note[]> notes_;
+    Notes notes_{nullptr, {0}};
     std::uint32_t size_ = 0;
     std::uint32_t unsent_ = 0;
     std::uint32_t pending_ = 0;

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <deque>
 #include <map>
 #include <memory>
 #include <optional>
 #include <set>
 
 #include "protocol/topics/receive_flow.hpp"
+#include "runtime/slots.hpp"
 
 namespace towpath::protocol {
 
@@ -37,7 +37,7 @@ class LostPublishers {
   };
 
   std::map<std::uint64_t, Loss> losses_;  // by publisher
-  std::deque<std::pair<Time, std::uint64_t>> order_;
+  detail::SlotList<std::pair<Time, std::uint64_t>> order_;
   std::multiset<Time> awaited_;
   /// Those that had messages here when last counted.
   mutable std::set<const ReceiveFlow*> holding_;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <list>
 #include <map>
 #include <optional>
@@ -13,6 +12,7 @@
 #include "protocol/topics/lossy_destination.hpp"
 #include "protocol/topics/plain_destination.hpp"
 #include "protocol/topics/stored_log.hpp"
+#include "runtime/slots.hpp"
 
 namespace towpath::protocol {
 
@@ -240,7 +240,7 @@ class PublisherState {
   std::map<SendFlow::Identity, PlainDestination*> away_;
   PlainDestination* vacant_ = nullptr;
   std::map<std::string, Departure> departures_;
-  std::deque<std::string> departure_order_;
+  detail::SlotList<std::string> departure_order_;
   std::uint64_t last_place_ = 0;
   std::size_t counted_ = 0;
   std::size_t subscribers_ = 0;

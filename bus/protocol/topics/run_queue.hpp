@@ -1,10 +1,10 @@
 #pragma once
 
-#include <deque>
 #include <tuple>
 #include <vector>
 
 #include "protocol/topics/receive_flow.hpp"
+#include "runtime/slots.hpp"
 
 namespace towpath::protocol {
 
@@ -54,7 +54,7 @@ class RunQueue {
  private:
   void subtract(const Run& run) noexcept;
 
-  std::deque<Run> runs_;
+  detail::SlotDeque<Run> runs_;
   std::uint64_t count_ = 0;
   std::size_t bytes_ = 0;
 };

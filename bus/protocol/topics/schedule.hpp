@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <list>
 #include <map>
 #include <optional>
@@ -8,6 +7,7 @@
 #include <vector>
 
 #include "protocol/topics/run_queue.hpp"
+#include "runtime/slots.hpp"
 
 namespace towpath::protocol {
 
@@ -101,7 +101,7 @@ class Schedule {
 
   Keys keys_;
   /// Keys that were ready when they were listed: they had a line, and nothing taken or to wait for.
-  std::deque<std::uint64_t> ready_;
+  detail::SlotList<std::uint64_t> ready_;
   Waits waits_;
   /// A run that was taken while no key was locked. It locks them all, at no cost for each message,
   /// until somebody needs to know which ones it really has.

@@ -2,6 +2,8 @@
 
 #include <new>
 
+#include "runtime/slots.hpp"
+
 namespace towpath::transport::shm {
 namespace {
 
@@ -17,18 +19,16 @@ Error misuse(std::string_view what) {
 
 PacketReader::Part PacketReader::Part::of_size(std::size_t size) {
   if (size == 0) return {};
-  return {std::make_shared_for_overwrite<std::uint64_t[]>((size + 7) / 8), size};
+  return {detail::bytes_in_slot(size), size};
 }
 
 bool PacketReader::Part::fill(RingReader& ring) {
-  if (filled < size) {
-    filled += ring.read({reinterpret_cast<std::byte*>(memory.get()) + filled, size - filled});
-  }
+  if (filled < size) filled += ring.read({memory.get() + filled, size - filled});
   return filled == size;
 }
 
 SharedBytes PacketReader::Part::take() {
-  const ByteView bytes{reinterpret_cast<const std::byte*>(memory.get()), size};
+  const ByteView bytes{memory.get(), size};
   return {std::move(memory), bytes};
 }
 

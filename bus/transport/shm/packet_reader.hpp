@@ -28,7 +28,7 @@ class PacketReader {
  private:
   /// Memory of this process's own, aligned to 8, for a part that comes through the ring.
   struct Part {
-    std::shared_ptr<std::uint64_t[]> memory;
+    std::shared_ptr<std::byte[]> memory;
     std::size_t size = 0;
     std::size_t filled = 0;
 
