@@ -5,11 +5,9 @@
 // The order of a bus's locks. A thread takes them from the top down, and may skip any.
 //
 //   1. the reader role       `ReaderRole::taken_`, only ever tried while the bus is open
-//   2. the order of events   `Engine::reading_`
-//   3. the bus's lock        `Engine::mutex_`, taken by a `Step` or by `Engine::lock`
-//   4. one handle's mutex    a publisher's, a client's or a server's; or the transport's
-//   5. the runtime's         pools, futures, signals and drains, which never call the bus under
-//   them
+//   2. the bus's lock        `Engine::mutex_`, taken by a `Step` or by `Engine::lock`
+//   3. one handle's mutex    a publisher's, a client's or a server's; or the transport's
+//   4. the runtime's         pools, futures, signals and drains, which never call the bus
 //
 // No thread holds the locks of two buses, and none runs a user's code under any of these.
 

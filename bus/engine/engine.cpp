@@ -70,14 +70,20 @@ Engine::Step::Step(Engine& engine) : engine_{engine}, held_{engine} {
 
 Engine::Step::~Step() {
   engine_.node_.poll();
-  engine_.send_outgoing();
-  const Time due = engine_.node_.wake_at();
-  if (std::exchange(engine_.next_timer_, due) != due && engine_.transport_) {
-    engine_.transport_->set_deadline(due);
-  }
   Deferred jobs;
   engine_.deferred_.move_to(jobs);
-  held_.unlock();
+  const Time due = engine_.node_.wake_at();
+  const bool moves_alarm = std::exchange(engine_.next_timer_, due) != due;
+  if (engine_.transport_ && (moves_alarm || !engine_.outbox_.is_empty())) {
+    // Made before the unlock, so that the frames of one step leave before those of the next.
+    transport::Transport::Sender sender{*engine_.transport_};
+    std::swap(engine_.outbox_, engine_.leaving_);
+    held_.unlock();
+    engine_.leaving_.send(sender);
+    if (moves_alarm) sender.set_deadline(due);
+  } else {
+    held_.unlock();
+  }
   if (engine_.watchers_ > 0) engine_.stepped_.notify_all();
   jobs.run();
 }
@@ -123,20 +129,16 @@ void Engine::send_held_batches() {
 // last timer may run.
 
 void Engine::send(protocol::LinkId link, const protocol::Packet& packet) {
-  if (link != outgoing_link_) send_outgoing();
-  outgoing_link_ = link;
-  outgoing_.push_back(packet);
-}
-
-void Engine::send_outgoing() {
-  if (outgoing_.empty()) return;
-  if (transport_) transport_->send(outgoing_link_, outgoing_);
-  outgoing_.clear();
+  if (transport_) outbox_.add(link, packet);
 }
 
 void Engine::drop(protocol::LinkId link) {
-  send_outgoing();
-  if (transport_) transport_->drop(link);
+  if (!transport_) return;
+  {
+    transport::Transport::Sender sender{*transport_};
+    outbox_.send(sender);
+  }
+  transport_->drop(link);
 }
 
 void Engine::confirm(protocol::LinkId link) {

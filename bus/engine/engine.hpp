@@ -12,9 +12,11 @@
 #include <towpath/runtime/detail/signal.hpp>
 #include <vector>
 
+#include "engine/arrivals.hpp"
 #include "engine/bus_lock.hpp"
 #include "engine/callbacks.hpp"
 #include "engine/deferred.hpp"
+#include "engine/outbox.hpp"
 #include "engine/reader_role.hpp"
 #include "protocol/batcher.hpp"
 #include "protocol/calls/callees.hpp"
@@ -65,7 +67,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   };
 
   /// Holds the bus's lock while inputs are given to the protocol. Its end runs the follow-ups and
-  /// the timers that are due, sends the frames, unlocks, and runs what was deferred.
+  /// the timers that are due, unlocks, sends the frames, and runs what was deferred.
   class TOWPATH_LOCKING(scoped_lockable) Step {
    public:
     explicit Step(Engine& engine) TOWPATH_LOCKING(acquire_capability(bus_lock));
@@ -208,11 +210,10 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   bool accepts(const std::string& key, bool is_dialled) override TOWPATH_BUS_LOCKED;
   void expect_key(const std::string& key) override TOWPATH_BUS_LOCKED;
 
-  void send_outgoing() TOWPATH_BUS_LOCKED;
   void start_io() TOWPATH_BUS_LOCKED;
   void run_io();
   void replace_io_thread() TOWPATH_BUS_LOCKED;
-  void take_in(transport::Transport& sockets, std::unique_lock<Mutex> role);
+  void take_in(Arrivals& arrivals, std::unique_lock<Mutex> role);
   void apply(transport::LinkEvent& event, const Result<protocol::Frame>* frame) TOWPATH_BUS_LOCKED;
   /// Has the roll call wait for these in place of `name`, and of its earlier addresses.
   void follow_replicas(const std::string& name,
@@ -239,10 +240,8 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   std::atomic<bool> is_pipelined_{false};
   std::atomic<bool> is_io_over_{false};
 
-  /// Held from taking events until they are applied, which keeps their order.
-  Mutex reading_ TOWPATH_LOCKING(acquired_before(bus_lock));
-  std::vector<transport::LinkEvent> events_ TOWPATH_GUARDED_BY(reading_);
-  std::vector<Result<protocol::Frame>> frames_ TOWPATH_GUARDED_BY(reading_);
+  Arrivals readers_arrivals_;  // belongs to the thread that has the reader role
+  Outbox leaving_;             // to the one that has the transport's `Sender`
 
   mutable Mutex mutex_;
   mutable std::atomic<std::thread::id> holder_;  // only kept where assertions are on
@@ -259,9 +258,8 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
                                    std::bind_front(&Engine::gather_stats, this)};
   Callbacks callbacks_ TOWPATH_BUS_GUARDED;
   Deferred deferred_ TOWPATH_BUS_GUARDED;
-  std::vector<protocol::Packet> outgoing_
-      TOWPATH_BUS_GUARDED;  // of this step, all for `outgoing_link_`
-  protocol::LinkId outgoing_link_ TOWPATH_BUS_GUARDED = 0;
+  ArrivalOrder arrival_order_ TOWPATH_BUS_GUARDED;
+  Outbox outbox_ TOWPATH_BUS_GUARDED;
   std::map<const Participant*, std::shared_ptr<Participant>> participants_ TOWPATH_BUS_GUARDED;
   std::map<std::string, Outage> outages_ TOWPATH_BUS_GUARDED;
   std::map<std::string, std::vector<std::string>> replicas_

@@ -7,39 +7,36 @@ namespace towpath::detail {
 void Engine::run_io() {
   // It stays until this thread has been joined, or has closed the bus itself.
   transport::Transport& sockets = *look([&]() TOWPATH_BUS_LOCKED { return transport_.get(); });
+  Arrivals arrivals;
   while (!is_io_over_) {
-    sockets.wait();
-    take_in(sockets, {});
+    arrivals.place = sockets.wait(arrivals.events);
+    take_in(arrivals, {});
   }
 }
 
 // Closing waits for the role before it drops the transport, so that needs no lock here.
 void Engine::read_as_reader(std::unique_lock<Mutex> role) {
-  if (!transport_->serve_reader(is_pipelined_.load(std::memory_order_relaxed))) return;
+  Arrivals& arrivals = readers_arrivals_;
+  arrivals.place =
+      transport_->serve_reader(arrivals.events, is_pipelined_.load(std::memory_order_relaxed));
+  if (arrivals.events.empty()) return;
   note_pipelined(0);
-  take_in(*transport_, std::move(role));
+  take_in(arrivals, std::move(role));
 }
 
-void Engine::take_in(transport::Transport& sockets, std::unique_lock<Mutex> role) {
-  Lock in_order{reading_};
-  sockets.take(events_);
-  if (role && reader_role_->is_reserved()) {
-    return sockets.wake();  // the I/O thread will find them here
-  }
-  for (const transport::LinkEvent& event : events_) {  // checksums need no step
-    if (event.kind == transport::LinkEvent::Kind::packet) {
-      frames_.push_back(protocol::parse_frame(event.packet));
-    }
-  }
+void Engine::take_in(Arrivals& arrivals, std::unique_lock<Mutex> role) {
+  arrivals.parse_frames();  // checksums need no step
   const Step step{*this};
-  auto frame = frames_.begin();
-  for (transport::LinkEvent& event : events_) {
-    apply(event, event.kind == transport::LinkEvent::Kind::packet ? &*frame++ : nullptr);
+  if (role && reader_role_->is_reserved()) {
+    arrival_order_.keep(arrivals);
+    transport_->wake();  // the I/O thread will apply them
+  } else {
+    arrival_order_.apply(arrivals, [this](transport::LinkEvent& event, const auto* frame) {
+      assert_locked();
+      apply(event, frame);
+    });
   }
-  events_.clear();
-  frames_.clear();
   // Before the step's deferred jobs, which may take long, or close the bus.
-  in_order.unlock();
   if (role) role.unlock();
 }
 

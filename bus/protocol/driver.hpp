@@ -12,6 +12,8 @@ class Driver {
  public:
   virtual ~Driver() = default;
 
+  /// The packet may be a draft, so that its bytes need not be read within the step. Call
+  /// `add_checksum` on each in the order that they come, even on one whose link has broken.
   virtual void send(LinkId link, const Packet& packet) = 0;
   /// The protocol has forgotten this link: hang up, once what was sent has had time to leave. One
   /// that we dialled is to be dialled again.

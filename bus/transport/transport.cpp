@@ -54,7 +54,21 @@ Transport::Transport(Security security, Resolve resolve,
     : impl_{std::make_unique<Impl>(std::move(security), std::move(resolve),
                                    std::move(reader_poller))} {}
 
-Transport::~Transport() = default;
+Transport::~Transport() { const Sender after_the_last{*this}; }
+
+Transport::Sender::Sender(Transport& transport)
+    : loop_{transport.impl_->loop}, lock_{loop_.mutex()} {}
+
+void Transport::Sender::send(LinkId link, std::span<const Packet> packets) {
+  Endpoint* const owner = loop_.owner_of(link);
+  while (owner != nullptr && !packets.empty()) {
+    const Burst burst = first_burst(packets);
+    owner->send(link, burst);
+    packets = packets.subspan(burst.size());
+  }
+}
+
+void Transport::Sender::set_deadline(Time deadline) { loop_.set_deadline(deadline); }
 
 std::string Transport::listen(std::string_view address) {
   Loop& loop = impl_->loop;
@@ -216,16 +230,6 @@ bool Transport::accepts(const std::string& key, bool is_dialled) const {
   });
 }
 
-void Transport::send(LinkId link, std::span<const Packet> packets) {
-  const std::lock_guard lock{impl_->loop.mutex()};
-  Endpoint* const owner = impl_->loop.owner_of(link);
-  while (owner != nullptr && !packets.empty()) {
-    const Burst burst = first_burst(packets);
-    owner->send(link, burst);
-    packets = packets.subspan(burst.size());
-  }
-}
-
 std::shared_ptr<shm::Pool> Transport::pool() const { return impl_->pool_keeper.pool(); }
 
 void Transport::drop(LinkId link) {
@@ -244,13 +248,11 @@ std::uint64_t Transport::bytes_received(LinkId link) const {
   return owner != nullptr ? owner->bytes_received(link) : 0;
 }
 
-void Transport::wait() { impl_->loop.wait(); }
+std::uint64_t Transport::wait(std::vector<LinkEvent>& events) { return impl_->loop.wait(events); }
 
-void Transport::set_deadline(Time deadline) { impl_->loop.set_deadline(deadline); }
-
-bool Transport::serve_reader(bool is_busy) { return impl_->loop.serve_reader(is_busy); }
-
-void Transport::take(std::vector<LinkEvent>& events) { impl_->loop.take(events); }
+std::uint64_t Transport::serve_reader(std::vector<LinkEvent>& events, bool is_busy) {
+  return impl_->loop.serve_reader(events, is_busy);
+}
 
 void Transport::wake() noexcept { impl_->loop.wake(); }
 

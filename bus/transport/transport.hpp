@@ -1,7 +1,10 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
+#include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <towpath/bus/security.hpp>
@@ -18,6 +21,8 @@ namespace towpath::transport {
 namespace shm {
 class Pool;
 }
+
+class Loop;
 
 using protocol::LinkId;
 using protocol::Packet;
@@ -49,6 +54,23 @@ struct LinkEvent {
 /// those waits for that thread or for the network.
 class Transport {
  public:
+  /// Holds the transport's lock. Whoever makes one under a lock of their own can release that, and
+  /// still send before the next to take it.
+  class Sender {
+   public:
+    explicit Sender(Transport& transport);
+
+    /// Queues the packets, without limit: sessions bound what is in flight. Large parts are not
+    /// copied. If the link has broken they are dropped, and one `down` event follows.
+    void send(LinkId link, std::span<const Packet> packets);
+    /// For the current and later waits. It wakes no thread.
+    void set_deadline(Time deadline);
+
+   private:
+    Loop& loop_;
+    std::lock_guard<std::mutex> lock_;
+  };
+
   explicit Transport(Security security, Resolve resolve = resolve_host,
                      std::shared_ptr<ReaderPoller> reader_poller = nullptr);
   /// Gives packets already sent a moment to leave, and removes the ipc files that it made.
@@ -83,11 +105,11 @@ class Transport {
   /// Whether some dialler trusts the key, or else whether the listeners admit it.
   [[nodiscard]] bool accepts(const std::string& key, bool is_dialled) const;
 
-  /// Queues `packet`, without limit: sessions bound what is in flight. Large parts are not copied.
-  /// If the link has broken the packet is dropped, and one `down` event follows.
+  // As a `Sender` does.
   void send(LinkId link, const Packet& packet) { send(link, std::span{&packet, 1}); }
-  /// The same for several, which is cheaper than one by one.
-  void send(LinkId link, std::span<const Packet> packets);
+  void send(LinkId link, std::span<const Packet> packets) { Sender{*this}.send(link, packets); }
+  void set_deadline(Time deadline) { Sender{*this}.set_deadline(deadline); }
+
   /// Where to put a large body, so that peers on this host read it without a copy.
   [[nodiscard]] std::shared_ptr<shm::Pool> pool() const;
   /// Ends a link, with no `down` event. A dialled one is dialled again after the back-off. An
@@ -98,17 +120,15 @@ class Transport {
   /// A count that grows as bytes arrive, even in the middle of a packet. Only TCP has one.
   [[nodiscard]] std::uint64_t bytes_received(LinkId link) const;
 
+  // The next two append to `events`, and return how many events had been given out before. That
+  // is their order, when two threads gather.
+
   /// Gathers what has happened, a bounded amount at a time and fairly among sockets. If nothing
   /// has, waits until something does, the deadline (to the microsecond) or `wake`.
-  void wait();
-  /// For the current and later waits. It wakes no thread.
-  void set_deadline(Time deadline);
-  /// Gathers what the reader poller's last wait found. Says whether there is anything to take.
-  /// A reader that `is_busy` expects to wait again soon, and what arrives meanwhile may be left
-  /// for it.
-  [[nodiscard]] bool serve_reader(bool is_busy = false);
-  /// Appends what has been gathered, in order.
-  void take(std::vector<LinkEvent>& events);
+  std::uint64_t wait(std::vector<LinkEvent>& events);
+  /// Gathers what the reader poller's last wait found. A reader that `is_busy` expects to wait
+  /// again soon, and what arrives meanwhile may be left for it.
+  std::uint64_t serve_reader(std::vector<LinkEvent>& events, bool is_busy = false);
   /// Ends the current or next `wait`.
   void wake() noexcept;
 

@@ -2,5 +2,6 @@
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
   return()
 endif()
-towpath_test(engine SOURCES batcher_test.cpp closing_test.cpp items_test.cpp timers_test.cpp
+towpath_test(engine SOURCES arrivals_test.cpp batcher_test.cpp closing_test.cpp items_test.cpp
+                            timers_test.cpp
              LINK towpath_simulation)

@@ -342,10 +342,7 @@ class BareLink : public SharedMemory {
     poll_until(2);
   }
   void poll_until(std::size_t count) {
-    while (Clock::now() < end && events.size() < count) {
-      sockets.wait();
-      sockets.take(events);
-    }
+    while (Clock::now() < end && events.size() < count) sockets.wait(events);
   }
 
   transport::Transport sockets{{}};

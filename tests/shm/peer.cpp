@@ -41,10 +41,7 @@ void overfill_ring(const std::string& address) {
   transport::Transport sockets{{}};
   sockets.connect(address, {}, false);
   std::vector<transport::LinkEvent> events;
-  while (events.empty()) {
-    sockets.wait();
-    sockets.take(events);
-  }
+  while (events.empty()) sockets.wait(events);
   sockets.send(events[0].link, {numbered(1, 100)});
   await_word();
   sockets.send(events[0].link, {numbered(2, 1'000'000)});

@@ -221,6 +221,7 @@ void Network::arrive(const Shared& connection, std::size_t to) {
 // A process's side of the driver
 
 void Process::send(protocol::LinkId link, const protocol::Packet& packet) {
+  protocol::add_checksum(packet);
   const auto known = links_.find(link);
   if (!is_alive_ || known == links_.end()) return;
   network_.transmit(known->second, known->second->side_of(*this, link), packet);

@@ -194,7 +194,8 @@ TEST(Polling, EndsAtADeadlineThatAnotherThreadSets) {
   Transport transport{{}};
   const Time deadline = Clock::now() + 2ms;
   const std::jthread setter{[&] { transport.set_deadline(deadline); }};
-  transport.wait();
+  std::vector<LinkEvent> events;
+  transport.wait(events);
   EXPECT_GE(Clock::now(), deadline);
 }
 
@@ -205,26 +206,27 @@ TEST(Polling, AndAReaderTakeTurnsAndKeepTheOrder) {
   client.dial(server.listen("tcp://127.0.0.1:0"));
   const LinkId link = client.await(Kind::dialled).link;
   client.say(link, "hello");
-  poll_until(server, Kind::packet);
+  const std::size_t earlier = poll_until(server, Kind::packet).size();
 
   const Time limit = Clock::now() + patience;
-  for (int turn = 0; turn < 20; ++turn) {
+  server.set_deadline(limit);
+  for (std::size_t turn = 0; turn < 20; ++turn) {
     client.say(link, std::to_string(turn));
     std::vector<LinkEvent> events;
+    std::uint64_t place = 0;
     while (events.empty() && Clock::now() < limit) {
-      if (turn % 2 == 0) {
-        reader_poller->wait(limit);
-        if (server.serve_reader()) server.take(events);
-      } else {
-        poll_once(server, limit, events);
-      }
+      if (turn % 2 == 0) reader_poller->wait(limit);
+      place = turn % 2 == 0 ? server.serve_reader(events) : server.wait(events);
     }
     ASSERT_EQ(events.size(), 1U);
+    EXPECT_EQ(place, earlier + turn);
     EXPECT_EQ(as_text(events[0].packet.head), std::to_string(turn));
   }
   reader_poller->interrupt();
   reader_poller->wait(Time::max());
-  EXPECT_FALSE(server.serve_reader());
+  std::vector<LinkEvent> events;
+  server.serve_reader(events);
+  EXPECT_TRUE(events.empty());
 }
 
 TEST(Polling, GetsWhatABusyReaderLeavesWhetherOrNotThatComesBack) {
@@ -250,7 +252,7 @@ TEST(Polling, GetsWhatABusyReaderLeavesWhetherOrNotThatComesBack) {
         poll_once(server, limit, events);
       } else {
         reader_poller->wait(limit);
-        if (server.serve_reader(true)) server.take(events);
+        server.serve_reader(events, true);
       }
     }
     ASSERT_EQ(events.size(), 1U) << turn;

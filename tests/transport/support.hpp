@@ -57,8 +57,7 @@ Ends greet(Peer& client, Peer& server);
 
 inline void poll_once(Transport& transport, Time deadline, std::vector<LinkEvent>& events) {
   transport.set_deadline(deadline);
-  transport.wait();
-  transport.take(events);
+  transport.wait(events);
 }
 
 /// Polls on this thread until an event of `kind`, and returns all up to it.

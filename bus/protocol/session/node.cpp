@@ -56,6 +56,7 @@ void Node::poll() {
 
 void Node::transmit(LinkId link, const Packet& packet) {
   if (link == self_link) {
+    add_checksum(packet);
     to_self_.push_back(packet);
   } else {
     driver_.send(link, packet);

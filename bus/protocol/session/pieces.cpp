@@ -67,10 +67,10 @@ Packet Outbound::give_piece(FrameHeader header, std::size_t most) {
   store<std::uint32_t>(head.data(), static_cast<std::uint32_t>(given_bytes_));
   store<std::uint32_t>(&head[4], static_cast<std::uint32_t>(frame.head.size()));
   store<std::uint32_t>(&head[8], static_cast<std::uint32_t>(frame.body.size()));
-  Packet piece = make_frame(header, head,
-                            given_bytes_ < frame.head.size()
-                                ? frame.head.slice(given_bytes_, size)
-                                : frame.body.slice(given_bytes_ - frame.head.size(), size));
+  Packet piece = draft_frame(header, head,
+                             given_bytes_ < frame.head.size()
+                                 ? frame.head.slice(given_bytes_, size)
+                                 : frame.body.slice(given_bytes_ - frame.head.size(), size));
   given_ += size;
   given_bytes_ += size;
   if (given_bytes_ == frame_size(frame)) {

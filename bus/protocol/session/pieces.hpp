@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <deque>
 #include <memory>
 #include <optional>
 
 #include "protocol/wire/frame.hpp"
+#include "runtime/slots.hpp"
 
 // A frame is made for the link of its time, and never changes. When it must go on a slower link, or
 // again on one that keeps breaking, it travels in *pieces*, and the receiver keeps those that have
@@ -41,11 +41,11 @@ class Outbound {
   [[nodiscard]] const Packet& give_frame() noexcept;
   /// How long the next piece is, if it may have `most` bytes.
   [[nodiscard]] std::size_t next_piece_bytes(std::size_t most) const noexcept;
-  /// The next piece, under `header` with its type and number filled in.
+  /// A draft of the next piece, under `header` with its type and number filled in.
   [[nodiscard]] Packet give_piece(FrameHeader header, std::size_t most);
 
  private:
-  std::deque<Packet> frames_;
+  detail::SlotDeque<Packet> frames_;
   std::uint64_t acked_ = 0;
   std::size_t acked_bytes_ = 0;  // of the first frame
   std::uint64_t start_ = 0;

@@ -87,7 +87,8 @@ void Session::emit_frame() {
   own.wants_ack = sequence == 1 || sequence == proof_frame_ || goodbye_frame_ != 0 || is_self() ||
                   (goes_whole && pace_.should_ask(size + frame_overhead, node_.now()));
   own.is_body_unchecked = frame_.has_second_part() && is_in_memory() && is_paced();
-  outbound_.add(frame_.finish(own));
+  // The driver completes what it is given, but pieces are cut from a frame that is complete.
+  outbound_.add(goes_whole ? frame_.finish_draft(own) : frame_.finish(own));
   if (!goes_whole) return give_backlog();
   give(outbound_.give_frame(), own.wants_ack);
   bytes_to_ack_ = 0;

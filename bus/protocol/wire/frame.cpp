@@ -25,7 +25,7 @@ std::uint64_t frame_checksum(ByteView head, ByteView body) {
   return detail::xxh3(head.subspan(checked_from), has_body ? lead ^ detail::xxh3(body) : lead);
 }
 
-Packet seal_frame(const FrameHeader& header, std::span<std::byte> head, SharedBytes body) {
+Packet draft_of(const FrameHeader& header, std::span<std::byte> head, SharedBytes body) {
   std::byte* at = head.data();
   store<std::uint64_t>(at, 0);
   std::memcpy(at, frame_magic.data(), frame_magic.size());
@@ -37,7 +37,7 @@ Packet seal_frame(const FrameHeader& header, std::span<std::byte> head, SharedBy
   store<std::uint32_t>(at + 20, header.to_epoch);
   store<std::uint64_t>(at + 24, header.sequence);
   store<std::uint64_t>(at + 32, header.ack);
-  store<std::uint64_t>(at + checksum_at, frame_checksum(head, body));
+  store<std::uint64_t>(at + checksum_at, 0);
   return {detail::copy_to_slot(head), std::move(body)};
 }
 
@@ -68,9 +68,21 @@ Result<Frame> parse_frame(const Packet& packet) {
 }
 
 Packet make_frame(const FrameHeader& header, ByteView content, SharedBytes body) {
+  Packet frame = draft_frame(header, content, std::move(body));
+  add_checksum(frame);
+  return frame;
+}
+
+Packet draft_frame(const FrameHeader& header, ByteView content, SharedBytes body) {
   Bytes head(frame_header_bytes);
   append(head, content);
-  return seal_frame(header, head, std::move(body));
+  return draft_of(header, head, std::move(body));
+}
+
+void add_checksum(const Packet& frame) {
+  std::byte* const at = const_cast<std::byte*>(frame.head.data()) + checksum_at;
+  if (load<std::uint64_t>(at) != 0) return;
+  store<std::uint64_t>(at, frame_checksum(frame.head, frame.body));
 }
 
 SharedBytes Incoming::body_to_keep() const {
@@ -113,8 +125,14 @@ bool FrameWriter::is_full(std::size_t piece_bytes) const noexcept {
 }
 
 Packet FrameWriter::finish(const FrameHeader& header) {
+  Packet frame = finish_draft(header);
+  add_checksum(frame);
+  return frame;
+}
+
+Packet FrameWriter::finish_draft(const FrameHeader& header) {
   const std::size_t size = std::exchange(size_, frame_header_bytes);
-  return seal_frame(header, {head_.data(), size}, std::move(body_));
+  return draft_of(header, {head_.data(), size}, std::move(body_));
 }
 
 Status FrameReader::next(Incoming& message) {

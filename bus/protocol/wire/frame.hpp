@@ -58,6 +58,10 @@ struct Frame {
 Result<Frame> parse_frame(const Packet& packet);
 [[nodiscard]] Packet make_frame(const FrameHeader& header, ByteView content = {},
                                 SharedBytes body = {});
+/// The same without its checksum, which takes a pass over all its bytes.
+[[nodiscard]] Packet draft_frame(const FrameHeader& header, ByteView content, SharedBytes body);
+/// Completes a draft, in the memory that all its copies share. Any other frame stays as it is.
+void add_checksum(const Packet& frame);
 
 /// A receiver skips kinds that it does not know.
 enum class MessageKind : std::uint8_t {
@@ -118,8 +122,9 @@ class FrameWriter {
   [[nodiscard]] bool has_second_part() const noexcept { return !body_.empty(); }
   /// Whether it should leave now, on a link that takes pieces of this size.
   [[nodiscard]] bool is_full(std::size_t piece_bytes) const noexcept;
-  /// Leaves the writer empty.
+  /// These leave the writer empty. A draft lacks its checksum.
   [[nodiscard]] Packet finish(const FrameHeader& header);
+  [[nodiscard]] Packet finish_draft(const FrameHeader& header);
 
  private:
   /// Returns the padded room for `size` more bytes.

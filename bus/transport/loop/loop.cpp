@@ -159,25 +159,24 @@ void Loop::hold_context() {
 }
 
 void Loop::set_deadline(Time deadline) {
-  const std::lock_guard lock{mutex_};
   deadline_ = deadline;
-  alarm_.set(next_alarm());
+  set_alarm();
 }
 
-Time Loop::next_alarm() const {
-  return timers_.empty() ? deadline_ : std::min(deadline_, timers_.begin()->first);
+void Loop::set_alarm() {
+  const Time next = timers_.empty() ? deadline_ : std::min(deadline_, timers_.begin()->first);
+  next_alarm_.store(next, std::memory_order_release);
+  alarm_.set(next);
 }
 
-void Loop::wait() {
-  std::unique_lock lock{mutex_};
-  for (bool is_done = false; !is_done;) {
+std::uint64_t Loop::wait(std::vector<LinkEvent>& events) {
+  for (;;) {
     // An alarm that has rung is not set again for the same time.
-    const bool is_due = next_alarm() <= Clock::now();
+    const bool is_due = next_alarm_.load() <= Clock::now();
     const bool may_sleep = !is_due && queue_.empty() && doorbell_->fall_asleep();
-    lock.unlock();
     poller_.wait(may_sleep ? Time::max() : Time::min(), tokens_);
-    lock.lock();
 
+    const std::lock_guard lock{mutex_};
     const bool is_woken = doorbell_->get_up(round_);
     for (const EndpointId id : round_) enqueue(id, false);
     for (const std::uint64_t token : tokens_) on_readable(token);
@@ -186,12 +185,12 @@ void Loop::wait() {
       enqueue(timers_.extract(timers_.begin()).value().second, false);
     }
     serve_round();
-    alarm_.set(next_alarm());
-    is_done = is_woken || !events_.empty() || now >= deadline_;
+    set_alarm();
+    if (is_woken || !events_.empty() || now >= deadline_) return take(events);
   }
 }
 
-bool Loop::serve_reader(bool is_busy) {
+std::uint64_t Loop::serve_reader(std::vector<LinkEvent>& events, bool is_busy) {
   const std::lock_guard lock{mutex_};
   is_serving_busy_reader_ = is_busy;
   for (const std::uint64_t token : reader_poller_->tokens_) {
@@ -202,14 +201,15 @@ bool Loop::serve_reader(bool is_busy) {
   is_serving_busy_reader_ = false;
   reader_poller_->tokens_.swap(postponed_);
   postponed_.clear();
-  alarm_.set(next_alarm());
-  return !events_.empty();
+  set_alarm();
+  return take(events);
 }
 
-void Loop::take(std::vector<LinkEvent>& events) {
-  const std::lock_guard lock{mutex_};
+std::uint64_t Loop::take(std::vector<LinkEvent>& events) {
+  const std::uint64_t first = std::exchange(events_taken_, events_taken_ + events_.size());
   std::ranges::move(events_, std::back_inserter(events));
   events_.clear();
+  return first;
 }
 
 void Loop::await_lingering() {

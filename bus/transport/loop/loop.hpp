@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <set>
 #include <unordered_map>
@@ -112,12 +113,12 @@ class Loop {
   [[nodiscard]] shm::RingWatch* ring_watch() const noexcept {
     return reader_poller_ ? &reader_poller_->rings_ : nullptr;
   }
-
-  // See `Transport`.
   void set_deadline(Time deadline);
-  void wait();
-  [[nodiscard]] bool serve_reader(bool is_busy);
-  void take(std::vector<LinkEvent>& events);
+
+  // These take the mutex. See `Transport`.
+
+  std::uint64_t wait(std::vector<LinkEvent>& events);
+  std::uint64_t serve_reader(std::vector<LinkEvent>& events, bool is_busy);
 
   /// Waits until closed sockets have sent what they can. Not while another thread polls.
   void await_lingering();
@@ -129,7 +130,8 @@ class Loop {
   void enqueue(EndpointId id, bool has_news);
   void on_readable(std::uint64_t token);
   void serve_round();
-  [[nodiscard]] Time next_alarm() const;
+  void set_alarm();
+  std::uint64_t take(std::vector<LinkEvent>& events);
 
   Security security_;  // under the mutex
   const Resolve resolve_;
@@ -137,6 +139,7 @@ class Loop {
   const std::shared_ptr<ReaderPoller> reader_poller_;
   Poller poller_;
   std::shared_ptr<shm::Pool> pool_;
+  std::atomic<Time> next_alarm_{Time::max()};  // written under the mutex
 
   mutable std::mutex mutex_;
   Alarm alarm_;
@@ -148,15 +151,16 @@ class Loop {
   std::unordered_map<EndpointId, Endpoint*> endpoints_;
   std::unordered_map<LinkId, Endpoint*> owners_;
   std::set<std::pair<Time, EndpointId>> timers_;
-  std::vector<EndpointId> queue_;
   std::vector<LinkEvent> events_;
+  std::uint64_t events_taken_ = 0;
   bool is_serving_busy_reader_ = false;
   std::vector<std::uint64_t> postponed_;
   WarmHeap warm_heap_;
   /// The monitors of closed sockets. Destroying them is what waits for last packets to leave.
   std::unordered_map<EndpointId, std::unique_ptr<Monitor>> lingering_;
 
-  // The polling thread's own, kept for their capacity.
+  // The polling thread's own.
+  std::vector<EndpointId> queue_;
   std::vector<std::uint64_t> tokens_;
   std::vector<EndpointId> round_;
 };

@@ -163,8 +163,7 @@ void PlainSocket::put_back(std::deque<PlainMessage> messages) {
 
 std::vector<Error> PlainSocket::poll() {
   std::vector<LinkEvent> events;
-  impl_->loop.wait();
-  impl_->loop.take(events);
+  impl_->loop.wait(events);
   std::vector<Error> troubles;
   for (LinkEvent& event : events) {
     if (event.kind == LinkEvent::Kind::trouble) troubles.push_back(std::move(*event.error));
