@@ -37,7 +37,7 @@ class File {
   virtual void resize(std::uint64_t size) = 0;
   virtual void sync() = 0;
   /// The whole file as memory, for as long as this object lives. What is put there survives the
-  /// process.
+  /// process. Empty if putting it there could find the disk full, which would be a SIGBUS.
   [[nodiscard]] virtual std::span<std::byte> map() = 0;
 };
 

@@ -36,10 +36,16 @@ Intake::Intake(Folder& folder, std::size_t size, std::uint64_t salt, std::uint32
     : key_{intake_key(salt, life)}, file_{folder.open(name)} {
   if (!file_) file_ = folder.create(name);
   file_->resize(size);
-  const std::span<std::byte> memory = file_->map();
+  std::span<std::byte> memory = file_->map();
+  if (memory.empty()) memory = unmapped_ = Bytes(size);
   head_ = memory.first(intake_head_bytes);
   ring_ = memory.subspan(intake_head_bytes);
   protocol::store<std::uint32_t>(&head_[16], life);
+  if (!is_mapped()) write_through(head_);
+}
+
+void Intake::write_through(ByteView part) {
+  file_->write(static_cast<std::uint64_t>(part.data() - unmapped_.data()), part);
 }
 
 bool Intake::has_room(std::size_t payload, std::size_t header_bytes) const noexcept {
@@ -58,9 +64,8 @@ void Intake::append(std::uint64_t sequence, bool starts_batch, CalendarTime sent
   }
   const std::size_t size = entry_bytes(payload.size(), header_block.size());
   // Starting over whenever it is empty keeps a quiet publisher to a few pages.
-  if (starts_.empty() || wraps(size)) end_ = 0;
-  if (starts_batch) starts_.push_back({sequence, end_});
-  std::byte* const entry = &ring_[std::exchange(end_, end_ + size)];
+  const std::size_t start = starts_.empty() || wraps(size) ? 0 : end_;
+  std::byte* const entry = &ring_[start];
   std::byte* const record = entry + entry_head_bytes;
   protocol::store<std::uint64_t>(entry, sequence ^ key_);
   protocol::store<std::uint64_t>(entry + 16, protocol::to_microseconds(sent_at.time_since_epoch()));
@@ -69,6 +74,13 @@ void Intake::append(std::uint64_t sequence, bool starts_batch, CalendarTime sent
                          header_block);
   protocol::store<std::uint64_t>(entry + 8,
                                  check_of(key_, sequence, detail::xxh3({entry + 16, size - 16})));
+  if (!is_mapped()) {
+    // The number goes last, so that a failed write never passes for the next message to have it.
+    write_through({entry + 8, size - 8});
+    write_through({entry, 8});
+  }
+  if (starts_batch) starts_.push_back({sequence, start});
+  end_ = start + size;
 }
 
 void Intake::on_synced(std::uint64_t sequence) noexcept {
@@ -76,6 +88,11 @@ void Intake::on_synced(std::uint64_t sequence) noexcept {
   if (bypassed_ < sequence) bypassed_ = 0;
   protocol::store<std::uint64_t>(head_.data(), sequence);
   protocol::store<std::uint64_t>(&head_[8], check_of(key_, sequence, 0));
+  try {
+    if (!is_mapped()) write_through(head_);
+  } catch (const Exception&) {
+    return;  // the file keeps an earlier position, which is still true
+  }
 }
 
 Intake::Remains::Remains(const Folder& folder, std::uint64_t salt, std::uint32_t life)

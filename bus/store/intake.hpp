@@ -8,7 +8,8 @@ namespace towpath::store {
 
 /// A ring in a mapped file, where `send` copies each message until it is synced in a segment. That
 /// is what lets a message survive the process with no system call. The ring itself is never synced,
-/// so its pages stay writable, and after a power cut it may hold anything.
+/// so its pages stay writable, and after a power cut it may hold anything. Where the file
+/// cannot be mapped safely, the ring is in memory, and each change is written to the file.
 ///
 /// One thread uses it at a time.
 class Intake {
@@ -36,6 +37,7 @@ class Intake {
 
   Intake(Folder& folder, std::size_t size, std::uint64_t salt, std::uint32_t life);
 
+  [[nodiscard]] bool is_mapped() const noexcept { return unmapped_.empty(); }
   /// A message whose record is larger must be synced before `send` returns.
   [[nodiscard]] std::size_t largest_record() const noexcept { return ring_.size() / 4; }
   [[nodiscard]] bool takes(std::size_t payload, std::size_t header_bytes) const noexcept {
@@ -43,7 +45,8 @@ class Intake {
   }
   [[nodiscard]] bool has_room(std::size_t payload, std::size_t header_bytes) const noexcept;
   /// Needs room. After a message that it never takes there is none until that is synced, since
-  /// later ones could not be recovered without it.
+  /// later ones could not be recovered without it. Unless it is mapped, it throws as
+  /// `File::write` does, and then has not taken the message.
   void append(std::uint64_t sequence, bool starts_batch, CalendarTime sent_at, ByteView payload,
               ByteView header_block);
   /// Frees the batches before `sequence`, and notes that they are synced.
@@ -58,9 +61,12 @@ class Intake {
   [[nodiscard]] static std::size_t entry_bytes(std::size_t payload,
                                                std::size_t header_bytes) noexcept;
   [[nodiscard]] bool wraps(std::size_t entry) const noexcept { return end_ + entry > ring_.size(); }
+  /// `part` lies in `unmapped_`.
+  void write_through(ByteView part);
 
   std::uint64_t key_;
   std::unique_ptr<File> file_;
+  Bytes unmapped_;
   std::span<std::byte> head_;
   std::span<std::byte> ring_;
   /// Of each batch in the ring.

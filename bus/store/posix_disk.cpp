@@ -1,8 +1,10 @@
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
+#include <sys/vfs.h>
 
 #include <climits>
 #include <filesystem>
@@ -105,6 +107,7 @@ class PosixFile final : public File {
   }
 
   [[nodiscard]] std::span<std::byte> map() override {
+    if (!is_written_in_place()) return {};
     const auto length = static_cast<std::size_t>(size());
     void* start = ::mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0);
     if (start == MAP_FAILED) fail("map", path_);
@@ -112,6 +115,19 @@ class PosixFile final : public File {
   }
 
  private:
+  /// Whether the room that `resize` took is all that writing will ever need. Btrfs's attribute for
+  /// that does not hold after a snapshot, and an overlay does not say what lies under it.
+  [[nodiscard]] bool is_written_in_place() const {
+    struct statfs system{};
+    if (::fstatfs(file_.get(), &system) != 0) return false;
+    if (system.f_type == XFS_SUPER_MAGIC) {  // where a copy of the file may share its blocks
+      const auto length = static_cast<off_t>(size());
+      return ::fallocate(file_.get(), FALLOC_FL_UNSHARE_RANGE, 0, length) == 0 ||
+             errno == EOPNOTSUPP;
+    }
+    return system.f_type == EXT4_SUPER_MAGIC || system.f_type == TMPFS_MAGIC;
+  }
+
   Descriptor file_;
   std::string path_;
   std::span<std::byte> mapping_;

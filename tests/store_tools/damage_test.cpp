@@ -1,4 +1,5 @@
 #include "damaged.hpp"
+#include "store/intake.hpp"
 #include "support.hpp"
 
 namespace towpath::testing {
@@ -160,6 +161,33 @@ TEST_F(StoreDamaged, ARenamedSegmentIsRefusedAndNothingChanges) {
   const Files before = files;
   EXPECT_THROW(store::repair(folder), Exception);
   EXPECT_EQ(files, before);
+}
+
+TEST(UnmappedIntake, HoldsEachMessageThatItTookAndNoneWhoseWriteWasCutShort) {
+  Files files;
+  MemoryFolder folder{files};
+  folder.room = 64;
+  store::Intake intake{folder, 4096, 7, 1};
+  const auto remains = [&] { return store::Intake::Remains{folder, 7, 1}; };
+  const std::string text(100, 'x');
+  for (std::uint64_t next = 1; next <= 100; ++next) {  // several times round the ring
+    SCOPED_TRACE(next);
+    const auto append = [&] { intake.append(next, true, {}, as_bytes(text), {}); };
+    ASSERT_TRUE(intake.has_room(text.size(), 0));
+    folder.room = next;
+    ASSERT_THROW(append(), store::DiskFull);
+    ASSERT_TRUE(remains().from(next).empty());
+    intake.on_synced(next - 1);
+
+    folder.room = 4096;
+    append();
+    const std::uint64_t first = std::max<std::uint64_t>(next - 1, 1);
+    const auto found = remains().from(first);
+    ASSERT_EQ(found.size(), 1U);
+    ASSERT_EQ(found[0]->count(), next - first + 1);
+    intake.on_synced(next);
+    ASSERT_EQ(remains().synced(), next);
+  }
 }
 
 }  // namespace

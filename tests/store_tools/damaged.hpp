@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <fstream>
 #include <map>
+#include <optional>
 #include <sstream>
 
 #include "store/looking.hpp"
@@ -33,6 +34,9 @@ class MemoryFolder final : public store::Folder {
 
   /// The process "dies" at this sync of the folder, counting from 1.
   int syncs_until_crash = 0;
+  /// If set, the disk copies on write: no file is mapped, and every byte written takes some of
+  /// this.
+  mutable std::optional<std::size_t> room;
 
   [[nodiscard]] const std::string& path() const noexcept override { return path_; }
   [[nodiscard]] std::vector<std::string> list() const override {
@@ -41,10 +45,11 @@ class MemoryFolder final : public store::Folder {
     return names;
   }
   [[nodiscard]] std::unique_ptr<store::File> open(const std::string& name) const override {
-    return files_.contains(name) ? std::make_unique<MemoryFile>(name, files_[name]) : nullptr;
+    return files_.contains(name) ? std::make_unique<MemoryFile>(*this, name, files_[name])
+                                 : nullptr;
   }
   [[nodiscard]] std::unique_ptr<store::File> create(const std::string& name) override {
-    return std::make_unique<MemoryFile>(name, files_[name] = {});
+    return std::make_unique<MemoryFile>(*this, name, files_[name] = {});
   }
   void rename(const std::string& from, const std::string& to) override {
     files_[to] = std::move(files_.extract(from).mapped());
@@ -57,7 +62,8 @@ class MemoryFolder final : public store::Folder {
  private:
   class MemoryFile final : public store::File {
    public:
-    MemoryFile(std::string path, Bytes& bytes) : path_{std::move(path)}, bytes_{bytes} {}
+    MemoryFile(const MemoryFolder& folder, std::string path, Bytes& bytes)
+        : room_{folder.room}, path_{std::move(path)}, bytes_{bytes} {}
 
     [[nodiscard]] const std::string& path() const noexcept override { return path_; }
     [[nodiscard]] std::uint64_t size() const override { return bytes_.size(); }
@@ -67,16 +73,22 @@ class MemoryFolder final : public store::Folder {
       return true;
     }
     void write(std::uint64_t offset, std::span<const ByteView> parts) override {
-      for (const ByteView part : parts) {
+      for (const ByteView whole : parts) {
+        const ByteView part = whole.first(std::min(whole.size(), room_.value_or(whole.size())));
+        if (room_) *room_ -= part.size();
         resize(std::max(size(), offset + part.size()));
         std::ranges::copy(part, bytes_.data() + std::exchange(offset, offset + part.size()));
+        if (part.size() < whole.size()) throw store::DiskFull{Errc::io_error, "no room"};
       }
     }
     void resize(std::uint64_t size) override { bytes_.resize(size); }
     void sync() override {}
-    [[nodiscard]] std::span<std::byte> map() override { return bytes_; }
+    [[nodiscard]] std::span<std::byte> map() override {
+      return room_ ? std::span<std::byte>{} : bytes_;
+    }
 
    private:
+    std::optional<std::size_t>& room_;
     std::string path_;
     Bytes& bytes_;
   };

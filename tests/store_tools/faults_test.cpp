@@ -217,6 +217,24 @@ TEST_F(StoreFaults, AFullDiskIsAnErrorFromSendAndTheStoreGoesOnOnceThereIsRoom) 
   EXPECT_TRUE(StoreFolder{disk.path("s")}.verify().value().empty());
 }
 
+TEST_F(StoreFaults, AFullDiskThatCopiesOnWriteRefusesASendAndKeepsTheOthersThroughAKill) {
+  const std::string folder = scratch.path("store");
+  const Exit exit = run_program({STORE_PEER, "copying", folder});
+  EXPECT_TRUE(ended(exit, -SIGKILL));
+  EXPECT_EQ(exit.out, "io_error\n");
+
+  Bus bus{quiet()};
+  const auto out = bus.publisher<std::string>("t", {.store = folder});
+  ASSERT_EQ(out.stored(), 3U);
+  std::string all;
+  const auto add = [&](const StoredMessage& message) {
+    (all += message.headers.key + ':') += as_text(message.payload);
+    return true;
+  };
+  StoreFolder{folder}.read({}, add).status().or_throw();
+  EXPECT_TRUE(all == ":firsta:smallb:" + std::string(200'000, 'L')) << all.substr(0, 40);
+}
+
 TEST_F(StoreFaults, AReadOnlyDiskIsRefusedAndCanBeLookedAt) {
   if (const std::string why = DiskImage::obstacle(); !why.empty()) GTEST_SKIP() << why;
   const DiskImage disk;

@@ -1,12 +1,16 @@
 // A producer for tests to kill, or whose disk fails.
 //   store_peer flood FOLDER PROGRESS ADDRESS   sends until it is killed
 //   store_peer failing FOLDER N                its Nth fdatasync fails, once; says what it sees
+//   store_peer copying FOLDER                  sends on a Btrfs that is full once, and kills itself
 //   store_peer orphan FOLDER                   opens a store whose killed publisher left a child
 //   store_peer sample FOLDER                   makes a store like version1/, and kills itself
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/vfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -27,6 +31,8 @@ using namespace towpath::testing;
 std::atomic<long> syncs_until_failure = 0;
 std::atomic<bool> should_hang = false;
 std::atomic<bool> is_hanging = false;
+std::atomic<bool> is_btrfs = false;
+thread_local bool is_disk_full = false;
 
 void flood(const std::string& folder, const std::string& file, const std::string& address) {
   void* memory = ::mmap(nullptr, sizeof(Progress), PROT_READ | PROT_WRITE, MAP_SHARED,
@@ -58,6 +64,21 @@ void failing(const std::string& folder, long failing_sync) {
   std::cout << "confirmed " << confirmed << "\nfirst " << stored.error().message() << "\nthen "
             << to_string(numbers.send("more").code()) << "\nclose "
             << to_string(numbers.close().code()) << '\n';
+}
+
+void copying(const std::string& folder) {
+  is_btrfs = true;
+  Bus bus{{.roll_call = false}};
+  const auto out = bus.publisher<std::string>("t", {.store = folder});
+  should_hang = true;
+  out.send("first").or_throw();
+  is_hanging.wait(false);
+  is_disk_full = true;
+  std::cout << to_string(out.send("refused").code()) << '\n' << std::flush;
+  is_disk_full = false;
+  out.send("small", {.key = "a"}).or_throw();
+  out.send(std::string(200'000, 'L'), {.key = "b"}).or_throw();
+  static_cast<void>(std::raise(SIGKILL));
 }
 
 void orphan(const std::string& folder) {
@@ -133,10 +154,23 @@ extern "C" int fdatasync(int fildes) {
   return -1;
 }
 
+extern "C" int fstatfs(int fildes, struct statfs* buf) noexcept {
+  const auto result = static_cast<int>(::syscall(SYS_fstatfs, fildes, buf));
+  if (is_btrfs) buf->f_type = BTRFS_SUPER_MAGIC;
+  return result;
+}
+
+extern "C" ssize_t pwritev(int fd, const iovec* iovec, int count, off_t offset) {
+  if (!is_disk_full) return ::syscall(SYS_pwritev, fd, iovec, count, offset, 0L);
+  errno = ENOSPC;
+  return -1;
+}
+
 int main(int argc, char** argv) try {
   const std::vector<std::string> words{argv + 1, argv + argc};
   if (words.at(0) == "flood") flood(words.at(1), words.at(2), words.at(3));
   if (words.at(0) == "failing") failing(words.at(1), std::stol(words.at(2)));
+  if (words.at(0) == "copying") copying(words.at(1));
   if (words.at(0) == "orphan") orphan(words.at(1));
   if (words.at(0) == "sample") sample(words.at(1));
 } catch (const std::exception& failure) {

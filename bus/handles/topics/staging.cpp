@@ -3,15 +3,33 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <chrono>
 #include <iterator>
 
 #include "protocol/topics/stored_log.hpp"
 #include "protocol/wire/header_block.hpp"
+#include "store/disk.hpp"
 #include "store/intake.hpp"
 
 namespace towpath::detail {
 
 using protocol::BatchBuilder;
+
+namespace {
+
+/// For an intake that is not mapped. That can fail, so it comes before a batch has the message.
+void write_ahead(store::Intake& intake, std::uint64_t sequence, const Outgoing& message) {
+  const auto now = std::chrono::system_clock::now();
+  if (message.detached) {
+    const Batch& batch = *message.detached->batch;
+    return intake.append(sequence, true, now, batch.detached, batch.header_block(0));
+  }
+  Bytes block(message.header_bytes);
+  if (!block.empty()) protocol::write_header_block(*message.headers, block.data());
+  intake.append(sequence, true, now, message.payload, block);
+}
+
+}  // namespace
 
 void Outgoing::own() {
   if (detached) return;
@@ -68,6 +86,15 @@ Staging::Admission Staging::admit(Outgoing& message, const PlaceInLine* turn, bo
   if (!at_once && !(is_first && has_budget() && !is_store_full_)) return Admission::no_room;
   if (intake_ != nullptr && !has_room_in_store(message)) return Admission::no_room;
   const std::uint64_t sequence = builder_.next_sequence();
+  const bool is_mapped = intake_ != nullptr && intake_->is_mapped();
+  try {
+    if (intake_ != nullptr && !is_mapped) write_ahead(*intake_, sequence, message);
+  } catch (const store::DiskFull&) {
+    return Admission::refused;
+  } catch (const Exception& failure) {
+    store_trouble_ = failure.error();
+    return Admission::refused;
+  }
   const bool is_alone = !has_uncollected_.load(std::memory_order_relaxed) &&
                         !has_lone_.load(std::memory_order_acquire) && !message.tracker;
   has_uncollected_.store(true, std::memory_order_relaxed);
@@ -79,7 +106,7 @@ Staging::Admission Staging::admit(Outgoing& message, const PlaceInLine* turn, bo
     builder_.number(*message.detached);
     message.detached->batch->born = Clock::now();
     message.detached->batch->sent_at = std::chrono::system_clock::now();
-    if (const Batch& batch = *message.detached->batch; intake_ != nullptr) {
+    if (const Batch& batch = *message.detached->batch; is_mapped) {
       intake_->append(sequence, true, batch.sent_at, batch.detached, batch.header_block(0));
     }
     charged_ += message.detached->cost;
@@ -100,7 +127,7 @@ Staging::Admission Staging::admit(Outgoing& message, const PlaceInLine* turn, bo
   } else {
     builder_.append(message.payload);
   }
-  if (intake_ != nullptr) {
+  if (is_mapped) {
     intake_->append(sequence, is_edge, opened_on_, message.payload,
                     builder_.last_header_block(message.header_bytes));
   }
