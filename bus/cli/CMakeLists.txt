@@ -30,7 +30,7 @@ endif()
 find_package(CLI11 CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS shell/*.cpp verbs/*.cpp)
 towpath_program(towpath_cli SOURCES main.cpp ${sources}
-                LINK towpath::towpath towpath_cli_format CLI11::CLI11)
+                LINK towpath::towpath towpath::protocol towpath_cli_format CLI11::CLI11)
 target_include_directories(towpath_cli PRIVATE ${PROJECT_SOURCE_DIR}/bus)
 set_target_properties(towpath_cli PROPERTIES OUTPUT_NAME towpath)
 target_compile_definitions(towpath_cli PRIVATE TOWPATH_VERSION="${PROJECT_VERSION}")

@@ -42,6 +42,7 @@ struct PubArguments {
   std::string file = "-";
   std::string schema_file;
   SchemaArguments schema;
+  bool is_text = false;
   std::size_t wait_for = 1;
   std::vector<std::string> required_groups;
   std::optional<double> timeout;
@@ -96,6 +97,7 @@ struct ReplayArguments {
   std::vector<std::string> topics;
   double rate = 1;
   std::size_t wait_for = 1;
+  std::optional<double> timeout;
   std::size_t max_record_bytes = std::size_t{256} << 20;
   bool fast = false;
   bool lockstep = false;

@@ -158,6 +158,7 @@ class CommandLine {
         ->type_name("X.fbs");
     add_schema_options(verb, pub_.schema);
     verb.get_option("--type")->needs("--schema");
+    verb.add_flag("--text", pub_.is_text, "Send the lines as strings")->excludes("--schema");
     add_sending_options(verb);
     verb.add_option("--store", pub_.store, "Keep the messages here, and resume a FILE")
         ->type_name("FOLDER")
@@ -255,6 +256,8 @@ class CommandLine {
     verb.add_flag("--fast", replay_.fast, "As fast as the subscribers take it")->excludes("--rate");
     add_repeated(verb, "--topic", replay_.topics, "TOPIC", "Only this topic");
     add_count(verb, "--wait-for", replay_.wait_for, "Subscribers that each topic waits for (1)");
+    add_real(verb, "--timeout", replay_.timeout,
+             "Give up on consumers that are absent for this long");
     verb.add_flag("--lockstep", replay_.lockstep, "Keep the order between topics too");
     verb.add_flag("--finish", replay_.finish, "Send Stop at the end");
     add_count(verb, "--max-record-bytes", replay_.max_record_bytes, "The largest chunk (256 MiB)");

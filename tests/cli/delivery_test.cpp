@@ -85,6 +85,24 @@ TEST_F(Deliveries, PubGivesUpOnAnAbsentGroupOnlyIfAsked) {
   }
 }
 
+TEST_F(Deliveries, ReplayGivesUpOnAbsentConsumersIfAsked) {
+  const std::string file = scratch.path("t.mcap");
+  Program record{listening({"record", "t", "-o", file})};
+  run_program(connected({"pub", "t", "--finish"}, address_of(record)), "a\nb\nc\n");
+  ASSERT_TRUE(ended(record.wait(), 0));
+  ASSERT_TRUE(ended(run_program(linked({"replay", file, "--timeout=0.01"})), 1,
+                    "gave up waiting for a subscriber to t"));
+
+  const auto member = bus.subscribe<std::string>("t", {.group = "g"});
+  Program replay{linked({"replay", file, "--fast", "--timeout=3"})};
+  {
+    const Result<Delivery<std::string>> first = member.receive(std::chrono::minutes{1});
+    ASSERT_TRUE(first) << replay.wait().err;
+    static_cast<void>(member.leave());
+  }
+  EXPECT_TRUE(ended(replay.wait(), 1, "gave up waiting for a member of group g of t"));
+}
+
 TEST_F(Deliveries, AnInterruptedPubDoesNotCallAMessageInHandUnhandled) {
   const auto subscription = bus.subscribe<std::string>("t");
   Program pub{linked({"pub", "t", scratch.write("in", "a\n")})};

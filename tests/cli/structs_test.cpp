@@ -3,6 +3,7 @@
 
 #include "codecs/plain_structs.hpp"
 #include "command.hpp"
+#include "keys/support.hpp"
 
 namespace towpath::testing {
 namespace {
@@ -60,6 +61,41 @@ TEST_F(Structs, PubDoesNotTakeATapForItsSubscriber) {
   EXPECT_EQ(pub.await_err("waiting for a subscriber to "), "t");
   const auto in = bus.subscribe<plain::Trip>("t");
   EXPECT_EQ(*in.receive().value(), trip);
+  EXPECT_TRUE(ended(pub.wait(), 0));
+}
+
+/// `pub` links to two buses, and may ask only one of them for its statistics.
+class PartlyAsked : public Structs {
+ protected:
+  [[nodiscard]] Words pub_words() const {
+    user.keys.save(scratch.path("user.key"));
+    open.keys.save(scratch.path("open.key"));
+    guarded.keys.save(scratch.path("guarded.key"));
+    guarded.bus.keyring().admit(user.key(), {.publish = {"t"}});
+    return alone({"pub", "t", scratch.write("in", line), "--timeout=20", "--key",
+                  scratch.path("user.key"), "--connect", open.address, "--server-key",
+                  scratch.path("open.key"), "--connect", guarded.address, "--server-key",
+                  scratch.path("guarded.key")});
+  }
+
+  test::Keyed user{"user"};
+  test::Keyed owner{"owner"};
+  test::Hub open{user};
+  test::Hub guarded{owner};
+};
+
+TEST_F(PartlyAsked, PubSendsStringsToASubscriberThatItMayNotAsk) {
+  const auto in = guarded.bus.subscribe<std::string>("t");
+  Program pub{pub_words()};
+  EXPECT_EQ(*in.receive(test::patience).value() + '\n', line);
+  EXPECT_TRUE(ended(pub.wait(), 0, "the right `stats`"));
+}
+
+TEST_F(PartlyAsked, PubStillLearnsTheTypeOfALateSubscriberThatItMayAsk) {
+  Program pub{pub_words()};
+  pub.await_err("waiting for a subscriber");
+  const auto in = open.bus.subscribe<plain::Trip>("t");
+  EXPECT_EQ(*in.receive(test::patience).value(), trip);
   EXPECT_TRUE(ended(pub.wait(), 0));
 }
 

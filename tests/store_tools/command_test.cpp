@@ -191,6 +191,32 @@ TEST_F(StoreCommand, PubAddsWhatComesOnStdinAndThenTakesNoFile) {
   EXPECT_EQ(kept(), "a a ");
 }
 
+TEST_F(StoreCommand, PubDoesNotGuessThatJsonIsStrings) {
+  for (const char* json : {"{\"cents\":1}\n", "\xef\xbb\xbf\r\n {\r\n cents: 1\r\n}", "[\n{}]",
+                           "[{\"cents\":1},\n{}]", "[1,\n2]", "[true]\n", "12\r\n"}) {
+    EXPECT_TRUE(ended(keep("-", json), 2, "--schema")) << json;
+    ASSERT_FALSE(std::filesystem::exists(folder)) << json;
+  }
+  EXPECT_TRUE(ended(keep("-", ""), 0));
+  EXPECT_TRUE(ended(keep("-", "12\n"), 2, "--text"));
+  const Words as_strings = linked({"pub", "t", "--store", folder, "--wait-for", "0", "--text"});
+  EXPECT_TRUE(ended(run_program(as_strings, "12\n"), 0));
+  EXPECT_TRUE(ended(keep("-", "13\n"), 0));
+  EXPECT_EQ(kept(), "12 13 ");
+
+  folder = scratch.path("log");
+  EXPECT_TRUE(ended(keep("-", "\n[12:00] up\n{}\n"), 0));
+  EXPECT_EQ(kept(), " [12:00] up {} ");
+}
+
+TEST_F(StoreCommand, PubStoresInTheTypeOfAStoreThatIsStillEmpty) {
+  bus.publisher<first_life::Order>("t", {.store = folder}).close().or_throw();
+  EXPECT_TRUE(ended(keep("-", R"({"customer":"Ada","cents":7})"), 0));
+  const auto out = bus.publisher<first_life::Order>("t", {.store = folder});
+  const auto in = bus.subscribe<first_life::Order>("t", {.group = "g"});
+  EXPECT_EQ(in.receive(test::patience).value()->cents, 7);
+}
+
 TEST_F(StoreCommand, PubGoesOnOnceABadLineIsMended) {
   const Words pub = linked({"pub", "t", scratch.write("in", trips(2) + "{\"km\":1.5}\n"), "--store",
                             folder, "--schema", trip_schema(), "--wait-for", "0"});

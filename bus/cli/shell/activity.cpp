@@ -19,29 +19,10 @@ const DestinationStats* deserted_destination(const PublisherStats& publisher) {
   return found == publisher.destinations.end() ? nullptr : &*found;
 }
 
-/// Empty if the bus waits for nobody.
-std::string whom_it_awaits(const Stats& stats, std::size_t subscribers) {
-  for (const PublisherStats& publisher : stats.publishers) {
-    if (const DestinationStats* away = deserted_destination(publisher);
-        away != nullptr && away->is_group) {
-      return fmt::format("waiting for a member of group {} of {}; `towpath forget` lets it go",
-                         away->name, publisher.topic);
-    }
-    std::uint64_t members = 0;
-    for (const DestinationStats& destination : publisher.destinations)
-      members += destination.members;
-    const std::size_t wanted =
-        publisher.sent == 0 ? subscribers : std::min<std::size_t>(subscribers, 1);
-    if (members >= wanted) continue;
-    if (wanted == 1) return fmt::format("waiting for a subscriber to {}", publisher.topic);
-    return fmt::format("waiting for {} subscribers to {}; there are {}", wanted, publisher.topic,
-                       members);
-  }
-  for (const SubscriptionStats& subscription : stats.subscriptions) {
-    if (subscription.publishers > 0 || subscription.pending > 0) continue;
-    return fmt::format("waiting for a publisher of {}", subscription.pattern);
-  }
-  return {};
+std::uint64_t members_of(const PublisherStats& publisher) {
+  std::uint64_t members = 0;
+  for (const DestinationStats& destination : publisher.destinations) members += destination.members;
+  return members;
 }
 
 std::uint64_t messages_handled(const Stats& stats) {
@@ -69,8 +50,9 @@ void report_activity(const std::stop_token& stop, const Bus& bus, std::size_t su
 }
 
 void watch_absence(const std::stop_token& done, const Bus& bus, bool needs_destinations,
-                   Duration patience, std::stop_source give_up) {
+                   std::size_t subscribers, Duration patience, std::stop_source give_up) {
   const auto lacks_a_consumer = [&](const PublisherStats& publisher) {
+    if (publisher.sent == 0 && members_of(publisher) < subscribers) return true;
     // Otherwise all that it can wait for, beside its destinations, is the end of the roll call.
     const bool holds = needs_destinations && (publisher.held > 0 || publisher.destinations.empty());
     return deserted_destination(publisher) != nullptr || (holds && !publisher.waiting_for.empty());
@@ -88,9 +70,32 @@ void watch_absence(const std::stop_token& done, const Bus& bus, bool needs_desti
 
 }  // namespace
 
-AbsenceLimit::AbsenceLimit(const Bus& bus, bool needs_destinations, Duration patience,
-                           std::stop_source give_up)
-    : thread_{watch_absence, std::cref(bus), needs_destinations, patience, std::move(give_up)} {}
+std::string whom_it_awaits(const Stats& stats, std::size_t subscribers) {
+  for (const PublisherStats& publisher : stats.publishers) {
+    if (const DestinationStats* away = deserted_destination(publisher);
+        away != nullptr && away->is_group) {
+      return fmt::format("waiting for a member of group {} of {}; `towpath forget` lets it go",
+                         away->name, publisher.topic);
+    }
+    const std::uint64_t members = members_of(publisher);
+    const std::size_t wanted =
+        publisher.sent == 0 ? subscribers : std::min<std::size_t>(subscribers, 1);
+    if (members >= wanted) continue;
+    if (wanted == 1) return fmt::format("waiting for a subscriber to {}", publisher.topic);
+    return fmt::format("waiting for {} subscribers to {}; there are {}", wanted, publisher.topic,
+                       members);
+  }
+  for (const SubscriptionStats& subscription : stats.subscriptions) {
+    if (subscription.publishers > 0 || subscription.pending > 0) continue;
+    return fmt::format("waiting for a publisher of {}", subscription.pattern);
+  }
+  return {};
+}
+
+AbsenceLimit::AbsenceLimit(const Bus& bus, bool needs_destinations, std::size_t subscribers,
+                           Duration patience, std::stop_source give_up)
+    : thread_{watch_absence, std::cref(bus), needs_destinations,
+              subscribers,   patience,       std::move(give_up)} {}
 
 Activity::Activity(const Bus& bus, std::size_t subscribers, bool with_progress)
     : thread_{report_activity, std::cref(bus), subscribers, with_progress} {}

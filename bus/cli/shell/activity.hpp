@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
 #include <thread>
 #include <towpath/bus/bus.hpp>
 
@@ -21,12 +22,16 @@ class Activity {
 class AbsenceLimit {
  public:
   /// Without `needs_destinations` the publishers have no `min_destinations` or `required_groups`.
-  AbsenceLimit(const Bus& bus, bool needs_destinations, Duration patience,
+  /// Each waits for `subscribers` before its first message.
+  AbsenceLimit(const Bus& bus, bool needs_destinations, std::size_t subscribers, Duration patience,
                std::stop_source give_up);
 
  private:
   std::jthread thread_;
 };
+
+/// "waiting for" and whom, if each publisher wants `subscribers`. Empty if it waits for nobody.
+[[nodiscard]] std::string whom_it_awaits(const Stats& stats, std::size_t subscribers);
 
 /// False if `stop` came first.
 bool pause(Duration time, const std::stop_token& stop);

@@ -74,6 +74,21 @@ Result<std::string_view> Lines::next_json() {
   return value;
 }
 
+std::string_view Lines::peek() {
+  constexpr std::size_t enough_bytes = std::size_t{64} << 10;
+  constexpr std::string_view blanks = " \t\r\n";
+  for (;;) {
+    std::string_view text = buffer_;
+    if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
+    text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+    const std::size_t end = text.find('\n');
+    if (end != std::string_view::npos || has_ended_ || buffer_.size() > enough_bytes) {
+      return text.substr(0, text.find_last_not_of(blanks, end) + 1);
+    }
+    if (!read_more()) return {};
+  }
+}
+
 Status Lines::skip_to_value() {
   for (;;) {
     const std::string_view rest = std::string_view{buffer_}.substr(start_);
@@ -114,10 +129,11 @@ Status Lines::read_more() {
   const std::size_t size = buffer_.size();
   buffer_.resize(size + piece_bytes);
   const ssize_t count = ::read(descriptor_, buffer_.data() + size, piece_bytes);
-  if (count < 0 && errno != EINTR && errno != EAGAIN) {
-    return Error{Errc::io_error, "cannot read it: " + system_reason(errno)};
-  }
+  const int number = errno;
   buffer_.resize(size + static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
+  if (count < 0 && number != EINTR && number != EAGAIN) {
+    return Error{Errc::io_error, "cannot read it: " + system_reason(number)};
+  }
   has_ended_ = count == 0;
   return {};
 }

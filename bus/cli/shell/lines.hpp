@@ -26,6 +26,10 @@ class Lines {
   /// elements one by one. The text is not checked.
   Result<std::string_view> next_json();
 
+  /// Before either: the first line that is not blank, or the start of a long one, without the
+  /// blanks around it. It takes nothing, and leaves a failure for them to find.
+  [[nodiscard]] std::string_view peek();
+
   /// "FILE:LINE" of the line last asked for, or of the start of the value.
   [[nodiscard]] std::string place() const;
 

@@ -3,6 +3,7 @@
 
 #include <towpath/bus/store_folder.hpp>
 
+#include "format/json_value.hpp"
 #include "format/message_text.hpp"
 #include "format/schema_file.hpp"
 #include "network.hpp"
@@ -31,6 +32,31 @@ WireType schema_type(const PubArguments& arguments) {
   SchemaFile file{arguments.schema_file, arguments.schema.include_folders};
   const FlatSchema schema = FlatSchema::from(file.binary(arguments.schema.type).view()).value();
   return {std::string{name_of(schema.root())}, "flatbuffer", schema.bytes()};
+}
+
+/// Whether `line` is a JSON value, or the start of an object or an array.
+bool starts_json(std::string_view line) {
+  if (line.starts_with('{')) return true;
+  if (line.starts_with('[')) {
+    const std::size_t other = line.find_first_not_of("[], \t0123456789.eE+-");
+    if (other == std::string_view::npos || line[other] == '{' || line[other] == '"') return true;
+  }
+  return parse_json(line).has_value();
+}
+
+/// Stored as strings, it would be lost to a subscriber of the type that it stands for.
+void refuse_untyped_json(Lines& lines, const PubArguments& arguments) {
+  if (!starts_json(lines.peek())) return;
+  throw UsageError{fmt::format(
+      "the input is JSON of an unknown type: --wait-for 0 asks no subscriber, and the store {} has "
+      "no messages to go by; give --schema X.fbs for a table or --text for strings, or leave out "
+      "--wait-for 0 once, so that a subscriber gives the store its type",
+      arguments.store)};
+}
+
+/// An empty store is of strings also if an earlier `pub` had nothing to go by.
+bool gives_type(const StoreInfo& store, const PubArguments& arguments) {
+  return store.stored > 0 || (arguments.wait_for == 0 && store.types.back().type.shape != "string");
 }
 
 Exception nobody_came(Errc code, const PubArguments& arguments) {
@@ -104,7 +130,9 @@ void publish(const NetworkArguments& network, const PubArguments& arguments,
   const std::stop_token stop = give_up.get_token();
   const bool has_schema = !arguments.schema_file.empty();
   const bool has_store = !arguments.store.empty();
-  const bool keeps_type = existing && (existing->stored > 0 || !has_input);
+  const bool keeps_type =
+      existing && !arguments.is_text && (!has_input || gives_type(*existing, arguments));
+  const bool has_type = has_schema || keeps_type || arguments.is_text;
   WireType type = has_schema   ? schema_type(arguments)
                   : keeps_type ? existing->types.back().type
                                : wire_type(codecs::string);
@@ -116,7 +144,8 @@ void publish(const NetworkArguments& network, const PubArguments& arguments,
   Bus bus = open_bus(network);
   const Wait patience =
       (arguments.timeout ? Wait{Seconds{*arguments.timeout}, stop} : Wait{stop}).started();
-  if (!has_schema && !keeps_type && arguments.wait_for > 0) {
+  if (!has_type && has_store && arguments.wait_for == 0) refuse_untyped_json(lines, arguments);
+  if (!has_type && arguments.wait_for > 0) {
     Result<WireType> wanted = wanted_type(bus, network, arguments, patience);
     if (!wanted) throw nobody_came(wanted.code(), arguments);
     type = *std::move(wanted);
@@ -138,7 +167,7 @@ void publish(const NetworkArguments& network, const PubArguments& arguments,
   std::optional<AbsenceLimit> limit;
   const bool only_stores = has_store && has_input && arguments.wait_for == 0 && !arguments.finish;
   if (arguments.timeout && !only_stores) {
-    limit.emplace(bus, options.min_destinations > 0 || !options.required_groups.empty(),
+    limit.emplace(bus, options.min_destinations > 0 || !options.required_groups.empty(), 0,
                   to_duration(*arguments.timeout), give_up);
   }
   const Status sent = !has_input ? Status{}

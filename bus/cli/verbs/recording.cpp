@@ -1,6 +1,9 @@
 #include <fmt/format.h>
 
 #include <limits>
+#include <optional>
+#include <stop_token>
+#include <string>
 #include <towpath/interop/recording.hpp>
 
 #include "network.hpp"
@@ -38,6 +41,8 @@ void record(const NetworkArguments& network, const RecordArguments& arguments,
 
 void replay(const NetworkArguments& network, const ReplayArguments& arguments,
             const std::stop_token& stop) {
+  const std::stop_source give_up;
+  const std::stop_callback on_interrupt{stop, [&] { give_up.request_stop(); }};
   Bus bus = open_bus(network);
   Replayer replayer{
       bus,
@@ -50,7 +55,13 @@ void replay(const NetworkArguments& network, const ReplayArguments& arguments,
        .max_record_bytes = arguments.max_record_bytes,
        .on_notice = note}};
   std::optional<Activity> activity{std::in_place, bus, arguments.wait_for, true};
-  const Status replayed = replayer.run(stop);
+  std::optional<AbsenceLimit> limit;
+  if (arguments.timeout) {
+    limit.emplace(bus, arguments.wait_for > 0, arguments.wait_for, to_duration(*arguments.timeout),
+                  give_up);
+  }
+  const Status replayed = replayer.run(give_up.get_token());
+  limit.reset();
   activity.reset();
   if (replayer.was_cut_short()) {
     note(fmt::format("warning: {} was cut short; replayed up to its last whole chunk",
@@ -58,8 +69,12 @@ void replay(const NetworkArguments& network, const ReplayArguments& arguments,
   }
   if (replayed) return note(fmt::format("replayed {}", counted(replayer.messages(), "message")));
   note(account_of_sending(bus));
+  const std::string waiting = whom_it_awaits(bus.stats(), arguments.wait_for);
   abandon(bus);
-  if (replayed.code() == Errc::cancelled) throw Exception{Errc::cancelled, "interrupted"};
+  if (replayed.code() == Errc::cancelled) {
+    if (stop.stop_requested()) throw Exception{Errc::cancelled, "interrupted"};
+    throw Exception{Errc::timed_out, "gave up " + (waiting.empty() ? "waiting" : waiting)};
+  }
   replayed.or_throw();
 }
 

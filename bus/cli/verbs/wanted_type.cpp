@@ -3,9 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <optional>
 #include <tuple>
+#include <utility>
+#include <vector>
 
 #include "network.hpp"
+#include "protocol/wire/names.hpp"
 #include "shell/activity.hpp"
 #include "shell/console.hpp"
 
@@ -18,20 +22,6 @@ using namespace std::chrono_literals;
 constexpr Duration time_to_dial = 600ms;
 constexpr Duration time_to_answer = 5s;
 
-bool pattern_takes(std::string_view pattern, std::string_view topic) {
-  const auto next = [](std::string_view& name) {
-    const std::string_view segment = name.substr(0, name.find('.'));
-    name.remove_prefix(std::min(name.size(), segment.size() + 1));
-    return segment;
-  };
-  while (!pattern.empty() && !topic.empty()) {
-    const std::string_view wanted = next(pattern);
-    if (wanted == ">") return true;
-    if (next(topic) != wanted && wanted != "*") return false;
-  }
-  return pattern.empty() && topic.empty();
-}
-
 struct Readers {
   std::size_t count = 0;
   /// Of those that do not take just anything.
@@ -42,7 +32,7 @@ Readers readers_of(std::string_view topic, const std::vector<Stats>& peers) {
   Readers readers;
   for (const Stats& peer : peers) {
     for (const SubscriptionStats& each : peer.subscriptions) {
-      if (each.is_tap || !pattern_takes(each.pattern, topic)) continue;
+      if (each.is_tap || !protocol::matches(each.pattern, topic)) continue;
       ++readers.count;
       if (each.wire_type && !each.wire_type->shape.empty())
         readers.types.push_back(*each.wire_type);
@@ -69,25 +59,49 @@ WireType most_readable(const std::vector<WireType>& types) {
   return best;
 }
 
+/// Whether one of the peers that were `asked` gave no answer, and not because it has gone.
+bool has_one_refused(const Bus& bus, const std::vector<PeerStats>& asked,
+                     const std::vector<Stats>& answers) {
+  const auto has = [](const auto& all, std::uint64_t id) {
+    return std::ranges::any_of(all, [id](const auto& each) { return each.id == id; });
+  };
+  return std::ranges::any_of(asked, [&](const PeerStats& peer) {
+    return !has(answers, peer.id) && has(bus.stats().peers, peer.id);
+  });
+}
+
 }  // namespace
 
-Result<WireType> wanted_type(const Bus& bus, const NetworkArguments& network,
+Result<WireType> wanted_type(Bus& bus, const NetworkArguments& network,
                              const PubArguments& arguments, const Wait& wait) {
   const Time start = Clock::now();
   bool has_said = false;
+  // The subscribers of a peer that refuses show only by matching a publisher. It sends nothing.
+  std::optional<Publisher<std::string>> probe;
   for (Duration interval = 5ms;; interval = std::min<Duration>(2 * interval, 100ms)) {
     const bool is_early = Clock::now() < start + time_to_dial;
-    if (const std::size_t linked = bus.stats().peers.size(); linked > 0) {
+    if (const std::vector<PeerStats> linked = bus.stats().peers; !linked.empty()) {
       const Time limit = std::min(wait.deadline(), Clock::now() + time_to_answer);
       const Result<std::vector<Stats>> peers = bus.peer_stats({limit, wait.stop_token()});
       if (peers || peers.code() == Errc::refused) {
         const Readers readers = peers ? readers_of(arguments.topic, *peers) : Readers{};
-        const bool has_met_all = network.listen.empty() && linked >= network.connect.size();
+        const bool has_met_all = network.listen.empty() && linked.size() >= network.connect.size();
         const bool may_decide = has_met_all || !is_early || !readers.types.empty();
         if (may_decide && readers.count >= arguments.wait_for) return most_readable(readers.types);
         if (may_decide && !peers) {
           note("without the right `stats` no types can be asked for, so the lines go as strings");
           return wire_type(codecs::string);
+        }
+        if (may_decide && has_one_refused(bus, linked, *peers)) {
+          if (!readers.types.empty()) return most_readable(readers.types);
+          if (!probe) {
+            note(
+                "a peer does not grant the right `stats`, so its subscribers can get only strings");
+            probe = bus.publisher<std::string>(arguments.topic);
+          }
+          if (probe->wait_for_subscribers(arguments.wait_for, Duration::zero())) {
+            return wire_type(codecs::string);
+          }
         }
       } else if (peers.code() == Errc::timed_out && limit < wait.deadline() &&
                  !bus.stats().peers.empty()) {
