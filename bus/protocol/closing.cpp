@@ -4,6 +4,8 @@
 
 #include <cassert>
 
+#include "protocol/topics/wording.hpp"
+
 namespace towpath::protocol {
 
 Closing::Closing(Node& node, Participants participants, const Terms& terms)
@@ -84,7 +86,9 @@ void Closing::enter(Stage stage) {
 Status Closing::outcome() const {
   if (unsettled_ == 0) return first_failure_;
   return Error{Errc::undelivered,
-               fmt::format("the bus closed with {} messages unsettled", unsettled_),
+               fmt::format("the bus closed with {} undelivered: rejected, given up or not settled "
+                           "in time; on_undelivered, or else an event, has each cause",
+                           messages(unsettled_)),
                {{"count", std::to_string(unsettled_)}}};
 }
 

@@ -1,4 +1,6 @@
 // A store's limit, and the memory that its publisher takes.
+#include <thread>
+
 #include "store/support.hpp"
 
 namespace towpath::test {
@@ -58,6 +60,27 @@ TEST_F(Room, ATrackedSendWaitsForEveryGroupAndAStoredOneForNone) {
   EXPECT_EQ(tracked.result(0s).code(), Errc::timed_out);
   EXPECT_EQ(take_numbers(other, 1), numbers(1, 2));
   EXPECT_TRUE(succeeded(tracked.result(patience)));
+}
+
+TEST(ClosingBus, DoesNotCallARejectedMessageUnsettled) {
+  Bus consumer{patient({.roll_call = false})};
+  Events events;
+  Bus producer{events.attach(patient({.roll_call = false}))};
+  producer.connect(consumer.listen("tcp://127.0.0.1:0"));
+  const auto in = consumer.subscribe<std::string>("jobs");
+  const auto out = producer.publisher<std::string>("jobs", {.budget_bytes = 4096});
+  out.send(std::string(8192, 'x')).or_throw();
+  const Future<void> blocked = out.send_async(std::string{"next"});
+  const std::jthread worker{[&] {
+    auto job = in.receive(patience).value();
+    EXPECT_EQ(blocked.result(patience).code(), Errc::closed);  // so closing has begun
+    job.reject("no good");
+  }};
+  const Status closed = producer.close(patience);
+  ASSERT_EQ(closed.code(), Errc::undelivered);
+  EXPECT_EQ(closed.error().detail("count"), "1");
+  EXPECT_EQ(closed.error().message().find("unsettled"), std::string::npos);
+  EXPECT_EQ(events.next(Event::Kind::undelivered).cause, Errc::rejected);
 }
 
 TEST(WithoutAStore, ItsCallsSayWhatIsMissing) {
