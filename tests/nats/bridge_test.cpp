@@ -1,4 +1,6 @@
 #include <set>
+#include <towpath/runtime/drain.hpp>
+#include <towpath/runtime/thread_pool.hpp>
 
 #include "nats/support.hpp"
 
@@ -146,6 +148,20 @@ TEST_F(NatsBridge, ALifetimeRunsOnInTheStream) {
   const auto delivery = notes.receive(patience).value();
   EXPECT_EQ(*delivery, "fresh");
   EXPECT_LT(delivery.info().headers().expire_after.value_or(2h), 1h);
+}
+
+TEST_F(NatsBridge, AHandlersTimeoutIsNotTakenForTheEndOfALifetime) {
+  store_numbers(0);
+  client.publish("shop.notes", "fresh",
+                 {{"Towpath-Type", "string string"}, {"Towpath-Expire-After", "3600000000"}});
+  ThreadPool pool{1};
+  Running<FromNats> from{"shop.>", nats};
+  const Future<void> drained =
+      drain(pool, from.bus.subscribe<std::string>("shop.notes", {.attempts = 1}),
+            [](const std::string& /*note*/) -> Status {
+              return Error{Errc::timed_out, "the database is slow"};
+            });
+  EXPECT_TRUE(mentions(from.notice("passed over message 1 "), "the database is slow"));
 }
 
 TEST_F(NatsBridge, OnlyWhatWasSettledIsAcknowledgedAndTheRestComesFirstNextTime) {

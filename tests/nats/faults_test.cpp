@@ -1,5 +1,7 @@
 #include <csignal>
 #include <set>
+#include <stdexcept>
+#include <vector>
 
 #include "cli/command.hpp"
 #include "nats/support.hpp"
@@ -73,6 +75,39 @@ TEST(NatsFaults, ASmallMessageDoesNotPassOneThatAFullStreamRefuses) {
   EXPECT_TRUE(natsMsg_GetData(client.message("SHOP", 3).get()) == std::string{"small"});
 }
 
+TEST(NatsFaults, ASmallMessageDoesNotPassOneThatItsAccountHasNoRoomFor) {
+  for (const std::string storage : {"file", "memory"}) {
+    const NatsServer server{"no_auth_user: ada\naccounts { A { jetstream { max_" + storage +
+                            ": 20000 }, users: [{ user: ada, password: lovelace }] } }"};
+    const NatsClient client{server.url()};
+    client.ask("STREAM.CREATE.SHOP",
+               R"({"name":"SHOP","subjects":["shop"],"storage":")" + storage + R"("})");
+    const auto make_room = [&](const std::string& notice) {
+      if (mentions(notice, "exceeded for account"))
+        client.ask("STREAM.MSG.DELETE.SHOP", R"({"seq":1})");
+    };
+    const NatsOptions nats{.servers = {server.url()}, .stream = "SHOP", .on_notice = make_room};
+    Bus bus;
+    ToNats to{bus, "shop", nats, {.producers = 1}};
+    const auto out = bus.publisher<std::string>("shop");
+    // The third is refused until the first is deleted. The fourth would fit at once.
+    for (const std::size_t size : {7000U, 7001U, 7002U, 3U})
+      ASSERT_TRUE(succeeded(out.send(std::string(size, 'x'))));
+    const Future<void> finished = out.finish_async();
+    ASSERT_TRUE(succeeded(to.run(patience)));
+
+    std::vector<int> sizes;
+    for (std::uint64_t number = 1; number < 10; ++number) {
+      try {
+        sizes.push_back(natsMsg_GetDataLength(client.message("SHOP", number).get()));
+      } catch (const std::runtime_error&) {
+        continue;  // a refusal may use up a number
+      }
+    }
+    EXPECT_EQ(sizes, (std::vector{7001, 7002, 3})) << storage;
+  }
+}
+
 TEST(NatsFaults, AnAcknowledgementWithoutANumberSettlesNothing) {
   const NatsServer server;
   const NatsClient client{server.url()};
@@ -115,6 +150,56 @@ TEST(NatsFaults, SettlingAMessageOfADeletedStreamAcknowledgesNoneOfTheNewOne) {
   }
   Running<FromNats> from{"shop.>", nats, options};
   EXPECT_EQ(*from.bus.subscribe<std::string>("shop.new").receive(patience).value(), "new");
+}
+
+TEST(NatsFaults, AStreamThatIsMadeAnewInAMomentGetsNoReplyToTheOldOne) {
+  const NatsServer server;
+  const NatsClient client{server.url()};
+  const auto make_stream_with = [&](const char* subject) {
+    client.ask("STREAM.CREATE.SHOP", R"({"name":"SHOP","subjects":["shop.>"],"storage":"memory"})");
+    client.ask("CONSUMER.DURABLE.CREATE.SHOP.ours",
+               R"({"stream_name":"SHOP","config":{"durable_name":"ours","ack_policy":"explicit",)"
+               R"("filter_subject":"shop.>","ack_wait":500000000}})");
+    client.publish(subject, "text");
+  };
+  // On the bridge's thread, between its verdict on the old message and its reply.
+  const auto replace_stream = [&](const std::string& notice) {
+    if (!mentions(notice, "passed over message 1 ")) return;
+    client.ask("STREAM.DELETE.SHOP", "");
+    make_stream_with("shop.new");
+    client.ask("CONSUMER.MSG.NEXT.SHOP.ours", "1");  // as another bridge, which then dies
+  };
+  make_stream_with("shop.no*topic");
+  Bus bus;
+  const auto news = bus.subscribe<std::string>("shop.new");
+  FromNats from{bus,
+                "shop.>",
+                {.servers = {server.url()}, .stream = "SHOP", .on_notice = replace_stream},
+                {.consumer = "ours", .foreign_type = wire_type(codecs::string)}};
+  const std::jthread running{
+      [&](const std::stop_token& stop) { EXPECT_TRUE(succeeded(from.run(stop))); }};
+  EXPECT_EQ(*news.receive(patience).value(), "text");
+}
+
+TEST(NatsFaults, ToNatsEndsWithItsBusWhetherNatsIsFullOrUseless) {
+  for (const bool has_jetstream : {true, false}) {
+    const NatsServer server{"", has_jetstream};
+    if (has_jetstream) {
+      const NatsClient client{server.url()};
+      client.ask("STREAM.CREATE.SHOP",
+                 R"({"name":"SHOP","subjects":["shop"],"max_msgs":1,"discard":"new"})");
+      client.publish("shop", "first");
+    }
+    Bus bus{{.linger = 0s, .on_event = [](const Event&) {}}};
+    const auto close = [&](const std::string& /*notice*/) { static_cast<void>(bus.close(0s)); };
+    ToNats to{bus, "shop", {.servers = {server.url()}, .stream = "SHOP", .on_notice = close}};
+    const auto out = bus.publisher<int>("shop");
+    const Future<void> stored = out.send_tracked(1);
+    const Time end = Clock::now() + patience;
+    EXPECT_TRUE(succeeded(to.run(end)));
+    ASSERT_TRUE(Clock::now() < end);
+    EXPECT_FALSE(stored.result(patience));
+  }
 }
 
 TEST(NatsFaults, FromNatsEndsWithItsBusWhetherNatsIsIdleOrUseless) {

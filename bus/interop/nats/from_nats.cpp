@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <xxhash.h>
 
+#include <algorithm>
 #include <atomic>
 #include <deque>
 #include <map>
@@ -24,8 +25,11 @@ constexpr std::size_t most_pulled_bytes = std::size_t{8} << 20;
 constexpr Duration pull_time = std::chrono::seconds{1};
 constexpr Duration longest_rest = std::chrono::milliseconds{100};
 constexpr Duration time_to_settle = std::chrono::seconds{2};
-/// How long the stream is taken to be the same one, without asking.
-constexpr Duration trust_in_stream = std::chrono::milliseconds{100};
+/// Each batch of replies costs a round trip, so they are left to gather for this long after the
+/// last.
+constexpr Duration time_between_replies = std::chrono::milliseconds{25};
+/// How much sooner than by this clock a subscriber may find that a message has expired.
+constexpr Duration expiry_tolerance = std::chrono::milliseconds{10};
 
 constexpr std::string_view handled_reply = "+ACK";
 constexpr std::string_view again_reply = "-NAK";
@@ -90,11 +94,14 @@ class FromNats::Impl {
     begin(connection);
     while (!nats::has_ended(wait) && outlets_.is_bus_open()) {
       send_unsent(connection);
-      send_replies(connection);
+      if (replies_.size() >= most_replies_ ||
+          Clock::now() >= std::min(next_replies_, next_reminder_))
+        send_replies(connection);
       if (!pull_ && unsent_.empty() && held_.size() < most_held && Clock::now() >= pull_from_)
         pull(connection);
       const Time before = Clock::now();
-      mailbox_.run(std::min(wait.deadline(), before + longest_rest), wait.stop_token());
+      const Time until = replies_.empty() ? before + longest_rest : next_replies_;
+      mailbox_.run(std::min(wait.deadline(), until), wait.stop_token());
       connection.require_open();
       // Bounded for each turn, since this process may have stood still.
       if (pull_) pull_->silence += std::min(Clock::now() - before, longest_rest);
@@ -122,6 +129,7 @@ class FromNats::Impl {
     const auto consumer =
         stream_.open_consumer(connection, options_.consumer, options_.ack_wait, most_held);
     ack_wait_ = consumer.ack_wait;
+    most_replies_ = consumer.window / 4;
     const auto is_answerable = [](const auto& entry) { return !entry.second.empty(); };
     const bool has_lost_some =
         std::cmp_greater(consumer.unacknowledged, std::ranges::count_if(held_, is_answerable));
@@ -138,7 +146,6 @@ class FromNats::Impl {
   bool open_stream(nats::Connection& connection) {
     const std::int64_t before = stream_.created();
     stream_.open(connection, false);
-    stream_seen_at_ = Clock::now();
     if (stream_.created() == before) return true;
     replies_.clear();
     for (auto& [place, reply_to] : held_) reply_to.clear();
@@ -167,7 +174,6 @@ class FromNats::Impl {
     jsMsgMetaData_Destroy(facts);
     if (pull_) pull_->silence = {};
     if (pull_ && --pull_->wanted == 0) pull_.reset();
-    if (held_.empty() && replies_.empty()) stream_seen_at_ = Clock::now();
     // One that comes again while it is held is only answered at its new address.
     if (held_.insert_or_assign(place, natsMsg_GetReply(message.get())).second) {
       unsent_.push_back({place, std::move(message), is_repeat});
@@ -207,7 +213,7 @@ class FromNats::Impl {
     const Place place = unsent.place;
     const std::string_view topic = stream_.topic_of(natsMsg_GetSubject(&message));
     if (const Status good = protocol::check_name("topic", topic); !good) {
-      conclude(place, good, false);
+      conclude(place, good, Time::max());
       return true;
     }
     const char* const found = nats::header_of(message, nats::type_header);
@@ -223,15 +229,16 @@ class FromNats::Impl {
           XXH3_64bits_withSeed(name.data(), name.size(), static_cast<std::uint64_t>(place.second)),
           place.first};
     }
-    const bool may_expire = headers.expire_after.has_value();
+    Time expiry = Time::max();
     if (headers.expire_after) {
       const auto age = std::chrono::system_clock::now().time_since_epoch() -
                        std::chrono::nanoseconds{place.second};
       if (age >= *headers.expire_after) {
-        conclude(place, Errc::timed_out, true);
+        conclude(place, Errc::timed_out, Time{});
         return true;
       }
       *headers.expire_after -= std::max<Duration>(age, {});
+      expiry = detail::later(Clock::now(), *headers.expire_after);
     }
 
     Future<void> outcome = outlet->publisher.send_tracked(as_bytes(nats::payload_of(message)),
@@ -240,16 +247,16 @@ class FromNats::Impl {
       const Status early = outcome.result();
       if (early.code() == Errc::timed_out) return false;
       if (early.code() == Errc::closed && !outlets_.is_bus_open()) return false;
-      conclude(place, early, may_expire);
+      conclude(place, early, expiry);
       return true;
     }
     ++unsettled_;
     outlets_.on_sent(outlet);
     static_cast<void>(
-        std::move(outcome).then(executor_, [this, outlet, place, may_expire](const Status& status) {
+        std::move(outcome).then(executor_, [this, outlet, place, expiry](const Status& status) {
           --unsettled_;
           outlets_.on_settled(outlet);
-          conclude(place, status, may_expire);
+          conclude(place, status, expiry);
         }));
     return true;
   }
@@ -277,14 +284,14 @@ class FromNats::Impl {
 
   // Acknowledging
 
-  void conclude(Place place, const Status& outcome, bool may_expire) {
+  void conclude(Place place, const Status& outcome, Time expiry) {
     std::string reply_to = std::move(held_.extract(place).mapped());
     std::string_view reply = handled_reply;
     if (outcome) {
       ++messages_;
     } else if (outcome.code() == Errc::closed || outcome.code() == Errc::peer_lost) {
       reply = again_reply;  // a destination went away, which is no verdict on the message
-    } else if (outcome.code() != Errc::timed_out || !may_expire) {
+    } else if (outcome.code() != Errc::timed_out || Clock::now() + expiry_tolerance < expiry) {
       reply = given_up_reply;
       outages_.notify(fmt::format("passed over message {} of the stream {}: {}", place.first,
                                   stream_.name(), outcome.error().message()));
@@ -293,14 +300,17 @@ class FromNats::Impl {
   }
 
   void send_replies(nats::Connection& connection) {
-    // With no pull under way, nothing else would show that the stream has been replaced.
-    const bool has_some = !replies_.empty() || (!held_.empty() && Clock::now() >= next_reminder_);
-    if (has_some && Clock::now() > stream_seen_at_ + trust_in_stream && !open_stream(connection))
-      connection.fail(fmt::format("the stream {} was deleted and made anew", stream_.name()));
+    const bool should_remind = Clock::now() >= next_reminder_;
+    // Each time, however lately it was seen: nothing else need show that it has been replaced.
+    if (!replies_.empty() || (should_remind && !held_.empty())) {
+      if (!open_stream(connection))
+        connection.fail(fmt::format("the stream {} was deleted and made anew", stream_.name()));
+      next_replies_ = Clock::now() + time_between_replies;
+    }
     for (; !replies_.empty(); replies_.pop_front()) {
       connection.publish(replies_.front().first.c_str(), replies_.front().second);
     }
-    if (Clock::now() < next_reminder_) return;
+    if (!should_remind) return;
     // Only once some message has lasted from one time to the next; but then all, in order, since
     // JetStream gives them out again in the order in which it last heard of them.
     const Place last =
@@ -332,7 +342,9 @@ class FromNats::Impl {
   std::size_t unsettled_ = 0;
   std::deque<std::pair<std::string, std::string_view>> replies_;
   Duration ack_wait_ = options_.ack_wait;
-  Time stream_seen_at_;
+  /// So many go at once, or the consumer would stop giving messages out for want of them.
+  std::size_t most_replies_ = 0;
+  Time next_replies_;
   Time next_reminder_;
   Place newest_at_reminder_;
 

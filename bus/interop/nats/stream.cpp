@@ -122,6 +122,7 @@ void Stream::open(Connection& connection, bool is_writer) {
   }
   replicas_ = config.Replicas;
   created_ = info->Created;
+  is_in_memory_ = config.Storage == js_MemoryStorage;
   refuses_when_full_ = config.Discard == js_DiscardNew &&
                        (config.MaxBytes > 0 || config.MaxMsgs > 0 ||
                         (config.DiscardNewPerSubject && config.MaxMsgsPerSubject > 0));
@@ -129,6 +130,27 @@ void Stream::open(Connection& connection, bool is_writer) {
   if (config.MaxMsgSize > 0) {
     max_message_bytes_ = std::min(max_message_bytes_, static_cast<std::size_t>(config.MaxMsgSize));
   }
+}
+
+std::optional<std::uint64_t> Stream::room(Connection& connection) const {
+  jsAccountInfo* found = nullptr;
+  // A user may be allowed to publish, and not to ask this.
+  if (js_GetAccountInfo(&found, connection.jetstream(), nullptr, nullptr) != NATS_OK)
+    return std::nullopt;
+  const std::unique_ptr<jsAccountInfo, Destroyer<jsAccountInfo_Destroy>> account{found};
+  const auto room_in = [&](const auto& usage) -> std::optional<std::uint64_t> {
+    const std::int64_t limit = is_in_memory_ ? usage.Limits.MaxMemory : usage.Limits.MaxStore;
+    if (limit <= 0) return std::nullopt;
+    const auto most = static_cast<std::uint64_t>(limit);
+    return (most - std::min(most, is_in_memory_ ? usage.Memory : usage.Store)) /
+           static_cast<std::uint64_t>(std::max<std::int64_t>(replicas_, 1));
+  };
+  // An account may have its limits in tiers, one for each number of replicas.
+  for (const jsTier* tier :
+       std::span{account->Tiers, static_cast<std::size_t>(account->TiersLen)}) {
+    if (tier->Name == fmt::format("R{}", replicas_)) return room_in(*tier);
+  }
+  return room_in(*account);
 }
 
 Stream::ConsumerState Stream::open_consumer(Connection& connection, const std::string& consumer,
@@ -162,7 +184,10 @@ Stream::ConsumerState Stream::open_consumer(Connection& connection, const std::s
                     "explicit acknowledgements and no limit on deliveries; name another",
                     consumer, name_, subjects_));
   }
-  return {std::chrono::nanoseconds{config.AckWait}, static_cast<std::size_t>(info->NumAckPending)};
+  if (config.MaxAckPending > 0)
+    window = std::min(window, static_cast<std::size_t>(config.MaxAckPending));
+  return {std::chrono::nanoseconds{config.AckWait}, static_cast<std::size_t>(info->NumAckPending),
+          window};
 }
 
 std::string Stream::type_subject(std::string_view last) const {

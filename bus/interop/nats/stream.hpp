@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -32,6 +34,9 @@ class Stream {
   [[nodiscard]] std::size_t max_message_bytes() const noexcept { return max_message_bytes_; }
   /// Whether it refuses new messages when it is full, rather than dropping old ones.
   [[nodiscard]] bool refuses_when_full() const noexcept { return refuses_when_full_; }
+  /// Asks how many more bytes of messages its account takes. Nothing if the account has no limit,
+  /// or does not tell.
+  [[nodiscard]] std::optional<std::uint64_t> room(Connection& connection) const;
   /// Tells it from an earlier stream of the same name.
   [[nodiscard]] std::int64_t created() const noexcept { return created_; }
 
@@ -39,6 +44,8 @@ class Stream {
   struct ConsumerState {
     Duration ack_wait;
     std::size_t unacknowledged = 0;
+    /// How many it lets be unacknowledged, up to the `window` that was asked for.
+    std::size_t window = 0;
   };
   ConsumerState open_consumer(Connection& connection, const std::string& consumer,
                               Duration ack_wait, std::size_t window) const;
@@ -60,6 +67,7 @@ class Stream {
   std::int64_t replicas_;
   std::size_t max_message_bytes_ = 0;
   bool refuses_when_full_ = false;
+  bool is_in_memory_ = false;
   std::int64_t created_ = 0;
 };
 

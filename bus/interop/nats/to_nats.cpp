@@ -4,12 +4,15 @@
 #include <bit>
 #include <charconv>
 #include <deque>
+#include <limits>
 #include <map>
+#include <optional>
 #include <set>
 #include <thread>
 #include <towpath/bus/bus.hpp>
 
 #include "envelope.hpp"
+#include "handles/topics/group_memory.hpp"
 #include "outages.hpp"
 #include "stream.hpp"
 
@@ -27,6 +30,10 @@ constexpr std::size_t most_envelope_bytes = 65535;
 constexpr std::chrono::milliseconds glance{100};
 /// After this long a message goes to another bridge of the group, which may reach NATS.
 constexpr Duration longest_attempt = std::chrono::seconds{30};
+/// What JetStream counts for a message besides its subject, headers and payload, at most.
+constexpr std::size_t record_bytes = 34;
+/// How long what an account said of its room is relied on.
+constexpr Duration trust_in_room = std::chrono::seconds{1};
 
 /// What follows `name` in JetStream's compact JSON, or nothing. Quotes within its strings are
 /// escaped, so they cannot pass for a name's.
@@ -50,7 +57,9 @@ std::uint64_t leading_number(std::string_view text) {
 // passed by later ones, and the stream drops the repeats by their ids.
 //
 // A refusal is different: the server goes on to the next message, and may store that. So where one
-// is to be expected, only one message is in flight.
+// is to be expected, only one message is in flight. Having each message name the one before it
+// (Nats-Expected-Last-*) is no way out: any other writer of the stream fails that check, and the
+// header is stored, and stops a stream that has this one as a source.
 class ToNats::Impl {
  public:
   Impl(Bus& bus, std::string_view pattern, const NatsOptions& nats, const ToNatsOptions& options)
@@ -62,12 +71,14 @@ class ToNats::Impl {
              .producers = options.producers,
              .prefetch = 2 * most_unacknowledged,
              .manual_settle = true,
-             .settle_within = longest_attempt})} {}
+             .settle_within = longest_attempt})},
+        bus_{bus, "", {}} {}
 
   Status run(const Wait& wait) {
     if (std::exchange(has_run_, true)) return Errc::closed;
-    Status outcome =
-        outages_.ride_out(wait, [&](nats::Connection& connection) { work(connection, wait); });
+    Status outcome = outages_.ride_out(
+        wait, [&](nats::Connection& connection) { work(connection, wait); },
+        [this] { return bus_.is_bus_open(); });
     // Leaving first sends the unsettled messages back, rather than round for another attempt.
     static_cast<void>(subscription_.leave());
     window_.clear();
@@ -91,11 +102,13 @@ class ToNats::Impl {
     routes_.clear();
     stored_types_.clear();  // they may have gone with the stream
     sent_ = 0;
+    room_ = 0;
     if (window_.empty()) outages_.on_progress();
     while (!nats::has_ended(wait)) {
       if (!take_more(wait)) return;
       connection.require_open();
-      for (; sent_ < std::min(window_.size(), most_in_flight()); ++sent_) send(connection, sent_);
+      if (Clock::now() >= room_until_) room_ = 0;
+      while (sent_ < std::min(window_.size(), most_in_flight()) && send(connection, sent_)) ++sent_;
       drop_settled();
       if (sent_ >= most_unacknowledged / 2) std::this_thread::sleep_for(gathering_time);
       if (sent_ > 0) read_acknowledgements(connection, wait);
@@ -124,12 +137,16 @@ class ToNats::Impl {
     return true;
   }
 
-  void send(nats::Connection& connection, std::size_t place) {
+  /// False if it has to wait until those before it are acknowledged.
+  bool send(nats::Connection& connection, std::size_t place) {
     std::optional<Delivery<SharedBytes>>& delivery = window_[place];
-    if (!delivery) return;
+    if (!delivery) return true;
     const MessageInfo info = delivery->info();
     const Result<const Route*> route = route_of(connection, info);
-    if (!route) return reject(delivery, route.error().message());
+    if (!route) {
+      reject(delivery, route.error().message());
+      return true;
+    }
 
     const std::string_view payload = as_text(info.payload());
     reply_.clear();
@@ -138,18 +155,33 @@ class ToNats::Impl {
     const std::size_t envelope =
         nats::write_envelope(*message, info.topic(), (*route)->label, info.id(), info.headers());
     if (envelope > most_envelope_bytes) {
-      return reject(delivery, fmt::format("its headers take {} bytes in NATS, over the limit of {}",
-                                          envelope, most_envelope_bytes));
+      reject(delivery, fmt::format("its headers take {} bytes in NATS, over the limit of {}",
+                                   envelope, most_envelope_bytes));
+      return true;
     }
     if (envelope + payload.size() > stream_.max_message_bytes()) {
       const bool is_servers = stream_.max_message_bytes() == connection.max_payload();
-      return reject(
-          delivery,
-          fmt::format("it has {} bytes with its headers, over the limit of {} in NATS; raise {}",
-                      envelope + payload.size(), stream_.max_message_bytes(),
-                      is_servers ? "the server's max_payload" : "the stream's max_msg_size"));
+      reject(delivery,
+             fmt::format("it has {} bytes with its headers, over the limit of {} in NATS; raise {}",
+                         envelope + payload.size(), stream_.max_message_bytes(),
+                         is_servers ? "the server's max_payload" : "the stream's max_msg_size"));
+      return true;
     }
+    const std::uint64_t bytes = record_bytes + (*route)->subject.size() + envelope + payload.size();
+    if (bytes > room_) {
+      if (place > 0) return false;
+      ask_for_room(connection);
+    }
+    room_ -= std::min(room_, bytes);  // so one that may not fit goes alone
     connection.publish(*message);
+    return true;
+  }
+
+  /// With nothing in flight. Half is left for the account's other writers.
+  void ask_for_room(nats::Connection& connection) {
+    const std::optional<std::uint64_t> room = stream_.room(connection);
+    room_ = room ? *room / 2 : std::numeric_limits<std::uint64_t>::max();
+    room_until_ = room ? Clock::now() + trust_in_room : Time::max();
   }
 
   Result<const Route*> route_of(nats::Connection& connection, const MessageInfo& info) {
@@ -246,12 +278,17 @@ class ToNats::Impl {
   nats::Stream stream_;
   nats::Outages outages_;
   Subscription<SharedBytes, decltype(codecs::raw())> subscription_;
+  /// Of no topic: it only tells whether the bus is open, and may outlive it.
+  detail::GroupMemory bus_;
   /// In the order taken. One that is settled stays, empty, until those before it are.
   std::deque<std::optional<Delivery<SharedBytes>>> window_;
   /// Each message's reply comes to its number.
   std::uint64_t first_number_ = 1;
   /// How many of the window were sent on this connection.
   std::size_t sent_ = 0;
+  /// The bytes that may be sent, until that time, before the account is asked again.
+  std::uint64_t room_ = 0;
+  Time room_until_;
   std::map<std::string, Route> routes_;
   std::set<std::string> stored_types_;
   std::string reply_;  // scratch

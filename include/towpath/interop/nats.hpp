@@ -67,10 +67,10 @@ class ToNats {
   ToNats(ToNats&& other) noexcept;
   ToNats& operator=(ToNats&& other) noexcept;
 
-  /// Works until the producers have finished or `wait` ends, neither of which is an error, and then
-  /// leaves its group; what was not stored stays with the publishers. It fails if NATS turns down
-  /// its first connection (`refused`) or the stream does not fit (`invalid_argument`). A second
-  /// call gives `closed`.
+  /// Works until the producers have finished, the bus closes or `wait` ends, none of which is an
+  /// error, and then leaves its group; what was not stored stays with the publishers. It fails if
+  /// NATS turns down its first connection (`refused`) or the stream does not fit
+  /// (`invalid_argument`). A second call gives `closed`.
   Status run(const Wait& wait = {});
   /// How many JetStream has acknowledged. Any thread may ask.
   [[nodiscard]] std::uint64_t messages() const noexcept;
