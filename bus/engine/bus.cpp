@@ -3,6 +3,7 @@
 #include <towpath/bus/bus.hpp>
 
 #include "engine/engine.hpp"
+#include "engine/open_check.hpp"
 #include "transport/shm/pool.hpp"
 
 namespace towpath {
@@ -79,6 +80,10 @@ Result<std::vector<Forgotten>> Bus::forget_group(std::string_view pattern, std::
 
 Status Bus::close(const Wait& wait) {
   return std::shared_ptr { engine_ } -> close(wait);
+}
+
+Function<bool()> detail::open_check(Bus& bus) {
+  return [engine = Access::engine(bus)] { return engine->is_open(); };
 }
 
 }  // namespace towpath

@@ -58,7 +58,11 @@ void Closing::advance(const Status& waited) {
       for (const auto& one : participants_) one->stop_output();
       return enter(Stage::output);
     case Stage::output:
-      for (const auto& one : participants_) unsettled_ += one->give_up_output();
+      for (const auto& one : participants_) {
+        const std::uint64_t count = one->give_up_output();
+        undelivered_ += count;
+        if (count > 0) why_undelivered_ = one->why_undelivered();
+      }
       return enter(Stage::given_up);
     case Stage::given_up:
       for (const auto& one : participants_) one->withdraw();
@@ -84,12 +88,12 @@ void Closing::enter(Stage stage) {
 }
 
 Status Closing::outcome() const {
-  if (unsettled_ == 0) return first_failure_;
-  return Error{Errc::undelivered,
-               fmt::format("the bus closed with {} undelivered: rejected, given up or not settled "
-                           "in time; on_undelivered, or else an event, has each cause",
-                           messages(unsettled_)),
-               {{"count", std::to_string(unsettled_)}}};
+  if (undelivered_ == 0) return first_failure_;
+  return Error{
+      Errc::undelivered,
+      fmt::format("the bus closed with {} undelivered{}", messages(undelivered_),
+                  why_undelivered_ ? "" : ", among them: " + why_undelivered_.error().message()),
+      {{"count", std::to_string(undelivered_)}}};
 }
 
 }  // namespace towpath::protocol

@@ -68,7 +68,8 @@ class Closing {
   mutable std::size_t first_unready_ = 0;
   std::vector<std::uint32_t> parting_;  // the epochs of sessions
   Status first_failure_;
-  std::uint64_t unsettled_ = 0;
+  std::uint64_t undelivered_ = 0;
+  Status why_undelivered_;  // of the last participant that had any
 };
 
 }  // namespace towpath::protocol

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <thread>
 #include <towpath/bus/stats.hpp>
+#include <towpath/core/result.hpp>
 
 namespace towpath::detail {
 
@@ -30,6 +31,8 @@ class Participant {
   [[nodiscard]] virtual bool is_flushed() const { return true; }
   /// Fail what is still outgoing; returns how many messages no flush has told of.
   virtual std::uint64_t give_up_output() { return 0; }
+  /// After that has counted some: the error that says why.
+  [[nodiscard]] virtual Status why_undelivered() const { return {}; }
 
   /// Give up all that is left, and cancel every timer. No step is due afterwards.
   virtual void withdraw() = 0;

@@ -62,7 +62,7 @@ TEST_F(Room, ATrackedSendWaitsForEveryGroupAndAStoredOneForNone) {
   EXPECT_TRUE(succeeded(tracked.result(patience)));
 }
 
-TEST(ClosingBus, DoesNotCallARejectedMessageUnsettled) {
+TEST(ClosingBus, SaysWhyAMessageWasNotDelivered) {
   Bus consumer{patient({.roll_call = false})};
   Events events;
   Bus producer{events.attach(patient({.roll_call = false}))};
@@ -80,6 +80,7 @@ TEST(ClosingBus, DoesNotCallARejectedMessageUnsettled) {
   ASSERT_EQ(closed.code(), Errc::undelivered);
   EXPECT_EQ(closed.error().detail("count"), "1");
   EXPECT_EQ(closed.error().message().find("unsettled"), std::string::npos);
+  EXPECT_NE(closed.error().message().find("no good"), std::string::npos);
   EXPECT_EQ(events.next(Event::Kind::undelivered).cause, Errc::rejected);
 }
 

@@ -430,6 +430,11 @@ std::uint64_t PublisherCore::give_up_output() {
   return left;
 }
 
+Status PublisherCore::why_undelivered() const {
+  const Status trouble = flushing_.store_trouble();
+  return trouble ? flushing_.close_outcome() : trouble;
+}
+
 Status PublisherCore::close(const Wait& wait) {
   engine_->in_step([&]() TOWPATH_BUS_LOCKED { stop_output(); });
   const auto flushed = [this] {

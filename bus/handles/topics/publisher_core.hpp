@@ -61,6 +61,7 @@ class PublisherCore final : public Participant,
     return flushing_.may_close();
   }
   std::uint64_t give_up_output() override TOWPATH_BUS_LOCKED;
+  [[nodiscard]] Status why_undelivered() const override TOWPATH_BUS_LOCKED;
   void withdraw() override TOWPATH_BUS_LOCKED { give_up_output(); }
 
  private:

@@ -11,8 +11,8 @@
 #include <thread>
 #include <towpath/bus/bus.hpp>
 
+#include "engine/open_check.hpp"
 #include "envelope.hpp"
-#include "handles/topics/group_memory.hpp"
 #include "outages.hpp"
 #include "stream.hpp"
 
@@ -72,13 +72,13 @@ class ToNats::Impl {
              .prefetch = 2 * most_unacknowledged,
              .manual_settle = true,
              .settle_within = longest_attempt})},
-        bus_{bus, "", {}} {}
+        is_bus_open_{detail::open_check(bus)} {}
 
   Status run(const Wait& wait) {
     if (std::exchange(has_run_, true)) return Errc::closed;
     Status outcome = outages_.ride_out(
         wait, [&](nats::Connection& connection) { work(connection, wait); },
-        [this] { return bus_.is_bus_open(); });
+        [this] { return is_bus_open_(); });
     // Leaving first sends the unsettled messages back, rather than round for another attempt.
     static_cast<void>(subscription_.leave());
     window_.clear();
@@ -278,8 +278,7 @@ class ToNats::Impl {
   nats::Stream stream_;
   nats::Outages outages_;
   Subscription<SharedBytes, decltype(codecs::raw())> subscription_;
-  /// Of no topic: it only tells whether the bus is open, and may outlive it.
-  detail::GroupMemory bus_;
+  Function<bool()> is_bus_open_;
   /// In the order taken. One that is settled stays, empty, until those before it are.
   std::deque<std::optional<Delivery<SharedBytes>>> window_;
   /// Each message's reply comes to its number.
