@@ -162,6 +162,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   }
   [[nodiscard]] protocol::Callers& callers() noexcept { return locked(&callers_); }
   [[nodiscard]] protocol::Callees& callees() noexcept { return locked(&callees_); }
+  [[nodiscard]] protocol::Inspection& inspection() noexcept { return locked(&inspection_); }
   [[nodiscard]] Callbacks& callbacks() noexcept { return locked(&callbacks_); }
   [[nodiscard]] std::uint64_t random_id() {
     assert_locked();

@@ -48,7 +48,10 @@ void Sender::send_some() {
     used_ += sealed.cost;
     publisher_.add(std::move(sealed));
   }
-  if (builder_.next_sequence() > plan_.messages) return publisher_.finish();
+  if (builder_.next_sequence() > plan_.messages) {
+    publisher_.set_sources(plan_.sources);
+    return publisher_.finish();
+  }
   process_.post(plan_.pause, [this] { send_some(); });
 }
 

@@ -7,6 +7,7 @@
 
 #include "interop/relay/router.hpp"
 #include "protocol/topics/batch_builder.hpp"
+#include "protocol/topics/data_message.hpp"
 #include "protocol/topics/subscription_table.hpp"
 #include "simulation/network.hpp"
 
@@ -24,6 +25,8 @@ struct StreamPlan {
   std::size_t size = 8;
   Duration pause = std::chrono::milliseconds{20};
   PublisherOptions options = {};
+  /// Whom its Stop stands for, as in a relay's store.
+  protocol::Sources sources = {};
 };
 
 struct ReaderPlan {
@@ -68,7 +71,7 @@ class RelayHost final : public Member {
   RelayHost(Process& process, Record& record, const std::vector<std::string>& dials);
 
  private:
-  relaying::Router router_{process_.node()};
+  relaying::Router router_{process_.node(), inspection_};
 };
 
 /// Sends its messages on `orders`, and finishes.

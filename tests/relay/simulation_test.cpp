@@ -1,12 +1,16 @@
 // Relays on simulated time: under seeded faults, and in the cases that turn on timing.
 #include <gtest/gtest.h>
 
+#include <array>
+#include <string_view>
+
+#include "protocol/topics/data_message.hpp"
 #include "relay/fleet.hpp"
 
 namespace towpath::simulation::relayed {
 namespace {
 
-using namespace std::chrono_literals;
+using namespace std::literals;
 using Hosts = std::vector<HostId>;
 
 ReaderPlan member_of(const std::string& group, Duration work = 200us) {
@@ -225,6 +229,51 @@ TEST(RelaySimulation, APublisherThatDiesIsNotTakenForOneThatClosed) {
     EXPECT_FALSE(fleet.handled_by(Fleet::name_of(alone), sender).empty());
     EXPECT_EQ(fleet.subscription(alone).outcome().code(), Errc::peer_lost) << features;
   }
+}
+
+TEST(RelaySimulation, OnlySubscribersThatKnowSourcesAreToldOfThem) {
+  Fleet fleet{1};
+  const HostId relay = fleet.add_relay();
+  const HostId recent = fleet.add_receiver({relay}, {.options = {.producers = 2}});
+  fleet.add_sender({relay}, {.messages = 1, .sources = {.finished = {71, 72}, .lost = {73}}});
+  fleet.config.features = 0;
+  const HostId old = fleet.add_receiver({relay}, {});
+  fleet.run_to_finish();
+  EXPECT_TRUE(fleet.subscription(recent).has_ended());
+  EXPECT_EQ(fleet.subscription(recent).outcome().code(), Errc::peer_lost);
+  EXPECT_TRUE(fleet.subscription(old).has_ended());
+  EXPECT_EQ(fleet.subscription(old).outcome().code(), Errc::ok);
+}
+
+TEST(StopWithSources, HasItsLayoutAndIsRefusedIfItsCountsDoNotFit) {
+  const auto parse = [](const Bytes& body) {
+    const std::array<std::byte, 16> head{};
+    return protocol::parse_data(
+        {protocol::MessageKind::data, head, SharedBytes::copy_of(body), body.size()}, 1);
+  };
+  const auto body_of = [](const protocol::Sources& sources) {
+    const SharedBytes body = protocol::stop_message(1, 1, sources).body;
+    return Bytes{body.begin(), body.end()};
+  };
+  const Bytes good = body_of({.finished = {7}, .lost = {9}});
+  EXPECT_EQ(as_text(good), "\30\0\0\0\1\0\0\0\1\0\0\0\0\0\0\0\7\0\0\0\0\0\0\0\11\0\0\0\0\0\0\0"sv);
+  EXPECT_EQ(parse(good).value().sources->lost, std::vector<std::uint64_t>{9});
+
+  for (std::size_t size = 9; size < good.size(); ++size) {
+    Bytes cut = good;
+    cut.resize(size);
+    EXPECT_FALSE(parse(cut)) << size;
+  }
+  for (const std::byte finished : {std::byte{0}, std::byte{3}}) {
+    Bytes miscounted = good;
+    miscounted[8] = finished;
+    EXPECT_FALSE(parse(miscounted));
+  }
+  const std::vector<std::uint64_t> most(protocol::max_sources, 7);
+  const std::vector<std::uint64_t> too_many(protocol::max_sources + 1, 7);
+  EXPECT_TRUE(parse(body_of({most, most})));
+  EXPECT_FALSE(parse(body_of({too_many, most})));
+  EXPECT_FALSE(parse(body_of({most, too_many})));
 }
 
 TEST(RelaySimulation, WhatALostMemberHeldIsMarkedWhicheverEndHasTheFirstRelease) {

@@ -1,3 +1,4 @@
+#include <csignal>
 #include <filesystem>
 #include <fstream>
 
@@ -32,6 +33,36 @@ class StoringRelay : public Relayed {
       if (job.code() == Errc::closed) return values;
       values.push_back(*job.value());
     }
+  }
+  /// How a stream ends for a new group, with all that is in it handled.
+  [[nodiscard]] Status outcome_for(const char* group) const {
+    Bus consumer = join("consumer");
+    const auto jobs = consumer.subscribe<int>("jobs", {.group = group});
+    for (;;) {
+      const auto job = jobs.receive(patience);
+      if (job.code() == Errc::closed) return jobs.outcome();
+      static_cast<void>(*job.value());
+    }
+  }
+  /// What the relay waits for from a group.
+  [[nodiscard]] std::string wait_of(std::string_view group) const {
+    for (const PublisherStats& stream : relay.bus().stats().publishers) {
+      for (const DestinationStats& destination : stream.destinations) {
+        if (destination.name == group) return destination.waiting_for;
+      }
+    }
+    return {};
+  }
+  /// Makes round trips from `bus` until `holds()`.
+  template <typename Condition>
+  [[nodiscard]] static bool comes_true(const Bus& bus, Condition holds) {
+    for (const Time limit = Clock::now() + patience; !holds(); catch_up(bus)) {
+      if (Clock::now() > limit) return false;
+    }
+    return true;
+  }
+  [[nodiscard]] static bool is_done(const Relay& any) {
+    return any.bus().stats().publishers.empty();
   }
 
   std::string folder = scratch.path("store");
@@ -87,6 +118,139 @@ TEST_F(StoringRelay, KeepsAStopWhileOtherPublishersComeAndGo) {
     jobs.close(patience).or_throw();
   }
   EXPECT_EQ(consume("workers"), (std::vector{1, 2, 3, 4}));
+}
+
+TEST_F(StoringRelay, KeepsTheStopOfAGroupThatLostItsMemberThroughRestarts) {
+  publish({1}, {.required_groups = {"audit", "workers"}}, false);
+  {
+    Relay far{{.bus = quiet("far")}};
+    far.connect(address);
+    Bus member{quiet("member")};
+    member.connect(far.listen("ipc://" + scratch.path("far")));
+    const auto jobs = member.subscribe<int>("jobs", {.group = "workers"});
+    EXPECT_EQ(*jobs.receive(patience).value(), 1);
+    ASSERT_TRUE(comes_true(member, [&] { return wait_of("workers").empty(); }));
+    far.close(patience).or_throw();
+  }
+  publish({});
+  restart();
+  EXPECT_EQ(consume("audit"), std::vector{1});
+  ASSERT_TRUE(says(wait_of("workers"), "has yet to confirm Stop"));
+  restart();
+  EXPECT_EQ(consume("workers"), std::vector<int>{});
+  EXPECT_TRUE(comes_true(join("watcher"), [&] { return is_done(relay); }));
+}
+
+TEST_F(StoringRelay, KeepsTheStopOfAGroupWhoseMemberWentWhileItWasDead) {
+  publish({1}, {.required_groups = {"audit", "leavers", "workers"}}, false);
+  for (const char* group : {"leavers", "workers"}) {
+    Bus member = join("member");
+    EXPECT_EQ(*member.subscribe<int>("jobs", {.group = group}).receive(patience).value(), 1);
+  }
+  relay.close(patience).or_throw();
+  relay = Relay{};
+  {
+    testing::Program doomed{{TOWPATH_COMMAND, "relay", "--store", folder, "--listen", address}};
+    doomed.await_err("listening on");
+    Bus member = join("member");
+    const auto holds_stop_back = member.publisher<int>("jobs");
+    const auto jobs = member.subscribe<int>("jobs", {.group = "workers"});
+    catch_up(member);
+    publish({});
+    doomed.signal(SIGKILL);
+    doomed.wait();
+    static_cast<void>(member.close(0s));
+  }
+  restart();
+  EXPECT_EQ(consume("audit"), std::vector{1});
+  ASSERT_TRUE(says(wait_of("workers"), "has yet to confirm Stop"));
+  EXPECT_EQ(consume("workers"), std::vector<int>{});
+  // The group that left of its own accord is owed nothing.
+  EXPECT_TRUE(comes_true(join("watcher"), [&] { return is_done(relay); }));
+}
+
+TEST_F(StoringRelay, TellsOfEachPublisherThatHasFinishedAfterARestartAndThroughOtherRelays) {
+  publish({1});
+  publish({2});
+  restart();
+  Relay far{{.bus = quiet("far")}};
+  far.connect(address);
+  Bus consumer{quiet("consumer")};
+  consumer.connect(far.listen("ipc://" + scratch.path("far")));
+  const auto jobs = consumer.subscribe<int>("jobs", {.group = "workers", .producers = 2});
+  for (const int value : {1, 2}) EXPECT_EQ(*jobs.receive(patience).value(), value);
+  EXPECT_EQ(jobs.receive(patience).code(), Errc::closed);
+  EXPECT_TRUE(succeeded(jobs.outcome()));
+}
+
+TEST_F(StoringRelay, CountsAPublisherOnceThoughTwoOfThemPassOnItsStop) {
+  Relay second{{.bus = quiet("second"), .store = scratch.path("second-store")}};
+  const std::string second_address = second.listen("ipc://" + scratch.path("second"));
+  Bus bus = join("both");
+  bus.connect(second_address);
+  const auto jobs = bus.subscribe<int>("jobs", {.group = "workers", .producers = 2});
+  for (const Errc expected : {Errc::timed_out, Errc::closed}) {
+    {
+      Bus producer = join("producer");
+      producer.connect(second_address);
+      const auto publisher = producer.publisher<int>("jobs");
+      publisher.wait_for_subscribers(2, patience).or_throw();
+      publisher.finish(patience).or_throw();
+    }
+    ASSERT_TRUE(comes_true(bus, [&] { return is_done(relay) && is_done(second); }));
+    ASSERT_EQ(jobs.receive(0s).code(), expected);
+  }
+}
+
+TEST_F(StoringRelay, TellsOfAPublisherThatWasLostBeforeItsStop) {
+  {
+    Bus lost = join("lost");
+    const auto jobs = lost.publisher<int>("jobs");
+    jobs.send(1).or_throw();
+    jobs.flush(patience).or_throw();
+    lost.disconnect(address, patience).or_throw();
+  }
+  publish({2});
+  restart();
+  EXPECT_EQ(outcome_for("workers").code(), Errc::peer_lost);
+  ASSERT_TRUE(comes_true(join("watcher"), [&] { return is_done(relay); }));
+  publish({3}, {}, false);
+  restart();
+  publish({4});
+  EXPECT_TRUE(succeeded(outcome_for("workers")));
+}
+
+TEST_F(StoringRelay, TellsOfAPublisherThatWentWhileItWasAway) {
+  {
+    Bus lost = join("lost");
+    const auto jobs = lost.publisher<int>("jobs");
+    jobs.send(1).or_throw();
+    jobs.flush(patience).or_throw();
+    publish({2});
+    relay.close(patience).or_throw();
+    jobs.send(3).or_throw();
+    EXPECT_EQ(lost.close(0s).code(), Errc::undelivered);
+  }
+  restart();
+  EXPECT_EQ(outcome_for("workers").code(), Errc::peer_lost);
+}
+
+TEST_F(StoringRelay, TakesBackTheLossOfAPublisherThatReturnsAndFinishes) {
+  Bus consumer = join("consumer");
+  const auto jobs = consumer.subscribe<int>("jobs", {.group = "workers", .producers = 2});
+  Bus lost = join("lost");
+  const auto publisher = lost.publisher<int>("jobs");
+  publisher.send(1).or_throw();
+  publisher.flush(patience).or_throw();
+  lost.disconnect(address, patience).or_throw();
+  publish({});
+  EXPECT_EQ(*jobs.receive(patience).value(), 1);
+  ASSERT_TRUE(comes_true(consumer, [&] { return is_done(relay); }));
+
+  lost.connect(address);
+  publisher.finish(patience).or_throw();
+  EXPECT_EQ(jobs.receive(patience).code(), Errc::closed);
+  EXPECT_TRUE(succeeded(jobs.outcome()));
 }
 
 TEST_F(StoringRelay, LetsOnePublisherFinishWhileAnotherWaitsForRoom) {
@@ -169,6 +333,26 @@ TEST_F(StoringRelay, StoresAMessageOnceInATreeOfThem) {
   for (const int value : {1, 2, 3}) EXPECT_EQ(*jobs.receive(patience).value(), value);
   EXPECT_EQ(jobs.receive(patience).code(), Errc::closed);
   EXPECT_TRUE(std::filesystem::is_empty(scratch.path("far-store")));
+}
+
+TEST_F(StoringRelay, NamesADamagedRosterAndGoesOnWithoutIt) {
+  publish({1});
+  relay.close(patience).or_throw();
+  std::filesystem::path roster;
+  for (const auto& entry : std::filesystem::directory_iterator{folder}) {
+    if (entry.path().extension() == ".roster") roster = entry.path();
+  }
+  std::filesystem::resize_file(roster, 30);
+  try {
+    restart();
+    ADD_FAILURE() << "it started";
+  } catch (const Exception& exception) {
+    EXPECT_TRUE(says(exception.what(), roster.string() + " is damaged; remove it"));
+  }
+  std::filesystem::remove(roster);
+  restart();
+  publish({2});
+  EXPECT_EQ(consume("workers"), (std::vector{1, 2}));
 }
 
 TEST_F(StoringRelay, RefusesAFolderThatIsInUseOrHoldsSomethingElse) {

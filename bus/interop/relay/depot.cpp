@@ -63,7 +63,7 @@ void Depot::restore() {
   for (const std::string& name : site_.folder->list()) {
     const std::optional<std::size_t> min_destinations = Stream::min_destinations_in(name);
     if (!min_destinations) {
-      if (name.find('@') != name.npos || name == "lost+found") continue;  // an outlet's mark
+      if (name.find('@') != name.npos || name == "lost+found") continue;  // an outlet's roster
       throw Exception{Errc::invalid_argument,
                       fmt::format("{} holds {}, which no relay put there; give the relay a folder "
                                   "of its own",
@@ -72,8 +72,9 @@ void Depot::restore() {
     const Result<StoreInfo> found = StoreFolder{site_.folder->path() + "/" + name}.info();
     if (found.code() == Errc::not_found) continue;  // the relay died while making it
     const StoreInfo& info = found.value();
+    Roster roster = Roster::read(*site_.folder, name);
     // Its options may not have been saved yet, and without messages it has nothing to serve.
-    if (info.stored == 0 && !site_.folder->open(name + ".stop")) continue;
+    if (info.stored == 0 && roster.finished.empty()) continue;
     Outlet& outlet =
         outlet_for({info.topic, info.types.back().type, *min_destinations, info.options.keep_last});
     if (outlet.stream().name() != name) {
@@ -82,7 +83,8 @@ void Depot::restore() {
                                   outlet.stream().name())};
     }
     const auto has_backlog = [](const auto& destination) { return destination.backlog > 0; };
-    outlet.restore(info.held > 0 || std::ranges::any_of(info.destinations, has_backlog));
+    outlet.restore(std::move(roster),
+                   info.held > 0 || std::ranges::any_of(info.destinations, has_backlog));
     busy_[&outlet];
   }
 }
@@ -116,9 +118,11 @@ void Depot::on_stop(const std::shared_ptr<protocol::ReceiveFlow>& flow) {
   tell({News::Kind::stopped, flow.get(), flow});
 }
 
-void Depot::on_end(const protocol::ReceiveFlow& flow, bool may_return) {
-  tell({may_return ? News::Kind::lost : News::Kind::closed, &flow});
+void Depot::on_loss(const protocol::ReceiveFlow& flow, bool may_return) {
+  tell({may_return ? News::Kind::silent : News::Kind::lost, &flow});
 }
+
+void Depot::on_end(const protocol::ReceiveFlow& flow) { tell({News::Kind::closed, &flow}); }
 
 void Depot::tell(News news) {
   if (is_stopping_) return;
@@ -140,7 +144,14 @@ void Depot::serve() {
     });
     if (ended != Errc::ok) due = advance();
   }
-  for (const auto& [outlet, busy] : busy_) outlet->wind_down();
+  hear_news();  // so that a publisher that has just closed is not taken for lost
+  for (auto& [name, outlet] : outlets_) {
+    try {
+      outlet.wind_down();
+    } catch (...) {
+      report(outlet, Error::from_exception(std::current_exception()));
+    }
+  }
 }
 
 // A flow's opening is told before its first message can be taken, and its Stop only once its last
@@ -148,8 +159,7 @@ void Depot::serve() {
 bool Depot::take_in() {
   std::vector<detail::Lease> messages;
   static_cast<void>(subscription_->take_batch(messages, most_taken, Duration::zero()));
-  std::vector<News> news = site_.engine->look([this] { return std::exchange(news_, {}); });
-  for (News& each : news) hear(each);
+  const bool has_heard = hear_news();
 
   const detail::Origin* origin = nullptr;
   Outlet* outlet = nullptr;
@@ -167,7 +177,22 @@ bool Depot::take_in() {
     }
     outlet->add(std::move(message));
   }
-  return !messages.empty() || !news.empty();
+  return !messages.empty() || has_heard;
+}
+
+bool Depot::hear_news() {
+  std::vector<News> news;
+  std::set<Outlet*> regrouped;
+  site_.engine->look([&] {
+    news.swap(news_);
+    regrouped.swap(site_.regrouped);
+  });
+  for (News& each : news) hear(each);
+  for (Outlet* outlet : regrouped) {
+    outlet->note_groups();
+    busy_[outlet];
+  }
+  return !news.empty() || !regrouped.empty();
 }
 
 void Depot::hear(News& news) {
@@ -189,10 +214,12 @@ void Depot::hear(News& news) {
   inflows_.erase(known);
   Busy& busy = busy_[inflow.outlet];
   if (news.kind == News::Kind::stopped) {
-    inflow.outlet->on_stop();
+    inflow.outlet->on_stop(inflow.origin->publisher);
     busy.unconfirmed_stops.push_back(news.flow);
   } else {
-    inflow.outlet->on_end(*inflow.origin, news.kind == News::Kind::lost);
+    news.kind == News::Kind::closed
+        ? inflow.outlet->on_close(*inflow.origin)
+        : inflow.outlet->on_loss(*inflow.origin, news.kind == News::Kind::silent);
     if (std::ranges::any_of(other_forms_of(*inflow.outlet), &Outlet::has_publishers)) {
       inflow.outlet->supersede();
     }
@@ -237,20 +264,10 @@ void Depot::advance(Outlet& outlet, Busy& busy) {
   } catch (...) {
     const Error why = Error::from_exception(std::current_exception());
     busy.retry_at = Clock::now() + trouble_interval;
-    if (std::exchange(busy.trouble, why.message()) == why.message() || why.code() == Errc::closed) {
-      return;
-    }
-    const std::string& topic = outlet.stream().topic;
-    return bus.in_step([&]() TOWPATH_BUS_LOCKED {
-      bus.node().raise({.kind = Event::Kind::store_failed,
-                        .topic = topic,
-                        .cause = why.code(),
-                        .message = fmt::format("the relay cannot store {}, whose publishers keep "
-                                               "their messages meanwhile: {}",
-                                               topic, why.message())});
-    });
+    if (std::exchange(busy.trouble, why.message()) != why.message()) report(outlet, why);
+    return;
   }
-  if (busy.unconfirmed_stops.empty() || !outlet.has_saved_stop()) return;
+  if (busy.unconfirmed_stops.empty() || !outlet.is_saved()) return;
   bus.in_step([&] {
     for (const auto& flow : busy.unconfirmed_stops) {
       if (flow->session() != nullptr && !flow->has_finished())
@@ -258,6 +275,20 @@ void Depot::advance(Outlet& outlet, Busy& busy) {
     }
   });
   busy.unconfirmed_stops.clear();
+}
+
+void Depot::report(const Outlet& outlet, const Error& why) {
+  if (why.code() == Errc::closed) return;
+  detail::Engine& bus = *site_.engine;
+  const std::string& topic = outlet.stream().topic;
+  bus.in_step([&]() TOWPATH_BUS_LOCKED {
+    bus.node().raise({.kind = Event::Kind::store_failed,
+                      .topic = topic,
+                      .cause = why.code(),
+                      .message = fmt::format("the relay cannot store {}, whose publishers keep "
+                                             "their messages meanwhile: {}",
+                                             topic, why.message())});
+  });
 }
 
 }  // namespace towpath::relaying

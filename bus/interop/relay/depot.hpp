@@ -30,7 +30,7 @@ class Depot final : private protocol::Keeper {
  private:
   /// What has happened to a flow.
   struct News {
-    enum class Kind : std::uint8_t { opened, stopped, closed, lost };
+    enum class Kind : std::uint8_t { opened, stopped, closed, lost, silent };
     Kind kind = Kind::opened;
     const detail::Origin* origin = nullptr;
     std::shared_ptr<protocol::ReceiveFlow> flow = {};
@@ -52,19 +52,23 @@ class Depot final : private protocol::Keeper {
 
   void on_open(const std::shared_ptr<protocol::ReceiveFlow>& flow, const wire::Open& open) override;
   void on_stop(const std::shared_ptr<protocol::ReceiveFlow>& flow) override;
-  void on_end(const protocol::ReceiveFlow& flow, bool may_return) override;
+  void on_loss(const protocol::ReceiveFlow& flow, bool may_return) override;
+  void on_end(const protocol::ReceiveFlow& flow) override;
   void tell(News news);
 
   void restore();
   void serve();
   /// Whether there was anything to take.
   bool take_in();
+  /// Likewise.
+  bool hear_news();
   void hear(News& news);
   Outlet& outlet_for(Stream stream);
   [[nodiscard]] std::vector<Outlet*> other_forms_of(const Outlet& outlet);
   /// Returns when to call it again at the latest.
   Time advance();
   void advance(Outlet& outlet, Busy& busy);
+  void report(const Outlet& outlet, const Error& why);
 
   Outlet::Site site_;
   const Subscriptions& known_;

@@ -4,17 +4,19 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 
 #include "engine/engine.hpp"
+#include "protocol/topics/publisher_state.hpp"
 #include "protocol/topics/timing.hpp"
 #include "protocol/wire/header_block.hpp"
+#include "store/block.hpp"
 
 namespace towpath::relaying {
 namespace {
 
-constexpr const char* stop_mark = ".stop";
-constexpr const char* done_mark = ".done";
+constexpr const char* roster_suffix = ".roster";
 /// No notice tells of room in a store, or of the end of a wait for publishers.
 constexpr Duration looking_interval = std::chrono::milliseconds{10};
 /// For a relay that has just been made to open its roll call.
@@ -31,6 +33,14 @@ Headers headers_to_pass_on(const detail::Run& run) {
         std::max<Duration>(deadline - Clock::now(), std::chrono::microseconds{1});
   }
   return headers;
+}
+
+/// False if there is no room for it.
+bool enrol(std::vector<std::uint64_t>& publishers, std::uint64_t publisher) {
+  if (std::ranges::find(publishers, publisher) != publishers.end()) return true;
+  if (publishers.size() >= protocol::max_sources) return false;
+  publishers.push_back(publisher);
+  return true;
 }
 
 }  // namespace
@@ -60,35 +70,56 @@ std::optional<std::size_t> Stream::min_destinations_in(std::string_view name) {
   return error == std::errc{} && end - rest == 17 ? std::optional{count} : std::nullopt;
 }
 
-void Outlet::restore(bool has_backlog) {
-  const auto has = [this](const char* mark) { return site_.folder->open(name_ + mark) != nullptr; };
-  mark_ = has(stop_mark) ? Mark::stop : has(done_mark) ? Mark::done : Mark::none;
-  if (mark_ == Mark::done && !has_backlog) return;
-  has_stop_ = mark_ == Mark::stop;
-  is_superseded_ = mark_ == Mark::done;
-  if (has_stop_) awaited_[0] = Clock::now() + time_to_listen;
+Roster Roster::read(const store::Folder& folder, const std::string& name) {
+  Roster roster;
+  const std::unique_ptr<store::File> file = folder.open(name + roster_suffix);
+  try {
+    if (file) store::read_block(*file, roster);
+  } catch (const Exception& exception) {
+    if (exception.code() != Errc::corrupt) throw;
+    throw Exception{Errc::corrupt,
+                    fmt::format("{} is damaged; remove it to go on with all of that stream's "
+                                "messages, but without a Stop that it may hold",
+                                file->path())};
+  }
+  return roster;
+}
+
+void Outlet::restore(Roster roster, bool has_backlog) {
+  saved_ = roster_ = std::move(roster);
+  if (roster_.is_done && !has_backlog) return;
+  is_superseded_ = roster_.is_done;
+  if (has_stop()) awaited_[0] = Clock::now() + time_to_listen;
   open();
 }
 
 void Outlet::on_open(std::uint64_t publisher, std::vector<std::string> groups) {
   ++open_flows_;
   has_news_ = true;
-  is_superseded_ = false;
+  is_superseded_ = roster_.is_done = false;
+  enrol(roster_.unfinished, publisher);
   awaited_.erase(publisher);
   std::ranges::move(groups, std::back_inserter(groups_to_expect_));
 }
 
-void Outlet::on_stop() {
+void Outlet::on_stop(std::uint64_t publisher) {
   --open_flows_;
-  has_stop_ = true;
+  std::erase(roster_.unfinished, publisher);
+  enrol(roster_.finished, publisher);
 }
 
-void Outlet::on_end(const detail::Origin& origin, bool may_return) {
-  --open_flows_;
+void Outlet::on_loss(const detail::Origin& origin, bool may_return) {
+  on_close(origin);
+  if (!enrol(roster_.unfinished, origin.publisher)) roster_.unfinished.back() = 0;
   const Time now = Clock::now();
   std::erase_if(awaited_,
                 [now](const auto& entry) { return entry.first != 0 && entry.second <= now; });
   if (may_return) awaited_[origin.publisher] = now + protocol::longest_silence;
+}
+
+void Outlet::on_close(const detail::Origin& origin) {
+  --open_flows_;
+  std::erase(roster_.unfinished, origin.publisher);
   for (detail::Lease& message : std::exchange(unsent_, {})) {
     if (message.run().origin.get() == &origin) {
       message.give_back();
@@ -98,33 +129,45 @@ void Outlet::on_end(const detail::Origin& origin, bool may_return) {
   }
 }
 
+void Outlet::with_state(Function<void(protocol::PublisherState&)> action) {
+  site_.engine->in_step([&]() TOWPATH_BUS_LOCKED {
+    if (auto* state = site_.engine->publishers().find(stream_.topic, publisher_id_)) action(*state);
+  });
+}
+
+void Outlet::note_groups() {
+  with_state([this](const protocol::PublisherState& state) {
+    roster_.excused.clear();
+    for (const auto& [name, group] : state.groups()) {
+      if (!group->awaits_stop()) roster_.excused.push_back(name);
+    }
+  });
+}
+
 Time Outlet::due() const noexcept {
   const bool is_waiting = !unsent_.empty() || (is_over() && !awaited_.empty());
   return is_waiting ? Clock::now() + looking_interval : Time::max();
 }
 
 bool Outlet::is_idle() const noexcept {
-  return unsent_.empty() && sent_.empty() && syncing_.empty() && !has_news_ && has_saved_stop() &&
+  return unsent_.empty() && sent_.empty() && syncing_.empty() && !has_news_ && is_saved() &&
          !is_over();
 }
 
 void Outlet::advance() {
   if (has_news_) {
     if (ended_.valid()) close();
-    if (mark_ == Mark::done) set_mark(Mark::none);
     if (!publisher_) open();
     has_news_ = false;
   }
+  save();
   if (!publisher_) return;
   if (!groups_to_expect_.empty()) {
-    const std::uint64_t id = publisher_->stats().id;
-    site_.engine->in_step([&]() TOWPATH_BUS_LOCKED {
-      for (const std::string& group : std::exchange(groups_to_expect_, {})) {
-        site_.engine->publishers().expect_group(stream_.topic, id, group);
-      }
+    with_state([this](protocol::PublisherState& state) {
+      for (const std::string& group : groups_to_expect_) state.expect_group(group);
     });
+    groups_to_expect_.clear();
   }
-  if (has_stop_) set_mark(Mark::stop);
   settle_synced();
   send_unsent();
   settle_synced();
@@ -142,16 +185,20 @@ bool Outlet::awaits_publishers() {
 
 void Outlet::end() {
   if (!ended_.valid()) {
-    if (!has_stop_) set_mark(Mark::done);
-    ended_ = has_stop_ ? publisher_->finish_async({}) : publisher_->flush_async({});
+    roster_.is_done = !has_stop();
+    save();
+    with_state([this](protocol::PublisherState& state) {
+      state.set_sources({roster_.finished, roster_.unfinished});
+    });
+    ended_ = has_stop() ? publisher_->finish_async({}) : publisher_->flush_async({});
     notify_when(ended_);
   }
   if (!ended_.ready()) return;
   // `undelivered` tells of dead letters, which stay in the store.
   if (const Status ended = ended_.result(); ended.code() != Errc::undelivered) ended.or_throw();
-  set_mark(Mark::done);
-  has_stop_ = false;
   close();
+  roster_ = {.excused = std::move(roster_.excused), .is_done = true};
+  save();
 }
 
 void Outlet::open() {
@@ -160,9 +207,21 @@ void Outlet::open() {
                                       .store = site_.folder->path() + "/" + name_,
                                       .store_bytes = site_.store_bytes,
                                       .keep_last = stream_.keep_last});
+  publisher_id_ = publisher_->stats().id;
+  // The store knows its groups, but not which of them had a member, or had lost one.
+  with_state([this](protocol::PublisherState& state) {
+    for (const auto& [name, group] : state.groups()) {
+      if (!std::ranges::binary_search(roster_.excused, name)) group->expect_restart();
+    }
+    state.watch_members([&site = site_, this] {
+      if (site.regrouped.insert(this).second) site.engine->notify(site.signal);
+    });
+  });
+  note_groups();
 }
 
 void Outlet::close() {
+  note_groups();
   // Slow consumers go on when it is next opened, and must not hold up the other outlets.
   if (publisher_) static_cast<void>(publisher_->close(closing_time));
   publisher_.reset();
@@ -219,16 +278,11 @@ void Outlet::notify_when(const Future<void>& future) const {
   detail::on_ready(future, [signal = site_.signal](const Status&) { signal->notify_all(); });
 }
 
-void Outlet::set_mark(Mark mark) {
-  if (mark == mark_) return;
-  // The new one first, so that a crash in between loses no Stop.
-  if (mark != Mark::none) {
-    static_cast<void>(site_.folder->create(name_ + (mark == Mark::stop ? stop_mark : done_mark)));
-  }
-  if (mark != Mark::stop) site_.folder->remove(name_ + stop_mark);
-  if (mark != Mark::done) site_.folder->remove(name_ + done_mark);
-  site_.folder->sync();
-  mark_ = mark;
+void Outlet::save() {
+  if (is_saved()) return;
+  const Bytes block = store::make_block(roster_);
+  store::write_whole(*site_.folder, name_ + roster_suffix, std::array{ByteView{block}});
+  saved_ = roster_;
 }
 
 void Outlet::wind_down() {
@@ -240,6 +294,9 @@ void Outlet::wind_down() {
   for (detail::Lease& message : std::exchange(syncing_, {})) {
     is_synced ? message.settle() : message.retry(std::nullopt);
   }
+  if (!publisher_) return;
+  note_groups();
+  save();
 }
 
 }  // namespace towpath::relaying

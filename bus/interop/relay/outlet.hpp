@@ -3,12 +3,18 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <towpath/bus/detail/raw_publisher.hpp>
 #include <towpath/bus/detail/raw_subscription.hpp>
+#include <towpath/core/function.hpp>
 #include <vector>
 
 #include "store/disk.hpp"
+
+namespace towpath::protocol {
+class PublisherState;
+}
 
 namespace towpath::relaying {
 
@@ -25,12 +31,25 @@ struct Stream {
   [[nodiscard]] static std::optional<std::size_t> min_destinations_in(std::string_view name);
 };
 
+/// What carries a stream's end over a restart, in a file beside its store's folder. The members are
+/// that file's format; a later version may add some at the end.
+struct Roster {
+  /// The publishers whose Stop is still to be delivered.
+  std::vector<std::uint64_t> finished = {};
+  /// Those that are open, or were lost. 0 stands for lost ones that there was no room for.
+  std::vector<std::uint64_t> unfinished = {};
+  /// The groups that Stop does not wait for: they have had it, or left of their own accord. Sorted.
+  std::vector<std::string> excused = {};
+  /// Nothing more is to come.
+  bool is_done = false;
+
+  /// That of the store `name`; empty if it has none. Throws if it is damaged.
+  [[nodiscard]] static Roster read(const store::Folder& folder, const std::string& name);
+  bool operator==(const Roster&) const = default;
+};
+
 /// One stream in a relay's store: it publishes each message again, and settles it once it is
 /// synced. Only the depot's thread uses it.
-///
-/// An empty file beside the store's folder carries the stream's end over a restart: `NAME.stop`
-/// from when a publisher has sent Stop until that is delivered, and `NAME.done` once nothing is to
-/// come.
 class Outlet {
  public:
   /// What all of a relay's outlets share.
@@ -40,20 +59,26 @@ class Outlet {
     std::uint64_t store_bytes = 0;
     /// Notified when `advance` may get further.
     std::shared_ptr<detail::Signal> signal;
+    /// Those that are due a `note_groups`. Under the bus's lock.
+    std::set<Outlet*> regrouped = {};
   };
 
   Outlet(Site& site, Stream stream) : site_{site}, stream_{std::move(stream)} {}
 
   [[nodiscard]] const Stream& stream() const noexcept { return stream_; }
   /// Goes on as before a restart. Throws if the store cannot be opened.
-  void restore(bool has_backlog);
+  void restore(Roster roster, bool has_backlog);
 
   /// A publisher has come, whose messages these groups must get.
   void on_open(std::uint64_t publisher, std::vector<std::string> groups);
   /// One has sent Stop, which is passed on once no other is open or may return.
-  void on_stop();
-  /// One has gone. What it sent and is not stored yet goes back.
-  void on_end(const detail::Origin& origin, bool may_return);
+  void on_stop(std::uint64_t publisher);
+  /// One has closed. What it sent and is not stored yet goes back.
+  void on_close(const detail::Origin& origin);
+  /// The same for one that was lost, which Stop tells of unless it comes back.
+  void on_loss(const detail::Origin& origin, bool may_return);
+  /// Looks at which groups Stop must wait for.
+  void note_groups();
   [[nodiscard]] bool has_publishers() const noexcept { return open_flows_ > 0; }
   /// The topic now comes in another form, so this one ends, without Stop, once it is delivered.
   void supersede() noexcept { is_superseded_ = true; }
@@ -64,37 +89,40 @@ class Outlet {
   void advance();
   /// When to call `advance` again, even without a notice.
   [[nodiscard]] Time due() const noexcept;
-  /// Any Stop that it was told of would survive a crash.
-  [[nodiscard]] bool has_saved_stop() const noexcept { return !has_stop_ || mark_ == Mark::stop; }
+  /// Its roster, and so any Stop that it was told of, would survive a crash.
+  [[nodiscard]] bool is_saved() const noexcept { return roster_ == saved_; }
   [[nodiscard]] bool is_idle() const noexcept;
-  /// Hands back what it has not stored, and settles the rest once that is synced.
+  /// Hands back what it has not stored, and settles the rest once that is synced. Then saves its
+  /// roster, or throws.
   void wind_down();
 
  private:
-  enum class Mark : std::uint8_t { none, stop, done };
-
+  /// Calls `action` with its publisher's state, in a step, unless that is closed.
+  void with_state(Function<void(protocol::PublisherState&)> action);
   void open();
   void close();
   void send_unsent();
   void settle_synced();
+  [[nodiscard]] bool has_stop() const noexcept { return !roster_.finished.empty(); }
   [[nodiscard]] bool is_over() const noexcept {
-    return publisher_ && open_flows_ == 0 && (has_stop_ || is_superseded_);
+    return publisher_ && open_flows_ == 0 && (has_stop() || is_superseded_);
   }
   [[nodiscard]] bool awaits_publishers();
   void end();
   void notify_when(const Future<void>& future) const;
-  void set_mark(Mark mark);
+  void save();
 
   Site& site_;
   Stream stream_;
   std::string name_ = stream_.name();
   std::optional<detail::RawPublisher> publisher_;
+  std::uint64_t publisher_id_ = 0;
   std::vector<std::string> groups_to_expect_;
   std::size_t open_flows_ = 0;
   bool has_news_ = false;
-  bool has_stop_ = false;
   bool is_superseded_ = false;
-  Mark mark_ = Mark::none;
+  Roster roster_;
+  Roster saved_;
   /// Publishers that may return, and until when. After a restart, 0 stands for any.
   std::map<std::uint64_t, Time> awaited_;
   /// Valid from when the stream is finished or flushed until the store is closed.

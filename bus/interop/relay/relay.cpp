@@ -10,7 +10,8 @@ namespace detail {
 /// The router's share in its bus's statistics and closing.
 class RelayCore final : public Participant {
  public:
-  RelayCore(protocol::Node& node, bool has_store) : router_{node, has_store} {}
+  RelayCore(protocol::Node& node, protocol::Inspection& inspection, bool has_store)
+      : router_{node, inspection, has_store} {}
 
   [[nodiscard]] relaying::Router& router() noexcept { return router_; }
 
@@ -27,7 +28,8 @@ class RelayCore final : public Participant {
 Relay::Relay(RelayOptions options) : bus_{std::move(options.bus)} {
   detail::Engine& engine = *bus_.engine_;
   engine.in_step([&]() TOWPATH_BUS_LOCKED {
-    core_ = std::make_shared<detail::RelayCore>(engine.node(), !options.store.empty());
+    core_ = std::make_shared<detail::RelayCore>(engine.node(), engine.inspection(),
+                                                !options.store.empty());
     engine.enlist(core_);
   });
   if (options.store.empty()) return;

@@ -1,30 +1,13 @@
 #include "interop/relay/router.hpp"
 
-#include <typeinfo>
-
 namespace towpath::relaying {
 
 using protocol::MessageKind;
 
-namespace {
-
-// Clang's `dynamic_cast` to a final class compares vtables, and the simulator has its own copy of
-// those that a shared library hides.
-protocol::Inspection& inspection_of(const Node& node) {
-  for (protocol::Service* service : node.services()) {
-    if (typeid(*service) == typeid(protocol::Inspection)) {
-      return static_cast<protocol::Inspection&>(*service);
-    }
-  }
-  throw Exception{Errc::invalid_argument, "a relay's node needs an Inspection"};
-}
-
-}  // namespace
-
-Router::Router(Node& node, bool has_store)
+Router::Router(Node& node, protocol::Inspection& inspection, bool has_store)
     : Service{MessageKind::data, MessageKind::request, MessageKind::reply, MessageKind::call_note},
       node_{node},
-      inspection_{inspection_of(node)},
+      inspection_{inspection},
       subscriptions_{node, neighbours_, has_store} {
   node.add_feature(protocol::feature_between_relays);
   node.add(*this);

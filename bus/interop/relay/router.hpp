@@ -3,6 +3,7 @@
 #include "interop/relay/flows.hpp"
 #include "interop/relay/methods.hpp"
 #include "interop/relay/surveys.hpp"
+#include "protocol/inspection.hpp"
 
 namespace towpath::relaying {
 
@@ -12,7 +13,7 @@ namespace towpath::relaying {
 class Router final : public protocol::Service {
  public:
   /// With `has_store`, it leaves the messages of its own publishing peers to a `Depot`.
-  explicit Router(Node& node, bool has_store = false);
+  Router(Node& node, protocol::Inspection& inspection, bool has_store = false);
 
   /// Passes nothing more on, so that no peer takes the relay's leaving for another's.
   void stop();

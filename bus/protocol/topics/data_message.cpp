@@ -97,6 +97,25 @@ Status read_detached(const Incoming& message, Compression compression, Batch& ba
   return {};
 }
 
+// Its payload is the number of finished sources, their ids, and those of the lost ones.
+Result<Data> read_stop(ByteView record) {
+  const ByteView payload = record.subspan(detail::record_header_bytes);
+  if (payload.empty()) return Data{};
+  const std::size_t words = payload.size() / 8;
+  const std::uint64_t finished = words > 0 ? load<std::uint64_t>(payload.data()) : 0;
+  if (load<std::uint32_t>(record.data()) != payload.size() || payload.size() % 8 != 0 ||
+      finished == 0 || finished >= words || finished > max_sources ||
+      words - 1 - finished > max_sources) {
+    return violation("a Stop's list of publishers does not fit");
+  }
+  auto sources = std::make_shared<Sources>();
+  for (std::size_t i = 1; i < words; ++i) {
+    (i <= finished ? sources->finished : sources->lost)
+        .push_back(load<std::uint64_t>(&payload[8 * i]));
+  }
+  return Data{{}, nullptr, std::move(sources)};
+}
+
 }  // namespace
 
 std::uint64_t to_wire_time(Time time) noexcept { return to_microseconds(time.time_since_epoch()); }
@@ -150,10 +169,19 @@ Packed data_message_with_gaps(const DataHead& head, const Batch& batch,
   return {std::move(message), record_bytes};
 }
 
-Message stop_message(std::uint32_t flow, std::uint64_t sequence) {
+Message stop_message(std::uint32_t flow, std::uint64_t sequence, const Sources& sources) {
   Message message = with_head(flow, sequence, 0);
-  Bytes record(detail::record_header_bytes);
-  write_record_header(record.data(), 0, tag_stop, 0);
+  std::vector<std::uint64_t> words;
+  if (!sources.finished.empty()) {
+    words.push_back(sources.finished.size());
+    words.insert(words.end(), sources.finished.begin(), sources.finished.end());
+    words.insert(words.end(), sources.lost.begin(), sources.lost.end());
+  }
+  Bytes record(record_size(8 * words.size(), 0));
+  write_record_header(record.data(), 8 * words.size(), tag_stop, 0);
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    store<std::uint64_t>(&record[detail::record_header_bytes + 8 * i], words[i]);
+  }
   message.body = SharedBytes{std::move(record)};
   return message;
 }
@@ -170,7 +198,7 @@ Result<std::uint32_t> flow_of(const Incoming& message) {
 bool is_stop(const Incoming& message) noexcept {
   const ByteView body = message.body;
   return (load<std::uint8_t>(&message.head[4]) & flag_detached) == 0 &&
-         message.head[5] == std::byte{0} && body.size() == detail::record_header_bytes &&
+         message.head[5] == std::byte{0} && body.size() >= detail::record_header_bytes &&
          body[4] == std::byte{tag_stop};
 }
 
@@ -240,9 +268,9 @@ Result<Data> parse_data(const Incoming& message, std::size_t max_message_bytes) 
         message.head.subspan(data.head.written ? long_head_bytes : short_head_bytes));
   } else if (Status read = read_packed(message, compression, batch); !read) {
     return read.error();
-  } else if (batch.records.size() == detail::record_header_bytes &&
+  } else if (batch.records.size() >= detail::record_header_bytes &&
              batch.records[4] == std::byte{tag_stop}) {
-    return Data{};
+    return read_stop(batch.records);
   } else if (Status split = has_gaps ? split_off_sequences(batch) : Status{}; !split) {
     return split.error();
   }

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <memory>
 #include <optional>
+#include <vector>
 
 #include "protocol/topics/records.hpp"
 
@@ -24,6 +26,16 @@ struct DataHead {
   std::uint64_t reports = 0;
 };
 
+/// The publishers, by id, that the Stop of a relay's store stands for. Needs `feature_relay`.
+struct Sources {
+  /// If there are none, Stop is its sender's own.
+  std::vector<std::uint64_t> finished = {};
+  /// They went without Stop or `Close`.
+  std::vector<std::uint64_t> lost = {};
+};
+/// Of each kind.
+inline constexpr std::size_t max_sources = 8192;
+
 /// A data message, and the bytes of its records.
 struct Packed {
   Message message;
@@ -35,12 +47,15 @@ struct Packed {
 [[nodiscard]] Packed data_message_with_gaps(const DataHead& head, const Batch& batch,
                                             std::span<const std::uint32_t> indexes,
                                             std::uint64_t first_number);
-[[nodiscard]] Message stop_message(std::uint32_t flow, std::uint64_t sequence);
+[[nodiscard]] Message stop_message(std::uint32_t flow, std::uint64_t sequence,
+                                   const Sources& sources = {});
 
 struct Data {
   DataHead head;
   /// Null for Stop. Its `born` is by the publisher's clock.
   std::shared_ptr<Batch> batch;
+  /// Null unless it is a Stop that has some.
+  std::shared_ptr<const Sources> sources = {};
 };
 
 Result<std::uint32_t> flow_of(const Incoming& message);

@@ -21,6 +21,8 @@ class Group final : public ReliableDestination {
   void on_refusal(const std::string& why);
   /// Gives the group up as soon as it has no member, which may destroy it. Fails if one is alive.
   Status forget();
+  /// Has Stop wait for a member, as if the last had been lost.
+  void expect_restart() noexcept { expects_restart_ = true; }
 
   [[nodiscard]] DestinationStats stats() const override;
   [[nodiscard]] Opening opening() const override { return {.missed = untold_missed_}; }

@@ -20,8 +20,9 @@ class Keeper {
   virtual void on_open(const std::shared_ptr<ReceiveFlow>& flow, const wire::Open& open) = 0;
   /// Its publisher waits for `SubscriptionState::confirm_stop`.
   virtual void on_stop(const std::shared_ptr<ReceiveFlow>& flow) = 0;
-  /// It may be called twice for a flow; the first counts.
-  virtual void on_end(const ReceiveFlow& flow, bool may_return) = 0;
+  virtual void on_loss(const ReceiveFlow& flow, bool may_return) = 0;
+  /// Also after `on_loss`.
+  virtual void on_end(const ReceiveFlow& flow) = 0;
 };
 
 }  // namespace towpath::protocol

@@ -97,7 +97,7 @@ void LossyDestination::send_all() {
 
 void LossyDestination::send_stop() {
   send_all();
-  for (SendFlow* member : members_) member->send_stop(publisher_.log().end());
+  for (SendFlow* member : members_) member->send_stop(publisher_.log().end(), publisher_.sources());
 }
 
 Status LossyDestination::on_settle(SendFlow& member, const wire::Settle& settle) {

@@ -51,6 +51,11 @@ void LostPublishers::add_for_good(Error why) {
   if (!for_good_) for_good_ = std::move(why);
 }
 
+void LostPublishers::add_source(std::uint64_t publisher, Error why) {
+  if (sources_.size() >= most_kept) return add_for_good(std::move(why));
+  sources_.emplace(publisher, std::move(why));
+}
+
 Time LostPublishers::awaited_until() const noexcept {
   return awaited_.empty() ? Time::min() : *awaited_.rbegin();
 }
@@ -62,6 +67,7 @@ std::size_t LostPublishers::count_holding() const noexcept {
 
 Status LostPublishers::outcome() const {
   if (for_good_) return *for_good_;
+  if (!sources_.empty()) return sources_.begin()->second;
   return losses_.empty() ? Status{} : Status{losses_.begin()->second.why};
 }
 

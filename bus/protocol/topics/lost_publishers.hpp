@@ -19,6 +19,9 @@ class LostPublishers {
   [[nodiscard]] std::shared_ptr<ReceiveFlow> take(std::uint64_t publisher);
   /// Messages are known to be missing, whoever comes back.
   void add_for_good(Error why);
+  /// A relay's store has lost this publisher; or has seen it finish after all.
+  void add_source(std::uint64_t publisher, Error why);
+  void remove_source(std::uint64_t publisher) { sources_.erase(publisher); }
 
   [[nodiscard]] Time awaited_until() const noexcept;
   /// How many of them still have messages here, and so a share of the budget.
@@ -42,6 +45,7 @@ class LostPublishers {
   /// Those that had messages here when last counted.
   mutable std::set<const ReceiveFlow*> holding_;
   std::map<std::uint64_t, std::shared_ptr<ReceiveFlow>> closed_stores_;
+  std::map<std::uint64_t, Error> sources_;
   std::optional<Error> for_good_;
 };
 

@@ -102,6 +102,15 @@ class PublisherState {
   /// Null without a store.
   [[nodiscard]] StoredLog* store() const noexcept { return store_.get(); }
 
+  // For a relay's store, whose publishers stand for others.
+
+  /// Before `finish`.
+  void set_sources(Sources sources) { sources_ = std::move(sources); }
+  [[nodiscard]] const Sources& sources() const noexcept { return sources_; }
+  [[nodiscard]] const std::map<std::string, Group*>& groups() const noexcept { return groups_; }
+  /// `notice` is called when a group gains or loses a member, and may not call back.
+  void watch_members(Function<void()> notice) { member_notice_ = std::move(notice); }
+
   // For `PublisherTable`.
 
   void attach(SendFlow& flow, const std::string& group);
@@ -222,6 +231,8 @@ class PublisherState {
   TypeRef type_;
   PublisherOptions options_;
   std::vector<std::string> required_groups_;
+  Sources sources_;
+  Function<void()> member_notice_;
 
   Log log_;
   std::unique_ptr<StoredLog> store_;

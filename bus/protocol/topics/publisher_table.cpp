@@ -50,10 +50,9 @@ std::vector<Forgotten> PublisherTable::forget_group(std::string_view pattern,
   return answers;
 }
 
-void PublisherTable::expect_group(const std::string& topic, std::uint64_t publisher,
-                                  const std::string& group) {
+PublisherState* PublisherTable::find(const std::string& topic, std::uint64_t publisher) const {
   const auto found = publishers_.find({topic, publisher});
-  if (found != publishers_.end()) found->second->expect_group(group);
+  return found != publishers_.end() ? found->second : nullptr;
 }
 
 void PublisherTable::add(PublisherState& publisher) {

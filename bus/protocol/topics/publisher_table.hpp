@@ -25,12 +25,12 @@ class PublisherTable final : public Service {
   [[nodiscard]] std::vector<PublisherStats> stats() const;
   /// Has every publisher whose topic matches, and that knows the group, forget it.
   std::vector<Forgotten> forget_group(std::string_view pattern, const std::string& group);
-  /// Has that publisher, if it is still there, wait for a group that it may not have met.
-  void expect_group(const std::string& topic, std::uint64_t publisher, const std::string& group);
+  /// Null once it has closed.
+  [[nodiscard]] PublisherState* find(const std::string& topic, std::uint64_t publisher) const;
   /// Adds to `groups` each group that has subscribed or will, and has it forget as publishers do.
   void start_noting(KnownGroups& groups);
   void stop_noting(KnownGroups& groups) { std::erase(noting_, &groups); }
-  /// As `expect_group`, for those of `groups` that would match the publisher.
+  /// Has that publisher, if it is still there, wait for those of `groups` that would match it.
   void expect_groups(const std::string& topic, std::uint64_t publisher, KnownGroups& groups);
 
   // For publishers.

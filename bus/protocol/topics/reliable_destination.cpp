@@ -129,7 +129,7 @@ void ReliableDestination::send_stop() {
   if (publisher_.store() != nullptr && !publisher_.store()->is_saved(this)) return;
   for (SendFlow* member : members_) {
     if (untold_expiries_ > 0) member->say_dropped(std::exchange(untold_expiries_, 0), true);
-    member->send_stop(publisher_.log().end());
+    member->send_stop(publisher_.log().end(), publisher_.sources());
   }
 }
 

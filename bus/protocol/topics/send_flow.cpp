@@ -176,8 +176,11 @@ void SendFlow::say_trial(bool is_over) {
   session_.send_op(lane_, [&](auto& builder) { return wire::CreateTrial(builder, id_, is_over); });
 }
 
-void SendFlow::send_stop(std::uint64_t sequence) {
-  if (!std::exchange(was_sent_stop_, true)) session_.send(lane_, stop_message(id_, sequence));
+void SendFlow::send_stop(std::uint64_t sequence, const Sources& sources) {
+  if (std::exchange(was_sent_stop_, true)) return;
+  const bool knows_sources = (peer().features & feature_relay) != 0;
+  session_.send(lane_,
+                knows_sources ? stop_message(id_, sequence, sources) : stop_message(id_, sequence));
 }
 
 bool SendFlow::awaits_stop() const noexcept {

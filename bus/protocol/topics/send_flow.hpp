@@ -97,7 +97,7 @@ class SendFlow {
   void say_waiting();
   void say_dropped(std::uint64_t count, bool has_expired);
   void say_trial(bool is_over);
-  void send_stop(std::uint64_t sequence);
+  void send_stop(std::uint64_t sequence, const Sources& sources);
   [[nodiscard]] bool awaits_stop() const noexcept;
   [[nodiscard]] bool has_stopped() const noexcept { return has_stopped_; }
   /// `missed` messages will never be sent.

@@ -125,7 +125,7 @@ Status SubscriptionState::on_data(const std::shared_ptr<ReceiveFlow>& flow, Data
   if (flow->has_finished()) return violation("it sent more after Stop");
   if (!data.batch) {
     Keeper* const keeper = subscribers_.keeper_of(*this);
-    keeper != nullptr ? keeper->on_stop(flow) : confirm_stop(*flow);
+    keeper != nullptr ? keeper->on_stop(flow) : confirm_stop(*flow, data.sources.get());
     return {};
   }
   if (is_reliable() && !flow->has_credit()) return violation("it sent more than its credit");
@@ -194,10 +194,21 @@ void SubscriptionState::drop_oldest() {
   }
 }
 
-void SubscriptionState::confirm_stop(ReceiveFlow& flow) {
+void SubscriptionState::confirm_stop(ReceiveFlow& flow, const Sources* sources) {
   flow.note_stop();
   --open_flows_;
-  if (finished_.size() < options_.producers) finished_.insert(flow.publisher);
+  const Sources own{.finished = {flow.publisher}};
+  if (sources == nullptr) sources = &own;
+  for (const std::uint64_t publisher : sources->finished) {
+    if (finished_.size() < options_.producers) finished_.insert(publisher);
+    lost_.remove_source(publisher);
+  }
+  for (const std::uint64_t publisher : sources->lost) {
+    lost_.add_source(publisher,
+                     {Errc::peer_lost, fmt::format("messages on {} may be missing: {} lost one of "
+                                                   "its publishers before that had finished",
+                                                   flow.topic, flow.sender)});
+  }
   has_tail_ = has_tail_ || !is_reliable();
   list(flow);
   report_.at_end_of_step();
@@ -305,7 +316,7 @@ void SubscriptionState::on_close(ReceiveFlow& flow, std::uint64_t missed) {
 
 void SubscriptionState::on_loss(const std::shared_ptr<ReceiveFlow>& flow, const Error& why,
                                 bool may_return) {
-  if (Keeper* keeper = subscribers_.keeper_of(*this)) keeper->on_end(*flow, may_return);
+  if (Keeper* keeper = subscribers_.keeper_of(*this)) keeper->on_loss(*flow, may_return);
   const bool is_missed = !flow->has_finished() && is_active();
   if (is_missed) {
     const Time now = timers_.now();
@@ -319,7 +330,7 @@ void SubscriptionState::on_loss(const std::shared_ptr<ReceiveFlow>& flow, const 
 }
 
 void SubscriptionState::end_flow(ReceiveFlow& flow, bool may_resume) {
-  if (Keeper* keeper = subscribers_.keeper_of(*this)) keeper->on_end(flow, false);
+  if (Keeper* keeper = subscribers_.keeper_of(*this)) keeper->on_end(flow);
   if (!flow.has_finished()) --open_flows_;
   set_waiting(flow, false);
   if (flow.listed_at) listed_[*std::exchange(flow.listed_at, std::nullopt)] = nullptr;

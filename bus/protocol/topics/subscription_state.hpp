@@ -134,7 +134,7 @@ class SubscriptionState {
   std::shared_ptr<ReceiveFlow> on_open(detail::Origin origin, Session& session,
                                        const wire::Open& open);
   Status on_data(const std::shared_ptr<ReceiveFlow>& flow, Data data);
-  void confirm_stop(ReceiveFlow& flow);
+  void confirm_stop(ReceiveFlow& flow, const Sources* sources = nullptr);
   void on_recall(ReceiveFlow& flow, bool stuck);
   /// Until `end_trial` only this flow's messages start. Its publisher is told once others have
   /// ended.

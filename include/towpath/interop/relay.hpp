@@ -20,7 +20,7 @@ struct RelayOptions {
   BusOptions bus = {};
   /// A folder, which is made if it is missing. The relay then settles each message of its own peers
   /// once it has synced it there, and delivers it later, so that a producer need not wait for
-  /// consumers. All publishers of a topic count as one, which finishes when the last has.
+  /// consumers. A topic's Stop is passed on once none of its publishers is open.
   std::string store = {};
   /// `PublisherOptions::store_bytes`, for each topic.
   std::uint64_t store_bytes = std::uint64_t{1} << 30;
