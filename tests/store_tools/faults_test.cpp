@@ -217,11 +217,11 @@ TEST_F(StoreFaults, AFullDiskIsAnErrorFromSendAndTheStoreGoesOnOnceThereIsRoom) 
   EXPECT_TRUE(StoreFolder{disk.path("s")}.verify().value().empty());
 }
 
-TEST_F(StoreFaults, AFullDiskThatCopiesOnWriteRefusesASendAndKeepsTheOthersThroughAKill) {
+TEST_F(StoreFaults, AFailedWriteToAnUnmappedIntakeRefusesOneSendAndTheOthersOutliveAKill) {
   const std::string folder = scratch.path("store");
   const Exit exit = run_program({STORE_PEER, "copying", folder});
   EXPECT_TRUE(ended(exit, -SIGKILL));
-  EXPECT_EQ(exit.out, "io_error\n");
+  EXPECT_EQ(exit.out, "io_error\nio_error\n");
 
   Bus bus{quiet()};
   const auto out = bus.publisher<std::string>("t", {.store = folder});

@@ -1,9 +1,9 @@
 // A producer for tests to kill, or whose disk fails.
 //   store_peer flood FOLDER PROGRESS ADDRESS   sends until it is killed
 //   store_peer failing FOLDER N                its Nth fdatasync fails, once; says what it sees
-//   store_peer copying FOLDER                  sends on a Btrfs that is full once, and kills itself
-//   store_peer orphan FOLDER                   opens a store whose killed publisher left a child
-//   store_peer sample FOLDER                   makes a store like version1/, and kills itself
+//   store_peer copying FOLDER                  sends on a Btrfs whose writes fail twice, and kills
+//   itself store_peer orphan FOLDER                   opens a store whose killed publisher left a
+//   child store_peer sample FOLDER                   makes a store like version1/, and kills itself
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/mman.h>
@@ -32,7 +32,7 @@ std::atomic<long> syncs_until_failure = 0;
 std::atomic<bool> should_hang = false;
 std::atomic<bool> is_hanging = false;
 std::atomic<bool> is_btrfs = false;
-thread_local bool is_disk_full = false;
+thread_local int write_error = 0;
 
 void flood(const std::string& folder, const std::string& file, const std::string& address) {
   void* memory = ::mmap(nullptr, sizeof(Progress), PROT_READ | PROT_WRITE, MAP_SHARED,
@@ -73,9 +73,11 @@ void copying(const std::string& folder) {
   should_hang = true;
   out.send("first").or_throw();
   is_hanging.wait(false);
-  is_disk_full = true;
-  std::cout << to_string(out.send("refused").code()) << '\n' << std::flush;
-  is_disk_full = false;
+  for (const int error : {ENOSPC, EIO}) {
+    write_error = error;
+    std::cout << to_string(out.send("refused").code()) << '\n' << std::flush;
+  }
+  write_error = 0;
   out.send("small", {.key = "a"}).or_throw();
   out.send(std::string(200'000, 'L'), {.key = "b"}).or_throw();
   static_cast<void>(std::raise(SIGKILL));
@@ -161,8 +163,8 @@ extern "C" int fstatfs(int fildes, struct statfs* buf) noexcept {
 }
 
 extern "C" ssize_t pwritev(int fd, const iovec* iovec, int count, off_t offset) {
-  if (!is_disk_full) return ::syscall(SYS_pwritev, fd, iovec, count, offset, 0L);
-  errno = ENOSPC;
+  if (write_error == 0) return ::syscall(SYS_pwritev, fd, iovec, count, offset, 0L);
+  errno = write_error;
   return -1;
 }
 

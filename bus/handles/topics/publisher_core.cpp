@@ -12,6 +12,8 @@ namespace {
 
 /// With fewer batches than this unsettled, the link is not behind, and a batch is not held.
 constexpr std::size_t eager_batches = 4;
+/// A sender that was late sends a few at once to catch up. Fewer than this are not yet a flood.
+constexpr std::size_t catching_up_sends = 4;
 /// A sender that gathers this much within the usual hold fills a block within the longer one.
 constexpr std::size_t smallest_flood_batch = protocol::block_bytes / 8;
 
@@ -68,8 +70,8 @@ class PublisherCore::Watching final : public SendAttempt {
            Function<std::optional<Status>()> answer)
       : core_{std::move(core)},
         is_for_subscribers_{purpose == Purpose::subscribers},
-        flushes_{purpose == Purpose::settlement || purpose == Purpose::tells},
-        tells_{purpose == Purpose::tells},
+        flushes_{purpose == Purpose::settlement || purpose == Purpose::flush},
+        tells_{purpose == Purpose::flush},
         answer_{std::move(answer)} {
     const Engine::Step step{*core_->engine_};
     ++core_->watchers_;
@@ -168,7 +170,9 @@ PublisherCore::PublisherCore(std::shared_ptr<Engine> engine, std::string topic,
                  std::chrono::system_clock::now()},
       follow_up_{engine_->timers(), std::bind_front(&PublisherCore::follow_up, this)} {
   engine_->assert_locked();
-  if (store_) on_stored();
+  if (!store_) return;
+  staging_.on_synced(publisher_.store()->state().synced);
+  on_stored();
 }
 
 // Sending
@@ -179,7 +183,7 @@ std::optional<Status> PublisherCore::try_send(Outgoing& message, const Staging::
     case Staging::Admission::no_room:
       return std::nullopt;
     case Staging::Admission::refused:
-      return staging_.refusal();
+      return message.refusal;
     case Staging::Admission::added_at_edge:
       if (store_) {
         store_->wake();
@@ -199,9 +203,8 @@ std::unique_ptr<PublisherCore::SendAttempt> PublisherCore::sending(Outgoing mess
 }
 
 void PublisherCore::on_batch_edge() {
-  // A sender that was late sends a few at once to catch up, which is not yet a flood.
   hurried_edges_ = batcher_.is_hurried() ? hurried_edges_ + 1 : 0;
-  if (hurried_edges_ == 0 || (hurried_edges_ < eager_batches && batcher_.last_count() == 1)) {
+  if (hurried_edges_ == 0 || (hurried_edges_ < catching_up_sends && batcher_.last_count() == 1)) {
     send_batch(Staging::Sealing::if_alone);
   } else if (publisher_.keeps_messages()) {
     collect_unless_behind();
@@ -376,7 +379,7 @@ std::unique_ptr<PublisherCore::SendAttempt> PublisherCore::awaiting_subscribers(
 std::unique_ptr<PublisherCore::SendAttempt> PublisherCore::flushing() {
   const std::uint64_t end = staging_.next_sequence();
   const auto request = engine_->look([&]() TOWPATH_BUS_LOCKED { return flushing_.request(end); });
-  return watch(Purpose::tells, [this, request] {
+  return watch(Purpose::flush, [this, request] {
     engine_->assert_locked();
     return flushing_.flush_outcome(request);
   });
@@ -387,7 +390,7 @@ std::unique_ptr<PublisherCore::SendAttempt> PublisherCore::finishing() {
     refuse_sends();
     publisher_.finish();
   });
-  return watch(Purpose::tells, [this] {
+  return watch(Purpose::flush, [this] {
     engine_->assert_locked();
     return flushing_.finish_outcome();
   });

@@ -73,9 +73,9 @@ class PublisherCore final : public Participant,
     Error why;
   };
 
-  /// What a wait is for. One that `tells` is a flush or finish, whose result counts undelivered
-  /// messages.
-  enum class Purpose { subscribers, store, settlement, tells };
+  /// What a wait is for. The result of a `flush`, which a finish is too, tells the user of
+  /// undelivered messages.
+  enum class Purpose { subscribers, store, settlement, flush };
 
   void on_budget_freed(std::size_t cost) override TOWPATH_BUS_LOCKED;
   void on_charged(std::size_t cost) override { staging_.charge(cost); }

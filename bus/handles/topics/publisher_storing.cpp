@@ -6,6 +6,7 @@
 namespace towpath::detail {
 
 void PublisherCore::exchange_with_store(StoreThread::Exchange& exchange) {
+  if (exchange.result) staging_.on_synced(exchange.result->synced);
   const Engine::Step step{*engine_};
   protocol::StoredLog& log = *publisher_.store();
   if (exchange.result) {
@@ -21,7 +22,7 @@ void PublisherCore::exchange_with_store(StoreThread::Exchange& exchange) {
 void PublisherCore::on_stored() {
   const protocol::StoreResult& state = publisher_.store()->state();
   const Status trouble = flushing_.store_trouble();
-  if (std::shared_ptr<Signal> sender = staging_.on_stored(state.synced, state.is_full, trouble)) {
+  if (std::shared_ptr<Signal> sender = staging_.on_stored(state.is_full, trouble)) {
     engine_->notify(std::move(sender));
   }
   std::vector<std::pair<Promise<void>, Status>> answers;

@@ -8,7 +8,6 @@
 
 #include "protocol/topics/stored_log.hpp"
 #include "protocol/wire/header_block.hpp"
-#include "store/disk.hpp"
 #include "store/intake.hpp"
 
 namespace towpath::detail {
@@ -48,11 +47,12 @@ Staging::Staging(const PublisherOptions& options, std::size_t max_message_bytes,
       max_message_bytes_{max_message_bytes},
       largest_packed_{std::min(max_message_bytes, BatchBuilder::smallest_detached - 1)},
       largest_unsynced_{intake != nullptr ? intake->largest_record() : SIZE_MAX},
+      intake_{intake},
+      is_intake_written_{intake != nullptr && !intake->is_mapped()},
       compresses_{options.compression != Compression::none},
       compressor_{options.compression},
       is_quick_{intake == nullptr},
-      builder_{first, std::move(shared_blocks)},
-      intake_{intake} {}
+      builder_{first, std::move(shared_blocks)} {}
 
 Result<Outgoing> Staging::prepare(const Encoded& message, const Headers* headers) {
   if (message.bytes.size() > max_message_bytes_) {
@@ -80,21 +80,46 @@ Result<Outgoing> Staging::prepare(const Encoded& message, const Headers* headers
 
 Staging::Admission Staging::admit(Outgoing& message, const PlaceInLine* turn, bool at_once,
                                   Time calm_from) {
+  if (is_intake_written_) return admit_after_writing(message, turn, at_once);
   const Lock lock{mutex_};
-  if (!is_open_ || store_trouble_) return Admission::refused;
-  const bool is_first = turn != nullptr ? *turn == line_.begin() : line_.empty();
-  if (!at_once && !(is_first && has_budget() && !is_store_full_)) return Admission::no_room;
-  if (intake_ != nullptr && !has_room_in_store(message)) return Admission::no_room;
+  const std::optional<Admission> kept_out = obstacle(message, turn, at_once);
+  return kept_out ? *kept_out : add(message, calm_from);
+}
+
+Staging::Admission Staging::admit_after_writing(Outgoing& message, const PlaceInLine* turn,
+                                                bool at_once) {
+  const Lock writing{writing_};
+  Lock lock{mutex_};
+  if (const std::optional<Admission> kept_out = obstacle(message, turn, at_once)) return *kept_out;
   const std::uint64_t sequence = builder_.next_sequence();
-  const bool is_mapped = intake_ != nullptr && intake_->is_mapped();
+  lock.unlock();
   try {
-    if (intake_ != nullptr && !is_mapped) write_ahead(*intake_, sequence, message);
-  } catch (const store::DiskFull&) {
-    return Admission::refused;
+    write_ahead(*intake_, sequence, message);
   } catch (const Exception& failure) {
-    store_trouble_ = failure.error();
+    message.refusal = failure.error();
     return Admission::refused;
   }
+  lock.lock();
+  return add(message, Time::max());
+}
+
+std::optional<Staging::Admission> Staging::obstacle(Outgoing& message, const PlaceInLine* turn,
+                                                    bool at_once) const {
+  if (!is_open_ || store_trouble_) {
+    message.refusal = is_open_ ? *store_trouble_ : Errc::closed;
+    return Admission::refused;
+  }
+  const bool is_first = turn != nullptr ? *turn == line_.begin() : line_.empty();
+  if (!at_once && !(is_first && has_budget() && !is_store_full_)) return Admission::no_room;
+  if (intake_ != nullptr && !intake_->has_room(message.payload.size(), message.header_bytes)) {
+    return Admission::no_room;
+  }
+  return std::nullopt;
+}
+
+Staging::Admission Staging::add(Outgoing& message, Time calm_from) {
+  const std::uint64_t sequence = builder_.next_sequence();
+  const bool is_mapped = intake_ != nullptr && !is_intake_written_;
   const bool is_alone = !has_uncollected_.load(std::memory_order_relaxed) &&
                         !has_lone_.load(std::memory_order_acquire) && !message.tracker;
   has_uncollected_.store(true, std::memory_order_relaxed);
@@ -138,10 +163,6 @@ Staging::Admission Staging::admit(Outgoing& message, const PlaceInLine* turn, bo
     has_uncollected_.store(false, std::memory_order_release);
   }
   return is_edge ? Admission::added_at_edge : Admission::added;
-}
-
-bool Staging::has_room_in_store(const Outgoing& message) const noexcept {
-  return intake_->has_room(message.payload.size(), message.header_bytes);
 }
 
 protocol::Sealed Staging::close_batch() {
@@ -235,22 +256,20 @@ std::shared_ptr<Signal> Staging::release(std::size_t bytes) {
   return had_budget ? nullptr : first_to_wake();
 }
 
-std::shared_ptr<Signal> Staging::on_stored(std::uint64_t synced, bool is_full,
-                                           const Status& trouble) {
+void Staging::on_synced(std::uint64_t sequence) {
+  const Lock lock{is_intake_written_ ? writing_ : mutex_};
+  intake_->on_synced(sequence);
+}
+
+std::shared_ptr<Signal> Staging::on_stored(bool is_full, const Status& trouble) {
   const Lock lock{mutex_};
-  intake_->on_synced(synced);
   is_store_full_ = is_full;
   store_trouble_ = trouble ? std::nullopt : std::optional{trouble.error()};
   return first_to_wake();
 }
 
-Error Staging::refusal() const {
-  const Lock lock{mutex_};
-  return is_open_ ? store_trouble_.value_or(Error{Errc::io_error, "the store's disk was full"})
-                  : Errc::closed;
-}
-
 std::shared_ptr<Signal> Staging::close() {
+  const Lock writing{writing_};  // a message that is in the intake must be in a batch too
   const Lock lock{mutex_};
   is_open_ = is_quick_ = false;
   return first_to_wake();

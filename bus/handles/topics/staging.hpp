@@ -30,6 +30,8 @@ struct Outgoing {
   std::optional<Promise<void>> on_synced = {};
   /// It is too large for the store's intake, and so safe only once it is synced.
   bool must_sync = false;
+  /// Set if it is refused: `closed`, or what is wrong with the store.
+  Status refusal = {};
 
   /// About the memory that it takes once it `own`s.
   [[nodiscard]] std::size_t own_cost() const noexcept {
@@ -56,7 +58,7 @@ class Staging {
     /// Added, and the engine should `collect`: the message starts or ends a batch.
     added_at_edge,
     no_room,
-    /// See `refusal`.
+    /// See `Outgoing::refusal`.
     refused,
   };
 
@@ -133,11 +135,10 @@ class Staging {
   void charge(std::size_t bytes);
   /// Returns whom to wake, if anyone.
   [[nodiscard]] std::shared_ptr<Signal> release(std::size_t bytes);
-  /// What the store has synced, and whether it can take more. Returns whom to wake, if anyone.
-  [[nodiscard]] std::shared_ptr<Signal> on_stored(std::uint64_t synced, bool is_full,
-                                                  const Status& trouble);
-  /// Why messages are refused: `closed`, or what is wrong with the store.
-  [[nodiscard]] Error refusal() const;
+  /// Frees the intake of the messages before `sequence`. It may wait for the disk.
+  void on_synced(std::uint64_t sequence);
+  /// After that: whether the store can take more. Returns whom to wake, if anyone.
+  [[nodiscard]] std::shared_ptr<Signal> on_stored(bool is_full, const Status& trouble);
   /// Refuses further messages. Returns whom to wake, who in turn wakes the next.
   [[nodiscard]] std::shared_ptr<Signal> close();
 
@@ -163,14 +164,20 @@ class Staging {
   [[nodiscard]] protocol::Sealed close_batch() TOWPATH_REQUIRES(mutex_);
   void seal() TOWPATH_REQUIRES(mutex_);
   void take_lone(Collected& into);
-  [[nodiscard]] bool has_room_in_store(const Outgoing& message) const noexcept
-      TOWPATH_REQUIRES(mutex_);
+  /// What keeps the message out, if anything.
+  [[nodiscard]] std::optional<Admission> obstacle(Outgoing& message, const PlaceInLine* turn,
+                                                  bool at_once) const TOWPATH_REQUIRES(mutex_);
+  Admission admit_after_writing(Outgoing& message, const PlaceInLine* turn, bool at_once);
+  Admission add(Outgoing& message, Time calm_from) TOWPATH_REQUIRES(mutex_);
 
   const std::size_t budget_;
   const std::size_t max_message_bytes_;
   const std::size_t largest_packed_;
   /// The largest record that needs no sync to be safe.
   const std::size_t largest_unsynced_;
+  /// Null without a store. `writing_` guards it if it is written to, and `mutex_` if it is mapped.
+  store::Intake* const intake_;
+  const bool is_intake_written_;
   const bool compresses_;
   protocol::BatchCompressor compressor_;
 
@@ -187,7 +194,9 @@ class Staging {
   protocol::Sealed lone_;
   std::atomic<bool> has_lone_{false};
 
-  mutable Mutex mutex_ TOWPATH_ACQUIRED_AFTER(bus_lock);
+  /// Held while the intake's file is written, so that steps need not wait for the disk.
+  Mutex writing_ TOWPATH_ACQUIRED_AFTER(bus_lock);
+  mutable Mutex mutex_ TOWPATH_ACQUIRED_AFTER(writing_);
   bool is_open_ TOWPATH_GUARDED_BY(mutex_) = true;
   /// Open, and without a store: `try_append` may be used.
   bool is_quick_ TOWPATH_GUARDED_BY(mutex_);
@@ -202,7 +211,6 @@ class Staging {
   std::vector<protocol::Sealed> sealed_ TOWPATH_GUARDED_BY(mutex_);
   std::vector<std::pair<std::uint64_t, Promise<void>>> trackers_ TOWPATH_GUARDED_BY(mutex_);
   std::vector<std::pair<std::uint64_t, Promise<void>>> unsynced_ TOWPATH_GUARDED_BY(mutex_);
-  store::Intake* intake_ TOWPATH_GUARDED_BY(mutex_);
   bool is_store_full_ TOWPATH_GUARDED_BY(mutex_) = false;
   std::optional<Error> store_trouble_ TOWPATH_GUARDED_BY(mutex_);
   std::list<std::shared_ptr<Signal>> line_ TOWPATH_GUARDED_BY(mutex_);
