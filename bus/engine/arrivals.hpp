@@ -45,6 +45,7 @@ class ArrivalOrder {
     const std::uint64_t place = arrivals.place;
     if (!arrivals.events.empty()) early_.emplace(place, std::exchange(arrivals, {}));
   }
+  [[nodiscard]] bool has_waiting() const noexcept { return !early_.empty(); }
 
  private:
   template <typename Visit>

@@ -208,6 +208,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private protoc
   void confirm(protocol::LinkId link) override TOWPATH_BUS_LOCKED;
   void raise(Event event) override TOWPATH_BUS_LOCKED;
   std::uint64_t bytes_received(protocol::LinkId link) override TOWPATH_BUS_LOCKED;
+  bool has_unread_input() override TOWPATH_BUS_LOCKED { return arrival_order_.has_waiting(); }
   bool accepts(const std::string& key, bool is_dialled) override TOWPATH_BUS_LOCKED;
   void expect_key(const std::string& key) override TOWPATH_BUS_LOCKED;
 

@@ -23,6 +23,8 @@ class Driver {
   virtual void raise(Event event) = 0;
   /// A count that grows as bytes arrive, even in the middle of a packet; 0 if there is none.
   [[nodiscard]] virtual std::uint64_t bytes_received(LinkId /*link*/) { return 0; }
+  /// Whether packets have come that the protocol has yet to be given.
+  [[nodiscard]] virtual bool has_unread_input() { return false; }
   /// Whether a peer may have this key: at a listener of ours, or at one that we dialled.
   [[nodiscard]] virtual bool accepts(const std::string& /*key*/, bool /*is_dialled*/) {
     return true;

@@ -54,7 +54,9 @@ TEST_F(Arriving, WhatAReaderLeavesIsAppliedByAThreadThatBringsNothing) {
   Arrivals left = gathered(0, 2);
   order.keep(left);
   EXPECT_TRUE(left.events.empty());
+  EXPECT_TRUE(order.has_waiting());
   apply(gathered(2, 2));
+  EXPECT_FALSE(order.has_waiting());
   EXPECT_EQ(applied, (std::vector<std::uint64_t>{0, 1}));
 }
 

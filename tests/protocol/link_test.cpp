@@ -283,5 +283,19 @@ TEST_F(NoMemory, ForLongEndsTheSessionWithTheReasonAtBothEnds) {
 }
 #endif
 
+TEST(SilentPeer, IsGivenUpOnlyOnceAllInputHasBeenRead) {
+  Rig rig;
+  HandPeer peer{rig, 1};
+  peer.open();
+  const std::size_t sessions = rig.sessions.size();
+  const Duration timeout = Rig::usual_config().peer_timeout;
+  rig.is_input_held_up = true;
+  rig.pass(3 * timeout);
+  EXPECT_EQ(rig.sessions.size(), sessions);
+  rig.is_input_held_up = false;
+  rig.pass(timeout / 4);
+  EXPECT_EQ(rig.sessions.size(), sessions - 1);
+}
+
 }  // namespace
 }  // namespace towpath::protocol::testing

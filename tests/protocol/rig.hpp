@@ -51,6 +51,7 @@ class Rig final : private Driver,
   LinkId last_link = self_link;
   std::map<LinkId, std::vector<Packet>> sent;
   std::set<LinkId> dropped;
+  bool is_input_held_up = false;
   /// By epoch.
   std::map<std::uint32_t, Session*> sessions;
   std::vector<Event> events;
@@ -59,7 +60,11 @@ class Rig final : private Driver,
   std::size_t stats_taken = 0;
 
  private:
-  void send(LinkId link, const Packet& packet) override { sent[link].push_back(packet); }
+  void send(LinkId link, const Packet& packet) override {
+    add_checksum(packet);
+    sent[link].push_back(packet);
+  }
+  bool has_unread_input() override { return is_input_held_up; }
   void drop(LinkId link) override { dropped.insert(link); }
   void confirm(LinkId /*link*/) override {}
   void raise(Event event) override { events.push_back(std::move(event)); }

@@ -100,6 +100,7 @@ class Node {
 
   void transmit(LinkId link, const Packet& packet);
   [[nodiscard]] std::uint64_t bytes_received(LinkId link) { return driver_.bytes_received(link); }
+  [[nodiscard]] bool has_unread_input() { return driver_.has_unread_input(); }
   [[nodiscard]] Buffers& buffers() noexcept { return buffers_; }
   void schedule_flush(Session& session) { dirty_.push_back(&session); }
   void announce_open(const Session& session);

@@ -171,7 +171,7 @@ void Session::tick() {
   if (now - ticked_ > 2 * beat_interval()) woke_ = now;
   count_bytes(std::exchange(ticked_, now));
   const Time deadline = detail::later(std::max(heard_, woke_), node_.config().peer_timeout);
-  if (now >= deadline) {
+  if (now >= deadline && !node_.has_unread_input()) {
     may_return_ = is_connected();
     const char* state = is_connected() ? "silent" : "disconnected";
     node_.end(*this, {Errc::peer_lost,
@@ -181,7 +181,7 @@ void Session::tick() {
   tend_links();
   beat();
   tick_.after(beat_interval());
-  tick_.at(deadline);
+  if (now < deadline) tick_.at(deadline);
 }
 
 // On a link that has become slow, one frame can take longer than the timeout.
