@@ -15,12 +15,13 @@ class DialAttempt {
   struct Progress {
     /// The handshake has succeeded, now or earlier.
     bool is_up = false;
+    /// It wants another turn at once.
     bool has_more = false;
     /// Set after the last packet.
     std::optional<Error> end = {};
-    /// No later event will say why it ended.
+    /// The user should hear of `end`, since no later event will say why.
     bool is_end_trouble = false;
-    /// When a link wants its next turn, if nothing happens before.
+    /// Once it is up: when it wants its next turn, if nothing happens before.
     Time due = Time::max();
   };
 
@@ -36,7 +37,8 @@ class DialAttempt {
 void apply_event(const MonitorEvent& event, const Endpoint& owner, const Target& target,
                  DialAttempt::Progress& state);
 
-/// These call `owner` whenever the attempt may advance. They throw `Exception` if it cannot start.
+/// These use `owner.call()` whenever the attempt may advance. They throw `Exception` if it cannot
+/// start.
 [[nodiscard]] std::unique_ptr<DialAttempt> dial_socket(Endpoint& owner, const Target& target);
 [[nodiscard]] std::unique_ptr<DialAttempt> dial_inproc(Endpoint& owner, const Target& target);
 

@@ -14,7 +14,7 @@ constexpr std::size_t calls_per_batch_on_sockets = 1024;
 constexpr std::size_t most_staged_bytes = std::size_t{256} << 10;
 /// Larger requests gain nothing by sharing a frame.
 constexpr std::size_t largest_staged_request = std::size_t{8} << 10;
-/// Larger replies would hold up the I/O thread while they are decoded.
+/// Larger replies would hold up the reader while they are decoded.
 constexpr std::size_t largest_reply_decoded_in_place = std::size_t{64} << 10;
 
 }  // namespace

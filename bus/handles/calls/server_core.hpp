@@ -76,7 +76,7 @@ class ServerCore final : public Participant,
   // Workers, in server_workers.cpp.
   void work();
   /// `last` is the call that the worker has just run, if any.
-  Orders report(std::shared_ptr<ServedCall> last, bool was_quick, bool must_leave);
+  Orders next_orders(std::shared_ptr<ServedCall> last, bool was_quick, bool must_leave);
   /// Returns when the call ended.
   Time run(const std::shared_ptr<ServedCall>& call, Time now);
   void post_worker();

@@ -83,8 +83,8 @@ void ServerCore::sweep() {
   engine_->defer([self = shared_from_this()] { self->post_worker(); });
 }
 
-ServerCore::Orders ServerCore::report(std::shared_ptr<ServedCall> last, bool was_quick,
-                                      bool must_leave) {
+ServerCore::Orders ServerCore::next_orders(std::shared_ptr<ServedCall> last, bool was_quick,
+                                           bool must_leave) {
   Orders orders;
   const Lock lock{mutex_};
   if (last) is_quick_ = was_quick;
@@ -118,7 +118,7 @@ void ServerCore::work() {
   Orders orders;
   for (bool was_quick = false;;) {
     const bool must_leave = now >= slice_end && Access::core(*executor_)->has_backlog();
-    orders = report(std::move(orders.call), was_quick, must_leave);
+    orders = next_orders(std::move(orders.call), was_quick, must_leave);
     if (orders.starts_worker) post_worker();
     if (orders.sends_answers) {
       const Engine::Step step{*engine_};

@@ -132,7 +132,7 @@ class Callee {
   void hold(const std::shared_ptr<Incall>& call);
   void forget_held(Incall& call);
   void send_all_held();
-  /// False if the call may start.
+  /// Holds the call back while its caller is slow to read. False if it may start.
   bool park(const std::shared_ptr<Incall>& call);
   void unpark(Incall& call);
   void unpark(Arrears& arrears);

@@ -127,6 +127,7 @@ class Loop {
  private:
   friend class Endpoint;
 
+  /// Only within `wait`.
   void enqueue(EndpointId id, bool has_news);
   void on_readable(std::uint64_t token);
   void serve_round();

@@ -67,7 +67,8 @@ class PlainAttempt final : public DialAttempt {
 };
 
 Address reachable_by_plain_peers(const Address& address) {
-  if (address.scheme != Address::Scheme::inproc) return address;
+  if (address.scheme == Address::Scheme::tcp || address.scheme == Address::Scheme::ipc)
+    return address;
   throw Exception{Errc::invalid_argument,
                   fmt::format("no plain ZeroMQ socket can reach {}, since Towpath has a context of "
                               "its own; use ipc or tcp",

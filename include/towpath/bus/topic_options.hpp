@@ -40,8 +40,8 @@ struct PublisherOptions {
   /// groups. Making the publisher throws if the folder is in use, damaged, or holds anything else.
   std::string store = {};
   /// The most that the store takes on disk, beside one large message and last values beyond a
-  /// quarter of it; at least 1 MiB. Handled
-  /// messages stay until their room is needed, and `send` waits while unhandled ones fill it.
+  /// quarter of it; at least 1 MiB. Handled messages stay until their room is needed, and `send`
+  /// waits while unhandled ones fill it.
   std::uint64_t store_bytes = std::uint64_t{1} << 30;
   /// Keeps the newest message of each key, in up to one more `budget_bytes`, and gives a new
   /// destination those before the stream. Messages without a key count as one key.

@@ -37,8 +37,9 @@ struct ServerOptions {
   /// coroutine holds none. Callers weigh a server's load by it; for `accept`, 0 counts as 1.
   std::size_t concurrency = 0;
   /// Runs the handler on the thread that brings the request in: the bus's I/O thread, or the
-  /// caller's within one bus. That saves a hand-off, and holds up the whole bus meanwhile, so the
-  /// handler must be brief and never wait. A coroutine resumes on the executor. Not for streams.
+  /// caller's within one bus. That needs no free worker, and holds up the whole bus meanwhile, so
+  /// the handler must be brief and never wait. A coroutine resumes on the executor. Not for
+  /// streams.
   bool run_inline = false;
   /// As in `ClientOptions`, for each stream of requests.
   std::size_t stream_window_bytes = std::size_t{1} << 20;

@@ -11,6 +11,7 @@
 // each thing that could end it. Exactly one party wins the waiter's `claim`: one of those things,
 // a timeout or a stop. A winner other than the owner marks its entry chosen, hands over any value,
 // unlocks, and calls `wake` as its last touch. The owner removes every entry that was not chosen.
+// A signal's standing entries are in no such list, and stay.
 
 namespace towpath::detail {
 
@@ -26,7 +27,7 @@ class Waiter {
 
  protected:
   ~Waiter() = default;
-  /// Makes it claimable again. It must be in no list.
+  /// Makes it claimable again. It must be in no `WaitList`.
   void rearm() noexcept { claimed_.store(false); }
 
  private:
