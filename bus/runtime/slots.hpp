@@ -21,10 +21,17 @@ struct SlotAllocator {
 
   [[nodiscard]] T* allocate(std::size_t count) {
     static_assert(alignof(T) <= __STDCPP_DEFAULT_NEW_ALIGNMENT__);
-    return static_cast<T*>(take_slot(count * sizeof(T)));
+    return static_cast<T*>(take_slot(bytes(count)));
   }
-  void deallocate(T* slot, std::size_t count) noexcept { return_slot(slot, count * sizeof(T)); }
+  void deallocate(T* slot, std::size_t count) noexcept {
+    return_slot(static_cast<void*>(slot), bytes(count));
+  }
   bool operator==(const SlotAllocator& /*other*/) const noexcept = default;
+
+ private:
+  static constexpr std::size_t bytes(std::size_t count) noexcept {
+    return count * sizeof(T);  // NOLINT(bugprone-sizeof-expression): a deque also keeps pointers
+  }
 };
 
 template <typename Key, typename Value>
