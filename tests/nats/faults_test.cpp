@@ -206,12 +206,16 @@ TEST(NatsFaults, FromNatsEndsWithItsBusWhetherNatsIsIdleOrUseless) {
   for (const bool has_jetstream : {true, false}) {
     const NatsServer server{"", has_jetstream};
     Bus bus;
-    const auto close = [&](const std::string& /*notice*/) { static_cast<void>(bus.close()); };
-    FromNats from{bus, "shop", {.servers = {server.url()}, .stream = "SHOP", .on_notice = close}};
-    const std::jthread closer{[&] {
-      if (has_jetstream && NatsClient{server.url()}.stream("SHOP").messages == 0) close("");
-    }};
-    EXPECT_EQ(from.run(patience).code(), Errc::closed);
+    // A request that times out gives a notice too, and is made again.
+    const auto close_if_useless = [&](const std::string& notice) {
+      if (mentions(notice, "JetStream does not answer")) static_cast<void>(bus.close());
+    };
+    FromNats from{
+        bus, "shop", {.servers = {server.url()}, .stream = "SHOP", .on_notice = close_if_useless}};
+    const std::jthread running{[&] { EXPECT_EQ(from.run(patience).code(), Errc::closed); }};
+    if (!has_jetstream) continue;
+    ASSERT_EQ(NatsClient{server.url()}.stream("SHOP").messages, 0U);  // the bridge has made it
+    EXPECT_TRUE(succeeded(bus.close()));
   }
 }
 

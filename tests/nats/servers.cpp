@@ -18,7 +18,8 @@ std::string cluster_settings(const std::string& name, const std::string& route) 
 
 }  // namespace
 
-NatsServer::NatsServer(std::string settings, bool has_jetstream) : settings_{std::move(settings)} {
+NatsServer::NatsServer(std::string settings, bool has_jetstream)
+    : settings_{std::move(settings)}, is_plain_jetstream_{has_jetstream && settings_.empty()} {
   settings_ += "\nlisten: \"127.0.0.1:-1\"\n";
   if (has_jetstream) settings_ += "jetstream { store_dir: \"" + scratch_.path("store") + "\" }\n";
   start();
@@ -29,6 +30,8 @@ void NatsServer::start() {
       std::vector<std::string>{NATS_SERVER, "-c", scratch_.write("server.conf", settings_)});
   url_ = "nats://" + program_->await_err("client connections on ");
   program_->await_err("Server is ready");
+  // nats-server 2.9 can lose the reply to a request that comes while it handles its very first.
+  if (is_plain_jetstream_) NatsClient{url_}.ask("INFO", "");
 }
 
 NatsCluster::NatsCluster() : seed_{cluster_settings("seed", ""), false} {

@@ -18,7 +18,8 @@ namespace towpath::testing {
 
 class NatsServer {
  public:
-  /// `settings` are lines of its configuration file.
+  /// `settings` are lines of its configuration file. With any, let one client alone make the first
+  /// request, or have each try again.
   explicit NatsServer(std::string settings = {}, bool has_jetstream = true);
 
   /// After `kill`, with the same data and a new port.
@@ -30,6 +31,7 @@ class NatsServer {
  private:
   Scratch scratch_;
   std::string settings_;
+  bool is_plain_jetstream_;  // it needs no credentials, and no other node
   std::unique_ptr<Program> program_;
   std::string url_;
 };
