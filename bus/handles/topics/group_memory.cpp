@@ -25,6 +25,4 @@ void GroupMemory::introduce_to(const std::string& topic, std::uint64_t publisher
   engine_->publishers().expect_groups(topic, publisher, *groups_);
 }
 
-bool GroupMemory::is_bus_open() const { return engine_->is_open(); }
-
 }  // namespace towpath::detail

@@ -31,8 +31,6 @@ class GroupMemory {
 
   /// Has a publisher that has sent nothing yet wait for those groups, as if it had met them.
   void introduce_to(const std::string& topic, std::uint64_t publisher) const;
-  /// False once the bus has begun to close.
-  [[nodiscard]] bool is_bus_open() const;
 
  private:
   std::shared_ptr<Engine> engine_;

@@ -7,6 +7,7 @@
 #include <map>
 #include <towpath/bus/bus.hpp>
 
+#include "engine/open_check.hpp"
 #include "envelope.hpp"
 #include "mailbox.hpp"
 #include "outages.hpp"
@@ -55,7 +56,8 @@ class FromNats::Impl {
       : options_{std::move(options)},
         stream_{nats, pattern},
         outages_{nats, "the stream keeps its messages meanwhile"},
-        outlets_{bus, pattern, options_.required_groups} {
+        outlets_{bus, pattern, options_.required_groups},
+        is_bus_open_{detail::open_check(bus)} {
     if (options_.consumer.empty()) options_.consumer = consumer_for(stream_.subjects());
     nats::check_jetstream_name("consumer", options_.consumer);
     for (const std::string& group : options_.required_groups)
@@ -72,7 +74,7 @@ class FromNats::Impl {
     if (std::exchange(has_run_, true)) return Errc::closed;
     Status outcome = outages_.ride_out(
         wait, [&](nats::Connection& connection) { work(connection, wait); },
-        [this] { return outlets_.is_bus_open(); });
+        [this] { return is_bus_open_(); });
     mailbox_.close();
     outlets_.close_all();
     if (outcome && !nats::has_ended(wait)) return Error{Errc::closed, "the bus is closed"};
@@ -92,7 +94,7 @@ class FromNats::Impl {
 
   void work(nats::Connection& connection, const Wait& wait) {
     begin(connection);
-    while (!nats::has_ended(wait) && outlets_.is_bus_open()) {
+    while (!nats::has_ended(wait) && is_bus_open_()) {
       send_unsent(connection);
       if (replies_.size() >= most_replies_ ||
           Clock::now() >= std::min(next_replies_, next_reminder_))
@@ -246,7 +248,7 @@ class FromNats::Impl {
     if (outcome.ready()) {
       const Status early = outcome.result();
       if (early.code() == Errc::timed_out) return false;
-      if (early.code() == Errc::closed && !outlets_.is_bus_open()) return false;
+      if (early.code() == Errc::closed && !is_bus_open_()) return false;
       conclude(place, early, expiry);
       return true;
     }
@@ -335,6 +337,7 @@ class FromNats::Impl {
   nats::Mailbox mailbox_;
   AnyExecutor executor_{mailbox_};
   nats::Outlets outlets_;
+  Function<bool()> is_bus_open_;
 
   /// Where to acknowledge each message that is unsent or unsettled; empty if its stream is gone.
   std::map<Place, std::string> held_;

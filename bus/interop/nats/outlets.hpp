@@ -31,8 +31,6 @@ class Outlets {
   void on_settled(Ref outlet);
   void close_all();
 
-  [[nodiscard]] bool is_bus_open() const { return groups_.is_bus_open(); }
-
  private:
   const std::string& name_of(std::string_view topic, std::string_view label);
 
