@@ -1,4 +1,5 @@
 #include <towpath/bus/rounds.hpp>
+#include <towpath/interop/relay.hpp>
 #include <towpath/runtime.hpp>
 
 #include "codecs/plain_structs.hpp"
@@ -62,6 +63,27 @@ TEST_F(Structs, PubDoesNotTakeATapForItsSubscriber) {
   const auto in = bus.subscribe<plain::Trip>("t");
   EXPECT_EQ(*in.receive().value(), trip);
   EXPECT_TRUE(ended(pub.wait(), 0));
+}
+
+TEST_F(Structs, PubLearnsFromARelayTheTypeOfASubscriberThatMayNotBeAsked) {
+  const KeyPair keys = KeyPair::generate();
+  const test::Keyed owner{"owner"};
+  test::Hub guarded{owner};
+  guarded.bus.keyring().admit(keys.public_key(), {.publish = {"t"}});
+  const auto in = guarded.bus.subscribe<plain::Trip>("t");
+  keys.save(scratch.path("relay.key"));
+  Relay relay{{.bus = test::patient({.security = {.keys = keys, .allowed = {keys.public_key()}},
+                                     .on_event = [](const Event&) {}})}};
+  relay.connect(guarded.address, {.server_key = guarded.key()});
+
+  Program pub{alone({"pub", "t", scratch.write("in", line), "--timeout=20", "--key",
+                     scratch.path("relay.key"), "--connect", relay.listen("tcp://127.0.0.1:0"),
+                     "--server-key", scratch.path("relay.key")})};
+  EXPECT_EQ(*in.receive(test::patience).value(), trip);
+  EXPECT_TRUE(ended(pub.wait(), 0));
+  EXPECT_TRUE(test::mentions(relay.bus().stats().subscriptions.at(0).last_error, "it is hub's"));
+  static_cast<void>(relay.close(test::patience));
+  EXPECT_TRUE(relay.bus().stats().subscriptions.empty());
 }
 
 /// `pub` links to two buses, and may ask only one of them for its statistics.

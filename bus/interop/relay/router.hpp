@@ -18,7 +18,9 @@ class Router final : public protocol::Service {
   /// Passes nothing more on, so that no peer takes the relay's leaving for another's.
   void stop();
   [[nodiscard]] Subscriptions& subscriptions() noexcept { return subscriptions_; }
-  void add_stats(Stats& stats) const { subscriptions_.add_stats(stats); }
+  void add_stats(Stats& stats) const {
+    if (!is_stopped_) subscriptions_.add_stats(stats);  // later, mirrors outlive their sessions
+  }
 
   Status admit(std::uint64_t identity, std::string_view name) const override {
     return is_stopped_ ? Status{} : neighbours_.admit(identity, name);

@@ -282,6 +282,20 @@ void Subscriptions::add_stats(Stats& stats) const {
          .last_error = "the group has no member, and publishers wait for it; start one, or let it "
                        "go with `towpath forget`"});
   }
+  for (const auto& [theirs, mirror] : theirs_) {
+    if (protocol::permits(mirror->from->standing().granted, protocol::Right::stats, "")) continue;
+    stats.subscriptions.push_back(
+        {.pattern = mirror->pattern,
+         .group = mirror->group,
+         .type = mirror->type->name,
+         .id = mirror->number,
+         .wire_type = mirror->type,
+         .last_error =
+             fmt::format("it is {}'s, and has no figures: {} does not grant the relay the "
+                         "right `stats`",
+                         mirror->owner.name, mirror->from->peer().name),
+         .is_tap = mirror->mode == wire::Mode::tap});
+  }
 }
 
 }  // namespace towpath::relaying

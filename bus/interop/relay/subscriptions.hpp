@@ -79,7 +79,8 @@ class Subscriptions {
     for (const auto& [key, group] : groups_) visit(group.known);
   }
 
-  /// Adds the vacancies, which no other bus can tell of.
+  /// Adds what no other bus tells of: the vacancies, and the subscriptions of neighbours that give
+  /// the relay no statistics. Every neighbour is told of those in any case.
   void add_stats(Stats& stats) const;
 
  private:
