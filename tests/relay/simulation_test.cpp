@@ -245,6 +245,26 @@ TEST(RelaySimulation, OnlySubscribersThatKnowSourcesAreToldOfThem) {
   EXPECT_EQ(fleet.subscription(old).outcome().code(), Errc::ok);
 }
 
+TEST(RelaySimulation, OneStoresLossIsNoneIfThePublisherHasFinishedAtAnotherInEitherOrder) {
+  const auto outcome_of = [](const std::vector<protocol::Sources>& stops) {
+    Fleet fleet{1};
+    const HostId receiver = fleet.add_receiver({}, {.options = {.producers = 0}});
+    for (const protocol::Sources& sources : stops) {
+      fleet.add_sender({receiver}, {.messages = 1, .sources = sources});
+      fleet.run_to_finish();
+    }
+    return fleet.subscription(receiver).outcome().code();
+  };
+  const protocol::Sources finished{.finished = {71}};
+  const protocol::Sources lost{.finished = {72}, .lost = {71}};
+  EXPECT_EQ(outcome_of({lost, finished}), Errc::ok);
+  EXPECT_EQ(outcome_of({finished, lost}), Errc::ok);
+  EXPECT_EQ(outcome_of({finished, finished, lost, lost}), Errc::ok);
+  EXPECT_EQ(outcome_of({{.finished = {73}}, lost}), Errc::peer_lost);
+  // A publisher with a store has finished, gone on, and then been lost.
+  EXPECT_EQ(outcome_of({finished, {.finished = {71}, .lost = {71}}}), Errc::peer_lost);
+}
+
 TEST(StopWithSources, HasItsLayoutAndIsRefusedIfItsCountsDoNotFit) {
   const auto parse = [](const Bytes& body) {
     const std::array<std::byte, 16> head{};

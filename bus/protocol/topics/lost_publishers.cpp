@@ -1,5 +1,6 @@
 #include "protocol/topics/lost_publishers.hpp"
 
+#include "protocol/topics/data_message.hpp"
 #include "protocol/topics/timing.hpp"
 
 namespace towpath::protocol {
@@ -8,6 +9,8 @@ namespace {
 /// Past the first number those that can no longer resume are forgotten, and past the second any.
 constexpr std::size_t most_kept = 1024;
 constexpr std::size_t most_kept_ever = max_handles;
+/// The largest Stops of two stores.
+constexpr std::size_t most_finished_sources = 2 * max_sources;
 
 }  // namespace
 
@@ -51,9 +54,22 @@ void LostPublishers::add_for_good(Error why) {
   if (!for_good_) for_good_ = std::move(why);
 }
 
-void LostPublishers::add_source(std::uint64_t publisher, Error why) {
+void LostPublishers::add_source(std::uint64_t publisher, std::uint64_t store, Error why) {
+  // One that had finished at this very store has gone on since, as a publisher with a store may.
+  const auto finished = finished_sources_.lower_bound({publisher, 0});
+  if (finished != finished_sources_.end() && finished->first == publisher &&
+      !finished_sources_.contains({publisher, store})) {
+    return;
+  }
   if (sources_.size() >= most_kept) return add_for_good(std::move(why));
   sources_.emplace(publisher, std::move(why));
+}
+
+void LostPublishers::finish_source(std::uint64_t publisher, std::uint64_t store) {
+  sources_.erase(publisher);
+  if (store == publisher) return;
+  if (finished_sources_.size() >= most_finished_sources) finished_sources_.clear();
+  finished_sources_.emplace(publisher, store);
 }
 
 Time LostPublishers::awaited_until() const noexcept {

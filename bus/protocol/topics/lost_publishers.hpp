@@ -19,9 +19,10 @@ class LostPublishers {
   [[nodiscard]] std::shared_ptr<ReceiveFlow> take(std::uint64_t publisher);
   /// Messages are known to be missing, whoever comes back.
   void add_for_good(Error why);
-  /// A relay's store has lost this publisher; or has seen it finish after all.
-  void add_source(std::uint64_t publisher, Error why);
-  void remove_source(std::uint64_t publisher) { sources_.erase(publisher); }
+  /// A relay's store has lost this publisher, which is no loss if that has finished at another.
+  void add_source(std::uint64_t publisher, std::uint64_t store, Error why);
+  /// It has finished, at this store or, if that is the publisher itself, here.
+  void finish_source(std::uint64_t publisher, std::uint64_t store);
 
   [[nodiscard]] Time awaited_until() const noexcept;
   /// How many of them still have messages here, and so a share of the budget.
@@ -46,6 +47,8 @@ class LostPublishers {
   mutable std::set<const ReceiveFlow*> holding_;
   std::map<std::uint64_t, std::shared_ptr<ReceiveFlow>> closed_stores_;
   std::map<std::uint64_t, Error> sources_;
+  /// Publishers, each with a store at which it has finished.
+  std::set<std::pair<std::uint64_t, std::uint64_t>> finished_sources_;
   std::optional<Error> for_good_;
 };
 

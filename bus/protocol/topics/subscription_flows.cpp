@@ -201,10 +201,10 @@ void SubscriptionState::confirm_stop(ReceiveFlow& flow, const Sources* sources) 
   if (sources == nullptr) sources = &own;
   for (const std::uint64_t publisher : sources->finished) {
     if (finished_.size() < options_.producers) finished_.insert(publisher);
-    lost_.remove_source(publisher);
+    lost_.finish_source(publisher, flow.publisher);
   }
   for (const std::uint64_t publisher : sources->lost) {
-    lost_.add_source(publisher,
+    lost_.add_source(publisher, flow.publisher,
                      {Errc::peer_lost, fmt::format("messages on {} may be missing: {} lost one of "
                                                    "its publishers before that had finished",
                                                    flow.topic, flow.sender)});
