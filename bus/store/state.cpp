@@ -17,6 +17,7 @@ struct SavedPlace {
   /// Each range's first and end.
   std::vector<std::uint64_t> owed;
   std::vector<std::uint64_t> marked;
+  bool awaits_stop = false;
 };
 
 struct SavedDead {
@@ -83,7 +84,8 @@ SavedState to_saved(const State& state, std::uint64_t generation) {
   for (const TypeFrom& type : state.types) saved.types.push_back(store::to_saved(type));
   for (const protocol::Place& place : bookmarks.places) {
     saved.places.push_back({place.name, place.is_group, to_words(place.owed),
-                            to_words(bookmarks.is_final ? place.marked : Ranges{})});
+                            to_words(bookmarks.is_final ? place.marked : Ranges{}),
+                            place.awaits_stop});
   }
   for (const auto& [group, dead] : bookmarks.dead) saved.dead.push_back({group, to_words(dead)});
   return saved;
@@ -121,8 +123,8 @@ State from_saved(const SavedState& saved, const std::string& path) {
   for (const SavedPlace& place : saved.places) {
     require(!place.is_group || groups.insert(place.name).second);
     require(place.owed.empty() || place.owed.back() <= saved.released);
-    state.bookmarks.places.push_back(
-        {place.name, place.is_group, ranges_of(place.owed), ranges_of(place.marked)});
+    state.bookmarks.places.push_back({place.name, place.is_group, ranges_of(place.owed),
+                                      ranges_of(place.marked), place.awaits_stop});
   }
   for (const SavedDead& dead : saved.dead)
     state.bookmarks.dead[dead.group] = ranges_of(dead.letters);

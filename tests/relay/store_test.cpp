@@ -1,6 +1,7 @@
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <towpath/bus/store_folder.hpp>
 
 #include "relay/support.hpp"
 
@@ -63,6 +64,13 @@ class StoringRelay : public Relayed {
   }
   [[nodiscard]] static bool is_done(const Relay& any) {
     return any.bus().stats().publishers.empty();
+  }
+  /// The folder of its only stream.
+  [[nodiscard]] std::string stream_folder() const {
+    for (const auto& entry : std::filesystem::directory_iterator{folder}) {
+      if (entry.is_directory()) return entry.path();
+    }
+    return {};
   }
 
   std::string folder = scratch.path("store");
@@ -169,6 +177,47 @@ TEST_F(StoringRelay, KeepsTheStopOfAGroupWhoseMemberWentWhileItWasDead) {
   EXPECT_TRUE(comes_true(join("watcher"), [&] { return is_done(relay); }));
 }
 
+TEST_F(StoringRelay, KeepsTheStopOfAGroupThatRejoinedJustBeforeItAndTheMemberDied) {
+  publish({1}, {.required_groups = {"audit", "workers"}}, false);
+  {
+    Bus member = join("member");
+    EXPECT_EQ(*member.subscribe<int>("jobs", {.group = "workers"}).receive(patience).value(), 1);
+  }
+  relay.close(patience).or_throw();
+  relay = Relay{};
+  const StoreFolder stream{stream_folder()};
+  const std::string next_roster = stream_folder() + ".roster.new";
+  {
+    testing::Program doomed{{TOWPATH_COMMAND, "relay", "--store", folder, "--listen", address}};
+    doomed.await_err("listening on");
+    Bus member = join("member");
+    const auto holds_stop_back = member.publisher<int>("jobs");
+    holds_stop_back.wait_for_subscribers(1, patience).or_throw();
+    catch_up(member);
+    publish({2});
+    // No further roster is written, as if the relay died before it got that far.
+    std::filesystem::create_directory(next_roster);
+    Bus rejoined = join("rejoined");
+    const auto jobs = rejoined.subscribe<int>("jobs", {.group = "workers"});
+    EXPECT_EQ(*jobs.receive(patience).value(), 2);
+    ASSERT_TRUE(comes_true(rejoined, [&] {
+      const Result<StoreInfo> info = stream.info();
+      return info && std::ranges::any_of(info->destinations, [](const auto& group) {
+               return group.name == "workers" && group.backlog == 0;
+             });
+    }));
+    doomed.signal(SIGKILL);
+    doomed.wait();
+    static_cast<void>(member.close(0s));
+    static_cast<void>(rejoined.close(0s));
+  }
+  std::filesystem::remove(next_roster);
+  restart();
+  EXPECT_EQ(consume("audit"), (std::vector{1, 2}));
+  ASSERT_TRUE(says(wait_of("workers"), "has yet to confirm Stop"));
+  EXPECT_EQ(consume("workers"), std::vector<int>{});
+}
+
 TEST_F(StoringRelay, TellsOfEachPublisherThatHasFinishedAfterARestartAndThroughOtherRelays) {
   publish({1});
   publish({2});
@@ -249,6 +298,29 @@ TEST_F(StoringRelay, TakesBackTheLossOfAPublisherThatReturnsAndFinishes) {
 
   lost.connect(address);
   publisher.finish(patience).or_throw();
+  EXPECT_EQ(jobs.receive(patience).code(), Errc::closed);
+  EXPECT_TRUE(succeeded(jobs.outcome()));
+}
+
+TEST_F(StoringRelay, TellsOfNoLossOfAPublisherThatHasFinishedAtTheOneBesideIt) {
+  Relay second{{.bus = quiet("second"), .store = scratch.path("second-store")}};
+  const std::string second_address = second.listen("ipc://" + scratch.path("second"));
+  Bus consumer = join("consumer");
+  consumer.connect(second_address);
+  const auto jobs = consumer.subscribe<int>("jobs", {.group = "workers", .producers = 2});
+  {
+    Bus producer = join("producer");
+    const auto publisher = producer.publisher<int>("jobs");
+    publisher.send(1).or_throw();
+    publisher.flush(patience).or_throw();
+    producer.connect(second_address);
+    publisher.wait_for_subscribers(2, patience).or_throw();
+    producer.disconnect(address, patience).or_throw();
+    publisher.finish(patience).or_throw();
+  }
+  EXPECT_EQ(*jobs.receive(patience).value(), 1);
+  ASSERT_TRUE(comes_true(consumer, [&] { return is_done(second); }));
+  publish({});
   EXPECT_EQ(jobs.receive(patience).code(), Errc::closed);
   EXPECT_TRUE(succeeded(jobs.outcome()));
 }

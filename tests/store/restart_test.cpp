@@ -1,4 +1,6 @@
 // What a store keeps from one life of its publisher to the next.
+#include <towpath/interop/relay.hpp>
+
 #include "store/support.hpp"
 
 namespace towpath::test {
@@ -67,6 +69,54 @@ TEST_F(Restart, AFinishedStreamIsContinued) {
     const Future<void> finished = out.finish_async();
     EXPECT_EQ(take_rest(in), numbers(5 * life, 5 * life + 5));
     EXPECT_TRUE(succeeded(finished.result(patience)));
+  }
+}
+
+TEST_F(Restart, StopWaitsForAGroupWhoseMemberWasLostOrWentMeanwhile) {
+  for (const bool is_lost : {true, false}) {
+    {
+      Relay relay{{.bus = patient()}};
+      const std::string address = relay.listen("tcp://127.0.0.1:0");
+      Bus producer{patient()};
+      Bus consumer{patient()};
+      producer.connect(address);
+      consumer.connect(address);
+      const auto out = producer.publisher<int>("jobs", {.store = folder});
+      const auto in = consumer.subscribe<int>("jobs", {.group = "a"});
+      send_numbers(out, 0, 1);
+      EXPECT_EQ(take_numbers(in, 1), numbers(0, 1));
+      out.flush(patience).or_throw();
+      if (is_lost) relay.close(patience).or_throw();
+      out.close(patience).or_throw();
+    }
+    Bus bus;
+    // A life in which nothing happens changes nothing.
+    bus.publisher<int>("jobs", {.store = folder}).close(patience).or_throw();
+    const auto out = bus.publisher<int>("jobs", {.store = folder});
+    const Future<void> finished = out.finish_async();
+    ASSERT_TRUE(
+        out.stats().destinations.at(0).waiting_for.starts_with("group a has yet to confirm Stop"));
+    EXPECT_FALSE(finished.ready());
+    EXPECT_TRUE(take_rest(bus.subscribe<int>("jobs", {.group = "a"})).empty());
+    EXPECT_TRUE(succeeded(finished.result(patience)));
+  }
+}
+
+TEST_F(Restart, StopDoesNotWaitForAGroupThatHasHadItOrHasLeft) {
+  const std::string as_after_a_crash = folder + "-copy";
+  {
+    Bus bus;
+    const auto out = bus.publisher<int>("jobs", {.store = folder});
+    const auto stays = bus.subscribe<int>("jobs", {.group = "stays", .producers = 0});
+    send_numbers(out, 0, 1);
+    EXPECT_EQ(take_numbers(bus.subscribe<int>("jobs", {.group = "leaves"}), 1), numbers(0, 1));
+    EXPECT_EQ(take_numbers(stays, 1), numbers(0, 1));
+    out.finish(patience).or_throw();
+    std::filesystem::copy(folder, as_after_a_crash);
+  }
+  for (const std::string& store : {folder, as_after_a_crash}) {
+    Bus bus;
+    EXPECT_TRUE(succeeded(bus.publisher<int>("jobs", {.store = store}).finish(patience))) << store;
   }
 }
 

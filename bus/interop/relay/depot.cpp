@@ -182,17 +182,9 @@ bool Depot::take_in() {
 
 bool Depot::hear_news() {
   std::vector<News> news;
-  std::set<Outlet*> regrouped;
-  site_.engine->look([&] {
-    news.swap(news_);
-    regrouped.swap(site_.regrouped);
-  });
+  site_.engine->look([&] { news.swap(news_); });
   for (News& each : news) hear(each);
-  for (Outlet* outlet : regrouped) {
-    outlet->note_groups();
-    busy_[outlet];
-  }
-  return !news.empty() || !regrouped.empty();
+  return !news.empty();
 }
 
 void Depot::hear(News& news) {

@@ -2,7 +2,6 @@
 
 #include <map>
 #include <mutex>
-#include <set>
 #include <thread>
 
 #include "engine/engine.hpp"

@@ -17,7 +17,7 @@ namespace towpath::relaying {
 namespace {
 
 constexpr const char* roster_suffix = ".roster";
-/// No notice tells of room in a store, or of the end of a wait for publishers.
+/// No notice tells of room in a store, of a save of its groups, or of a wait for publishers ending.
 constexpr Duration looking_interval = std::chrono::milliseconds{10};
 /// For a relay that has just been made to open its roll call.
 constexpr Duration time_to_listen = std::chrono::seconds{1};
@@ -106,6 +106,7 @@ void Outlet::on_stop(std::uint64_t publisher) {
   --open_flows_;
   std::erase(roster_.unfinished, publisher);
   enrol(roster_.finished, publisher);
+  has_unsaved_stop_ = true;
 }
 
 void Outlet::on_loss(const detail::Origin& origin, bool may_return) {
@@ -135,17 +136,8 @@ void Outlet::with_state(Function<void(protocol::PublisherState&)> action) {
   });
 }
 
-void Outlet::note_groups() {
-  with_state([this](const protocol::PublisherState& state) {
-    roster_.excused.clear();
-    for (const auto& [name, group] : state.groups()) {
-      if (!group->awaits_stop()) roster_.excused.push_back(name);
-    }
-  });
-}
-
 Time Outlet::due() const noexcept {
-  const bool is_waiting = !unsent_.empty() || (is_over() && !awaited_.empty());
+  const bool is_waiting = !unsent_.empty() || has_unsaved_stop_ || (is_over() && !awaited_.empty());
   return is_waiting ? Clock::now() + looking_interval : Time::max();
 }
 
@@ -161,6 +153,11 @@ void Outlet::advance() {
     has_news_ = false;
   }
   save();
+  if (std::exchange(has_unsaved_stop_, false)) {
+    with_state([this](const protocol::PublisherState& state) {
+      has_unsaved_stop_ = !state.store()->has_saved_stops();
+    });
+  }
   if (!publisher_) return;
   if (!groups_to_expect_.empty()) {
     with_state([this](protocol::PublisherState& state) {
@@ -197,7 +194,7 @@ void Outlet::end() {
   // `undelivered` tells of dead letters, which stay in the store.
   if (const Status ended = ended_.result(); ended.code() != Errc::undelivered) ended.or_throw();
   close();
-  roster_ = {.excused = std::move(roster_.excused), .is_done = true};
+  roster_ = {.is_done = true};
   save();
 }
 
@@ -208,20 +205,9 @@ void Outlet::open() {
                                       .store_bytes = site_.store_bytes,
                                       .keep_last = stream_.keep_last});
   publisher_id_ = publisher_->stats().id;
-  // The store knows its groups, but not which of them had a member, or had lost one.
-  with_state([this](protocol::PublisherState& state) {
-    for (const auto& [name, group] : state.groups()) {
-      if (!std::ranges::binary_search(roster_.excused, name)) group->expect_restart();
-    }
-    state.watch_members([&site = site_, this] {
-      if (site.regrouped.insert(this).second) site.engine->notify(site.signal);
-    });
-  });
-  note_groups();
 }
 
 void Outlet::close() {
-  note_groups();
   // Slow consumers go on when it is next opened, and must not hold up the other outlets.
   if (publisher_) static_cast<void>(publisher_->close(closing_time));
   publisher_.reset();
@@ -279,7 +265,7 @@ void Outlet::notify_when(const Future<void>& future) const {
 }
 
 void Outlet::save() {
-  if (is_saved()) return;
+  if (roster_ == saved_) return;
   const Bytes block = store::make_block(roster_);
   store::write_whole(*site_.folder, name_ + roster_suffix, std::array{ByteView{block}});
   saved_ = roster_;
@@ -294,9 +280,7 @@ void Outlet::wind_down() {
   for (detail::Lease& message : std::exchange(syncing_, {})) {
     is_synced ? message.settle() : message.retry(std::nullopt);
   }
-  if (!publisher_) return;
-  note_groups();
-  save();
+  if (publisher_) save();
 }
 
 }  // namespace towpath::relaying

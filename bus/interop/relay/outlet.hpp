@@ -3,7 +3,6 @@
 #include <deque>
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <towpath/bus/detail/raw_publisher.hpp>
 #include <towpath/bus/detail/raw_subscription.hpp>
@@ -38,8 +37,6 @@ struct Roster {
   std::vector<std::uint64_t> finished = {};
   /// Those that are open, or were lost. 0 stands for lost ones that there was no room for.
   std::vector<std::uint64_t> unfinished = {};
-  /// The groups that Stop does not wait for: they have had it, or left of their own accord. Sorted.
-  std::vector<std::string> excused = {};
   /// Nothing more is to come.
   bool is_done = false;
 
@@ -59,8 +56,6 @@ class Outlet {
     std::uint64_t store_bytes = 0;
     /// Notified when `advance` may get further.
     std::shared_ptr<detail::Signal> signal;
-    /// Those that are due a `note_groups`. Under the bus's lock.
-    std::set<Outlet*> regrouped = {};
   };
 
   Outlet(Site& site, Stream stream) : site_{site}, stream_{std::move(stream)} {}
@@ -77,8 +72,6 @@ class Outlet {
   void on_close(const detail::Origin& origin);
   /// The same for one that was lost, which Stop tells of unless it comes back.
   void on_loss(const detail::Origin& origin, bool may_return);
-  /// Looks at which groups Stop must wait for.
-  void note_groups();
   [[nodiscard]] bool has_publishers() const noexcept { return open_flows_ > 0; }
   /// The topic now comes in another form, so this one ends, without Stop, once it is delivered.
   void supersede() noexcept { is_superseded_ = true; }
@@ -89,8 +82,8 @@ class Outlet {
   void advance();
   /// When to call `advance` again, even without a notice.
   [[nodiscard]] Time due() const noexcept;
-  /// Its roster, and so any Stop that it was told of, would survive a crash.
-  [[nodiscard]] bool is_saved() const noexcept { return roster_ == saved_; }
+  /// Any Stop that it was told of would survive a crash, as would the groups that this is owed to.
+  [[nodiscard]] bool is_saved() const noexcept { return roster_ == saved_ && !has_unsaved_stop_; }
   [[nodiscard]] bool is_idle() const noexcept;
   /// Hands back what it has not stored, and settles the rest once that is synced. Then saves its
   /// roster, or throws.
@@ -121,6 +114,8 @@ class Outlet {
   std::size_t open_flows_ = 0;
   bool has_news_ = false;
   bool is_superseded_ = false;
+  /// A Stop has come, and the store may not know yet which groups it must wait for.
+  bool has_unsaved_stop_ = false;
   Roster roster_;
   Roster saved_;
   /// Publishers that may return, and until when. After a restart, 0 stands for any.

@@ -21,7 +21,6 @@ std::string departure_name(const SendFlow::Identity& identity) {
 void PublisherState::attach(SendFlow& flow, const std::string& group) {
   Destination& destination = destination_for(flow, group);
   destination.add(flow);
-  if (member_notice_ && destination.is_group()) member_notice_();
   if (!destination.is_tap()) {
     set_counted(destination, true);
     ++subscribers_;
@@ -151,7 +150,6 @@ void PublisherState::detach(SendFlow& flow, const Error* lost) {
   if (lost != nullptr && !flow.destination->is_group()) {
     remember(departure_name(flow.identity()), {.next = log_.released()});
   }
-  if (member_notice_ && flow.destination->is_group()) member_notice_();
   flow.destination->remove(flow, lost);
   review();
 }

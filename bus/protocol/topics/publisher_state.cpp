@@ -243,8 +243,10 @@ void PublisherState::advance_stop() {
   is_stop_released_ = is_all_released && (is_stop_released_ || is_flowing() || was_left_);
   if (!is_stop_released_) return;
   for (const auto& destination : destinations_) destination->send_stop();
-  has_finished_ =
-      is_settled_below(log_.end()) && std::ranges::none_of(reliable_, &Destination::awaits_stop);
+  // Once `finish` has returned, no restart may wait for the groups that have had Stop.
+  has_finished_ = is_settled_below(log_.end()) &&
+                  std::ranges::none_of(reliable_, &Destination::awaits_stop) &&
+                  (!store_ || store_->has_saved_stops());
 }
 
 // Expiry

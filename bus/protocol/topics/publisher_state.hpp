@@ -107,9 +107,6 @@ class PublisherState {
   /// Before `finish`.
   void set_sources(Sources sources) { sources_ = std::move(sources); }
   [[nodiscard]] const Sources& sources() const noexcept { return sources_; }
-  [[nodiscard]] const std::map<std::string, Group*>& groups() const noexcept { return groups_; }
-  /// `notice` is called when a group gains or loses a member, and may not call back.
-  void watch_members(Function<void()> notice) { member_notice_ = std::move(notice); }
 
   // For `PublisherTable`.
 
@@ -232,7 +229,6 @@ class PublisherState {
   PublisherOptions options_;
   std::vector<std::string> required_groups_;
   Sources sources_;
-  Function<void()> member_notice_;
 
   Log log_;
   std::unique_ptr<StoredLog> store_;

@@ -28,6 +28,7 @@ void PublisherState::restore(Restored& restored, CalendarTime calendar) {
     reliable_.push_back(&group);
     set_counted(group, true);
     group.on_refusal("");
+    if (place.awaits_stop) group.expect_restart();
     store_->resume(group, std::move(place));
   }
   review();

@@ -42,6 +42,7 @@ class ReliableDestination : public Destination {
   [[nodiscard]] Place withdraw();
   /// Grows whenever its place changes in a way that the store must be told.
   [[nodiscard]] std::uint64_t changes() const noexcept { return changes_; }
+  void count_change() noexcept { ++changes_; }
   [[nodiscard]] std::size_t loaded_bytes() const noexcept {
     return own_log() != nullptr ? own_log()->owed_bytes() : 0;
   }

@@ -41,7 +41,7 @@ void ReliableDestination::set_out_of_room(bool is_out_of_room) {
 }
 
 Place ReliableDestination::place_now() const {
-  Place now{.is_group = is_group()};
+  Place now{.is_group = is_group(), .awaits_stop = is_group() && awaits_stop()};
   cursor_.list(now.owed, now.marked);
   return now;
 }

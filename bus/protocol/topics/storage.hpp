@@ -26,6 +26,8 @@ struct Place {
   Ranges owed = {};
   /// Those that it may have handled.
   Ranges marked = {};
+  /// A group that has a member, or has lost its last, and has not had Stop.
+  bool awaits_stop = false;
 };
 
 /// All that a store must remember beside its messages.

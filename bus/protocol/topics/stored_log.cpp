@@ -61,6 +61,7 @@ StoredLog::Reader& StoredLog::add_reader(ReliableDestination& destination, std::
 void StoredLog::resume(ReliableDestination& group, Place place) {
   Reader& reader = add_reader(group, std::move(place.name));
   reader.marked = std::move(place.marked);
+  reader.awaits_stop = place.awaits_stop;
   group.take_on(place.owed);
   reader.saved = group.changes();
 }
@@ -140,7 +141,10 @@ std::size_t StoredLog::share() const noexcept {
 }
 
 void StoredLog::review() {
-  for (Reader& reader : readers_) feed(reader);
+  for (Reader& reader : readers_) {
+    note_stop(reader);
+    feed(reader);
+  }
   if (has_changes() && !is_save_due_) {
     save_.after(save_interval + save_time_per_range * static_cast<Duration::rep>(saved_pieces_));
   }
@@ -150,6 +154,15 @@ void StoredLog::review() {
   } else {
     vacancy_.cancel();
   }
+}
+
+void StoredLog::note_stop(Reader& reader) {
+  ReliableDestination& destination = *reader.destination;
+  if (!destination.is_group() || destination.awaits_stop() == reader.awaits_stop) return;
+  reader.awaits_stop = !reader.awaits_stop;
+  destination.count_change();
+  reader.stop_change = destination.changes();
+  is_save_due_ = true;
 }
 
 void StoredLog::feed(Reader& reader) {

@@ -75,6 +75,8 @@ class StoredLog {
   [[nodiscard]] bool is_owed(std::uint64_t sequence) const;
   /// The store has this destination's last outcome; or all outcomes, without one.
   [[nodiscard]] bool is_saved(const ReliableDestination* destination = nullptr) const;
+  /// The store knows which groups Stop waits for.
+  [[nodiscard]] bool has_saved_stops() const;
   /// What is held for a subscription that has gone.
   [[nodiscard]] std::uint64_t vacant() const;
   [[nodiscard]] std::uint64_t dead_letters(const std::string& group) const;
@@ -96,6 +98,9 @@ class StoredLog {
     /// Its count of changes as the store has it, and as the running job does.
     std::optional<std::uint64_t> saved = {};
     std::optional<std::uint64_t> saving = {};
+    /// Its count of changes when `awaits_stop` last changed.
+    std::uint64_t stop_change = 0;
+    bool awaits_stop = false;
     bool wants_read = false;
     bool cannot_read = false;
   };
@@ -108,6 +113,8 @@ class StoredLog {
 
   Reader& add_reader(ReliableDestination& destination, std::string name);
   [[nodiscard]] std::size_t share() const noexcept;
+  /// Has it saved at once if Stop now waits for this group, or no longer does.
+  void note_stop(Reader& reader);
   void feed(Reader& reader);
   /// Loads those messages of `batch` that the reader has yet to load.
   void load(Reader& reader, const std::shared_ptr<const Batch>& batch);
