@@ -1,3 +1,4 @@
+#include <array>
 #include <csignal>
 #include <set>
 #include <stdexcept>
@@ -25,15 +26,14 @@ TEST(NatsFaults, ASilentServerHoldsTheProducerBackAndIsNamed) {
   ASSERT_TRUE(succeeded(out.send_tracked(0).result(patience)));
 
   server.program().signal(SIGSTOP);
-  std::uint64_t sent = 2;
-  while (out.send_tracked(1).result(1s)) ++sent;  // the signal takes a moment
+  ASSERT_TRUE(succeeded(out.send(1)));
   EXPECT_TRUE(mentions(to.notice("publishers keep their messages"), server.url()));
   EXPECT_TRUE(mentions(out.flush(1ms).error().message(), "nats.SHOP"));
   server.program().signal(SIGCONT);
 
   EXPECT_TRUE(succeeded(out.flush(patience)));
   EXPECT_TRUE(mentions(to.notice("NATS is back"), "after"));
-  EXPECT_EQ(NatsClient{server.url()}.stream("SHOP").messages, sent);
+  EXPECT_EQ(NatsClient{server.url()}.stream("SHOP").messages, 2U);
 }
 
 TEST(NatsFaults, AFullStreamHoldsTheProducerBackUntilItHasRoom) {
@@ -108,6 +108,33 @@ TEST(NatsFaults, ASmallMessageDoesNotPassOneThatItsAccountHasNoRoomFor) {
   }
 }
 
+TEST(NatsFaults, AnAccountsLimitsAreAskedForAgainUnlessThatIsForbidden) {
+  const NatsServer guarded{
+      "authorization { users: [{ user: ada, password: lovelace, "
+      "permissions: { publish: { deny: '$JS.API.INFO' } } }] }"};
+  EXPECT_TRUE(succeeded(store_one(
+      {.servers = {guarded.url()}, .stream = "SHOP", .user = "ada", .password = "lovelace"})));
+
+  const NatsServer server{"mappings { '$JS.API.INFO': limits }"};
+  Running<ToNats> to{"shop", {.servers = {server.url()}, .stream = "SHOP"}};
+  const auto out = to.bus.publisher<int>("shop");
+  NatsClient{server.url()}.answer_one(
+      "limits", [&] { out.send(1).or_throw(); }, R"({"error":{"code":503,"description":"busy"}})");
+  EXPECT_TRUE(mentions(to.notice("the account's limits"), "busy"));
+  EXPECT_TRUE(succeeded(out.flush(patience)));
+}
+
+TEST(NatsFaults, BridgesThatStartTogetherShareTheStreamThatOneMakes) {
+  const NatsServer server;
+  for (int round = 0; round < 20; ++round) {
+    const std::string name = "S" + std::to_string(round);
+    const NatsOptions nats{.servers = {server.url()}, .stream = name, .prefix = name};
+    std::array<std::jthread, 4> bridges;
+    for (std::jthread& each : bridges)
+      each = std::jthread{[&] { EXPECT_TRUE(succeeded(store_one(nats))); }};
+  }
+}
+
 TEST(NatsFaults, AnAcknowledgementWithoutANumberSettlesNothing) {
   const NatsServer server;
   const NatsClient client{server.url()};
@@ -121,7 +148,7 @@ TEST(NatsFaults, AnAcknowledgementWithoutANumberSettlesNothing) {
       R"({"stream":"SHOP","seq":0,"duplicate": true})");
   ASSERT_TRUE(succeeded(out.flush(patience)));
   EXPECT_STREQ(natsMsg_GetData(client.message("SHOP", 1).get()), "second");
-  EXPECT_TRUE(mentions(to.notice("the stream SHOP"), "without storing it"));
+  EXPECT_TRUE(mentions(to.notice("without storing it"), "the stream SHOP"));
 }
 
 TEST(NatsFaults, SettlingAMessageOfADeletedStreamAcknowledgesNoneOfTheNewOne) {
@@ -129,11 +156,12 @@ TEST(NatsFaults, SettlingAMessageOfADeletedStreamAcknowledgesNoneOfTheNewOne) {
   const NatsClient client{server.url()};
   const NatsOptions nats{.servers = {server.url()}, .stream = "SHOP"};
   const FromNatsOptions options{.foreign_type = wire_type(codecs::string), .ack_wait = 200ms};
+  // The server lets a stream be made again while it is still removing the old one's files.
+  client.ask("STREAM.CREATE.SHOP", R"({"name":"SHOP","subjects":["shop.>"],"storage":"memory"})");
   {
     Running<FromNats> from{"shop.>", nats, options};
     const auto olds = from.bus.subscribe<std::string>("shop.old", {.manual_settle = true});
     const auto news = from.bus.subscribe<std::string>("shop.new", {.manual_settle = true});
-    ASSERT_EQ(client.stream("SHOP").messages, 0U);
     client.publish("shop.old", "old");
     auto old = olds.receive(patience).value();
 
@@ -191,7 +219,10 @@ TEST(NatsFaults, ToNatsEndsWithItsBusWhetherNatsIsFullOrUseless) {
       client.publish("shop", "first");
     }
     Bus bus{{.linger = 0s, .on_event = [](const Event&) {}}};
-    const auto close = [&](const std::string& /*notice*/) { static_cast<void>(bus.close(0s)); };
+    const auto close = [&](const std::string& notice) {
+      if (mentions(notice, has_jetstream ? "maximum messages" : "JetStream does not answer"))
+        static_cast<void>(bus.close(0s));
+    };
     ToNats to{bus, "shop", {.servers = {server.url()}, .stream = "SHOP", .on_notice = close}};
     const auto out = bus.publisher<int>("shop");
     const Future<void> stored = out.send_tracked(1);

@@ -104,7 +104,13 @@ void NatsClient::publish(const std::string& subject, const std::string& payload,
   const Message owned{made, natsMsg_Destroy};
   for (const auto& [name, value] : headers)
     require_nats(natsMsgHeader_Set(made, name.c_str(), value.c_str()));
-  require_nats(js_PublishMsg(nullptr, jetstream_, made, nullptr, nullptr));
+  // A server shows a new stream before that listens, and tells nobody when it does.
+  const auto end =
+      std::chrono::steady_clock::now() + std::chrono::milliseconds{patience_milliseconds};
+  natsStatus status = NATS_NO_RESPONDERS;
+  while (status == NATS_NO_RESPONDERS && std::chrono::steady_clock::now() < end)
+    status = js_PublishMsg(nullptr, jetstream_, made, nullptr, nullptr);
+  require_nats(status);
 }
 
 void NatsClient::ask(const std::string& subject, const std::string& json) const {

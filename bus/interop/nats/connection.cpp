@@ -251,6 +251,11 @@ void Connection::require_open() const {
   if (natsConnection_IsClosed(connection_.get())) fail("the connection broke");
 }
 
+bool Connection::was_denied() const {
+  const char* said = nullptr;
+  return natsConnection_GetLastError(connection_.get(), &said) == NATS_NOT_PERMITTED;
+}
+
 void Connection::fail(std::string_view what) const {
   const char* said = nullptr;
   natsConnection_GetLastError(connection_.get(), &said);

@@ -93,6 +93,8 @@ class Connection {
   /// Waits a moment for the server to have all that was published.
   void flush();
   void require_open() const;
+  /// Whether the server's last complaint was that this user lacks a permission.
+  [[nodiscard]] bool was_denied() const;
   /// Throws `unreachable` with `what`, and with the server's last complaint if it has made one.
   [[noreturn]] void fail(std::string_view what) const;
 

@@ -113,10 +113,13 @@ class FromNats::Impl {
             fmt::format("cannot read from the stream {}: {}", stream_.name(), complaint_));
       }
     }
-    for (const Time end = Clock::now() + time_to_settle; unsettled_ > 0 && Clock::now() < end;) {
-      mailbox_.run(end, {});
+    // The last reminder may have missed messages that were on their way here. Without another,
+    // JetStream would give those out again before the earlier ones.
+    const Time end = Clock::now() + time_to_settle;
+    for (const Time until : {std::min(Clock::now() + ack_wait_ / 4, end), end}) {
+      while (unsettled_ > 0 && Clock::now() < until) mailbox_.run(until, {});
+      send_replies(connection);
     }
-    send_replies(connection);
     connection.flush();
   }
 

@@ -38,25 +38,39 @@ void check_request(natsStatus status, jsErrCode code, std::string_view doing) {
   }
 }
 
-/// `config` is for creating it. Its `Replicas` may be 0.
-StreamInfo find_or_create(Connection& connection, jsStreamConfig config) {
+/// Null if there is none.
+StreamInfo find_stream(Connection& connection, const char* name) {
   jsStreamInfo* info = nullptr;
   jsErrCode code{};
-  natsStatus status = js_GetStreamInfo(&info, connection.jetstream(), config.Name, nullptr, &code);
-  if (status != NATS_NOT_FOUND) {
-    check_request(status, code, fmt::format("look up the stream {}", config.Name));
-    return StreamInfo{info};
-  }
+  const natsStatus status = js_GetStreamInfo(&info, connection.jetstream(), name, nullptr, &code);
+  if (status == NATS_NOT_FOUND) return nullptr;
+  check_request(status, code, fmt::format("look up the stream {}", name));
+  return StreamInfo{info};
+}
+
+/// `config` is for creating it. Its `Replicas` may be 0.
+StreamInfo find_or_create(Connection& connection, jsStreamConfig config) {
+  if (StreamInfo found = find_stream(connection, config.Name)) return found;
+  jsStreamInfo* info = nullptr;
+  jsErrCode code{};
   const bool may_be_alone = config.Replicas == 0;
   if (may_be_alone) config.Replicas = 3;
-  status = js_AddStream(&info, connection.jetstream(), &config, nullptr, &code);
+  natsStatus status = js_AddStream(&info, connection.jetstream(), &config, nullptr, &code);
   if (may_be_alone && code == JSStreamReplicasNotSupportedErr) {
     config.Replicas = 1;
     status = js_AddStream(&info, connection.jetstream(), &config, nullptr, &code);
   }
-  check_request(status, code,
-                fmt::format("create the stream {} with {} replica{}", config.Name, config.Replicas,
-                            config.Replicas == 1 ? "" : "s"));
+  try {
+    check_request(status, code,
+                  fmt::format("create the stream {} with {} replica{}", config.Name,
+                              config.Replicas, config.Replicas == 1 ? "" : "s"));
+  } catch (const Exception&) {
+    // If two bridges create it at once, the server may say that it overlaps with itself.
+    StreamInfo found =
+        code == JSStreamSubjectOverlapErr ? find_stream(connection, config.Name) : nullptr;
+    if (found) return found;
+    throw;
+  }
   return StreamInfo{info};
 }
 
@@ -107,6 +121,8 @@ Stream::Stream(const NatsOptions& options, std::string_view pattern)
 void Stream::open(Connection& connection, bool is_writer) {
   const char* subjects = subjects_.c_str();
   const StreamInfo info = find_or_create(connection, stream_config(name_, subjects, replicas_));
+  // A server shows a stream before it has noted that time, which `created` must not change with.
+  if (info->Created <= 0) connection.fail(fmt::format("the stream {} is still being made", name_));
   const jsStreamConfig& config = *info->Config;
   const std::span taken{config.Subjects, static_cast<std::size_t>(config.SubjectsLen)};
   const auto takes_ours = [&](const char* one) { return protocol::covers(one, subjects_); };
@@ -134,9 +150,11 @@ void Stream::open(Connection& connection, bool is_writer) {
 
 std::optional<std::uint64_t> Stream::room(Connection& connection) const {
   jsAccountInfo* found = nullptr;
-  // A user may be allowed to publish, and not to ask this.
-  if (js_GetAccountInfo(&found, connection.jetstream(), nullptr, nullptr) != NATS_OK)
+  const natsStatus status = js_GetAccountInfo(&found, connection.jetstream(), nullptr, nullptr);
+  // A user may be allowed to publish, and not to ask this. The server then leaves it unanswered.
+  if (status == NATS_NO_RESPONDERS || (status == NATS_TIMEOUT && connection.was_denied()))
     return std::nullopt;
+  check(status, "ask for the account's limits");
   const std::unique_ptr<jsAccountInfo, Destroyer<jsAccountInfo_Destroy>> account{found};
   const auto room_in = [&](const auto& usage) -> std::optional<std::uint64_t> {
     const std::int64_t limit = is_in_memory_ ? usage.Limits.MaxMemory : usage.Limits.MaxStore;
