@@ -89,13 +89,13 @@ TEST_F(Structs, PubLearnsFromARelayTheTypeOfASubscriberThatMayNotBeAsked) {
 /// `pub` links to two buses, and may ask only one of them for its statistics.
 class PartlyAsked : public Structs {
  protected:
-  [[nodiscard]] Words pub_words() const {
+  [[nodiscard]] Words pub_words(const std::string& open_address) const {
     user.keys.save(scratch.path("user.key"));
     open.keys.save(scratch.path("open.key"));
     guarded.keys.save(scratch.path("guarded.key"));
     guarded.bus.keyring().admit(user.key(), {.publish = {"t"}});
     return alone({"pub", "t", scratch.write("in", line), "--timeout=20", "--key",
-                  scratch.path("user.key"), "--connect", open.address, "--server-key",
+                  scratch.path("user.key"), "--connect", open_address, "--server-key",
                   scratch.path("open.key"), "--connect", guarded.address, "--server-key",
                   scratch.path("guarded.key")});
   }
@@ -108,13 +108,23 @@ class PartlyAsked : public Structs {
 
 TEST_F(PartlyAsked, PubSendsStringsToASubscriberThatItMayNotAsk) {
   const auto in = guarded.bus.subscribe<std::string>("t");
-  Program pub{pub_words()};
+  Program pub{pub_words(open.address)};
   EXPECT_EQ(*in.receive(test::patience).value() + '\n', line);
   EXPECT_TRUE(ended(pub.wait(), 0, "the right `stats`"));
 }
 
+TEST_F(PartlyAsked, PubStillLearnsTheTypeAtAPeerThatStartsAfterOneHasRefused) {
+  const std::string later = "ipc://" + scratch.path("later");
+  Program pub{pub_words(later)};
+  pub.await_err("right `stats`");
+  const auto in = open.bus.subscribe<plain::Trip>("t");
+  open.bus.listen(later);
+  EXPECT_EQ(*in.receive(test::patience).value(), trip);
+  EXPECT_TRUE(ended(pub.wait(), 0));
+}
+
 TEST_F(PartlyAsked, PubStillLearnsTheTypeOfALateSubscriberThatItMayAsk) {
-  Program pub{pub_words()};
+  Program pub{pub_words(open.address)};
   pub.await_err("waiting for a subscriber");
   const auto in = open.bus.subscribe<plain::Trip>("t");
   EXPECT_EQ(*in.receive(test::patience).value(), trip);

@@ -84,15 +84,16 @@ Result<WireType> wanted_type(Bus& bus, const NetworkArguments& network,
       const Time limit = std::min(wait.deadline(), Clock::now() + time_to_answer);
       const Result<std::vector<Stats>> peers = bus.peer_stats({limit, wait.stop_token()});
       if (peers || peers.code() == Errc::refused) {
-        const Readers readers = peers ? readers_of(arguments.topic, *peers) : Readers{};
+        const std::vector<Stats> answers = peers.value_or({});
+        const Readers readers = readers_of(arguments.topic, answers);
         const bool has_met_all = network.listen.empty() && linked.size() >= network.connect.size();
         const bool may_decide = has_met_all || !is_early || !readers.types.empty();
         if (may_decide && readers.count >= arguments.wait_for) return most_readable(readers.types);
-        if (may_decide && !peers) {
+        if (has_met_all && !peers) {
           note("without the right `stats` no types can be asked for, so the lines go as strings");
           return wire_type(codecs::string);
         }
-        if (may_decide && has_one_refused(bus, linked, *peers)) {
+        if (may_decide && has_one_refused(bus, linked, answers)) {
           if (!readers.types.empty()) return most_readable(readers.types);
           if (!probe) {
             note(
