@@ -130,6 +130,30 @@ TEST(Waiting, ThatCrossedAReportDoesNotCutABatchShort) {
   EXPECT_TRUE(has_batch());
 }
 
+TEST(Waiting, ThatComesWhileAReportIsOwedDoesNotCutABatchShort) {
+  Rig rig;
+  SubscriptionState& subscription = rig.subscribe("t");
+  const auto has_batch = [&] {
+    bool is_ready = false;
+    rig.step([&] { is_ready = subscription.has_batch(10, Duration::max()); });
+    return is_ready;
+  };
+  EXPECT_FALSE(has_batch());
+  HandPeer ann{rig, 1};
+  ann.open();
+  const std::uint32_t number = ann.ops<wire::Subscribe>().at(0)->subscription();
+  // Both are read in one step, at whose end the flow gets its first credit.
+  ann.send_ops([&](ControlWriter& control) {
+    control.add(wire::CreateOpenDirect(control.builder(), 1, number, 1, "t", 1));
+    control.add(wire::CreateWaiting(control.builder(), 1, 0, 0));
+  });
+  EXPECT_FALSE(has_batch());
+  ASSERT_EQ(ann.ops<wire::Settle>().size(), 1U);
+  EXPECT_TRUE(ann.ops<wire::Settle>()[0]->batching());  // so it is said again if it still holds
+  ann.send_op([&](auto& builder) { return wire::CreateWaiting(builder, 1, 0, 1); });
+  EXPECT_TRUE(has_batch());
+}
+
 TEST(DropOldest, ARetryAtTheEndOfAStreamDoesNotWaitForAFullBatch) {
   Rig rig;
   SubscriptionState& subscription =

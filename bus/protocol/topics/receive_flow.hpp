@@ -92,9 +92,10 @@ class ReceiveFlow : public detail::Origin {
   /// It has messages without an outcome that are not set aside.
   [[nodiscard]] bool has_work() const noexcept { return received_ - settled_ > set_aside; }
   [[nodiscard]] bool has_finished() const noexcept { return has_finished_; }
-  /// Whether the publisher knew of every outcome and every report when it said this.
+  /// Whether the publisher knew of every outcome and every report when it said this, and is owed
+  /// no report, whose terms might let it go on.
   [[nodiscard]] bool is_current(const wire::Waiting& waiting) const noexcept {
-    return waiting.settled() == settled_ && waiting.reports() == reports_;
+    return waiting.settled() == settled_ && waiting.reports() == reports_ && !listed_at;
   }
   /// Whether the publisher may run short unless it is told now.
   [[nodiscard]] bool is_report_urgent() const noexcept;
