@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import sys
 from pathlib import Path
@@ -22,6 +23,7 @@ def test_flights_survive_their_workers_being_killed(bus, address, start, program
     workers = [start(sys.executable, WORKER, address) for _ in range(3)]
     wait_until(lambda out: out.destinations and out.destinations[0].members == 3)
     workers[0].send_signal(signal.SIGSTOP)  # so that it dies with work in hand
+    os.waitpid(workers[0].pid, os.WUNTRACED)
     feed(rows[:2000])
     wait_until(lambda out: out.total.handled >= 500)
     workers[0].kill()

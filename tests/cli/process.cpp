@@ -72,7 +72,11 @@ void Program::close_input() {
 }
 
 void Program::signal(int number) const {
-  if (pid_ > 0) ::kill(pid_, number);
+  if (pid_ <= 0) return;
+  ::kill(pid_, number);
+  if (number != SIGSTOP) return;
+  siginfo_t info{};
+  TEMP_FAILURE_RETRY(::waitid(P_PID, static_cast<id_t>(pid_), &info, WSTOPPED | WEXITED | WNOWAIT));
 }
 
 Exit Program::wait() {

@@ -29,6 +29,7 @@ class Program {
 
   void write(std::string_view input);
   void close_input();
+  /// After `SIGSTOP` it waits until every thread has stopped.
   void signal(int number) const;
 
   /// The rest of the first whole line that has `text`. Throws if the stream ends without one.

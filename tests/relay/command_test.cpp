@@ -13,6 +13,10 @@ TEST_F(RelayCommand, PassesLinesOnAndShowsThemToTapAndInfo) {
   const std::string hub = address_of(relay);
   Program tap{connected({"tap", ">", "--name", "watcher"}, hub)};
   relay.await_err("watcher is up");
+  const Time end = Clock::now() + std::chrono::minutes{1};
+  // Nobody is told of a tap, which comes a moment after its link.
+  const Words ask = connected({"info", "--json", "--interval", "0.01"}, hub);
+  while (!has(run_program(ask).out, R"("is_tap":true)")) ASSERT_TRUE(Clock::now() < end);
   Program sub{connected({"sub", "jobs", "--group", "workers"}, hub)};
   Program pub{connected({"pub", "jobs", "--finish"}, hub)};
   pub.write("one\n");

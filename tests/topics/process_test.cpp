@@ -38,13 +38,15 @@ TEST(Process, WithAGlobalBusAndPoolDeliversAndExitsCleanly) {
 #ifndef __SANITIZE_THREAD__  // which reports any `exit` in a signal handler
 TEST(Process, MayExitFromASignalHandlerWhileItWaitsOnAGlobalBus) {
   Program peer{{PEER_PROGRAM, "exits"}};
-  const std::string status = "/proc/" + peer.await_out("waiting in ") + "/stat";
+  const pid_t id = std::stoi(peer.await_out("waiting in "));
+  const std::string status = "/proc/" + std::to_string(id) + "/stat";
   ASSERT_TRUE(eventually([&] {
     std::string line;
     std::getline(std::ifstream{status}, line);
     return line.find(") S ") != std::string::npos;
   }));
-  peer.signal(SIGTERM);
+  // To the thread that waits: a signal to the process may be taken by a pool's.
+  ASSERT_EQ(::tgkill(id, id, SIGTERM), 0);
   EXPECT_TRUE(exited_cleanly(peer.wait()));
 }
 #endif
