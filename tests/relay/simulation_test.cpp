@@ -1,11 +1,15 @@
 // Relays on simulated time: under seeded faults, and in the cases that turn on timing.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <array>
+#include <numeric>
 #include <string_view>
 
+#include "interop/relay/roster.hpp"
 #include "protocol/topics/data_message.hpp"
 #include "relay/fleet.hpp"
+#include "simulation/disk.hpp"
 
 namespace towpath::simulation::relayed {
 namespace {
@@ -263,6 +267,67 @@ TEST(RelaySimulation, OneStoresLossIsNoneIfThePublisherHasFinishedAtAnotherInEit
   EXPECT_EQ(outcome_of({{.finished = {73}}, lost}), Errc::peer_lost);
   // A publisher with a store has finished, gone on, and then been lost.
   EXPECT_EQ(outcome_of({finished, {.finished = {71}, .lost = {71}}}), Errc::peer_lost);
+}
+
+TEST(RosterFiles, TakeAboutAPageForEachPublisherHoweverManyThereAre) {
+  Random random{1};
+  Disk disk{random};
+  const auto folder = disk.open();
+  relaying::RosterFiles files{*folder, "jobs"};
+  relaying::Roster roster{.finished = std::vector<std::uint64_t>(5000)};
+  std::iota(roster.finished.begin(), roster.finished.end(), 1);
+  constexpr std::size_t publishers = 600;
+  std::map<std::string, Bytes> before;
+  std::size_t written = 0;
+  for (std::size_t i = 0; i < publishers; ++i) {
+    roster.finished.push_back(roster.finished.back() + 1);
+    files.save(roster);
+    for (const std::string& name : folder->list()) {
+      const Bytes& now = disk.contents(name);
+      if (std::exchange(before[name], now) != now) written += now.size();
+    }
+  }
+  EXPECT_LT(written, publishers * 4096);
+}
+
+TEST(RosterFiles, HoldWhatWasLastSavedThroughFailuresCrashesAndPowerCuts) {
+  Random random{1};
+  Disk disk{random};
+  const auto folder = disk.open();
+  const auto change = [&](std::vector<std::uint64_t>& ids) {
+    std::set<std::uint64_t> all{ids.begin(), ids.end()};
+    if (random.chance(0.05)) all.clear();
+    for (auto count = random.one_of<std::size_t>({0, 1, 1, 1, 20, 600}); count > 0; --count) {
+      if (const std::uint64_t id = random.below(1500); all.erase(id) == 0) all.insert(id);
+    }
+    ids.assign(all.begin(), all.end());
+  };
+  // The one that was last saved, and those that were tried since.
+  std::vector<relaying::Roster> possible(1);
+  for (int life = 0; life < 200; ++life) {
+    relaying::RosterFiles files{*folder, "jobs"};
+    files.load();
+    relaying::Roster roster = files.saved();
+    ASSERT_GT(std::ranges::count(possible, roster), 0) << life;
+    disk.steps_to_crash = random.between(1, 40);
+    disk.failure = 0.05;
+    for (bool is_alive = true; is_alive;) {
+      change(roster.finished);
+      change(roster.unfinished);
+      roster.is_done = random.chance(0.5);
+      if (roster == files.saved()) continue;
+      possible.push_back(roster);
+      try {
+        files.save(roster);
+        possible = {roster};
+      } catch (const Exception& failure) {
+        ASSERT_EQ(failure.code(), Errc::io_error);
+      } catch (const Disk::Crash&) {
+        is_alive = false;
+      }
+    }
+    if (random.chance(0.5)) disk.cut_power();
+  }
 }
 
 TEST(StopWithSources, HasItsLayoutAndIsRefusedIfItsCountsDoNotFit) {

@@ -232,6 +232,29 @@ TEST_F(StoringRelay, TellsOfEachPublisherThatHasFinishedAfterARestartAndThroughO
   EXPECT_TRUE(succeeded(jobs.outcome()));
 }
 
+TEST_F(StoringRelay, TellsOfHundredsOfPublishersAfterARestart) {
+  constexpr std::size_t count = 600;
+  {
+    Bus producer = join("producer");
+    std::vector<Publisher<int>> publishers;
+    std::vector<Future<void>> finished;
+    publishers.reserve(count);
+    finished.reserve(count);
+    while (publishers.size() < count - 2) {
+      finished.push_back(publishers.emplace_back(producer.publisher<int>("jobs")).finish_async());
+    }
+    for (const Future<void>& each : finished) ASSERT_TRUE(succeeded(each.result(patience)));
+  }
+  publish({1});
+  publish({2});
+  restart();
+  Bus consumer = join("consumer");
+  const auto jobs = consumer.subscribe<int>("jobs", {.group = "workers", .producers = count});
+  for (const int value : {1, 2}) EXPECT_EQ(*jobs.receive(patience).value(), value);
+  EXPECT_EQ(jobs.receive(patience).code(), Errc::closed);
+  EXPECT_TRUE(succeeded(jobs.outcome()));
+}
+
 TEST_F(StoringRelay, CountsAPublisherOnceThoughTwoOfThemPassOnItsStop) {
   Relay second{{.bus = quiet("second"), .store = scratch.path("second-store")}};
   const std::string second_address = second.listen("ipc://" + scratch.path("second"));

@@ -72,9 +72,10 @@ void Depot::restore() {
     const Result<StoreInfo> found = StoreFolder{site_.folder->path() + "/" + name}.info();
     if (found.code() == Errc::not_found) continue;  // the relay died while making it
     const StoreInfo& info = found.value();
-    Roster roster = Roster::read(*site_.folder, name);
+    RosterFiles roster{*site_.folder, name};
+    roster.load();
     // Its options may not have been saved yet, and without messages it has nothing to serve.
-    if (info.stored == 0 && roster.finished.empty()) continue;
+    if (info.stored == 0 && roster.saved().finished.empty()) continue;
     Outlet& outlet =
         outlet_for({info.topic, info.types.back().type, *min_destinations, info.options.keep_last});
     if (outlet.stream().name() != name) {

@@ -4,19 +4,16 @@
 #include <xxhash.h>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 
 #include "engine/engine.hpp"
 #include "protocol/topics/publisher_state.hpp"
 #include "protocol/topics/timing.hpp"
 #include "protocol/wire/header_block.hpp"
-#include "store/block.hpp"
 
 namespace towpath::relaying {
 namespace {
 
-constexpr const char* roster_suffix = ".roster";
 /// No notice tells of room in a store, of a save of its groups, or of a wait for publishers ending.
 constexpr Duration looking_interval = std::chrono::milliseconds{10};
 /// For a relay that has just been made to open its roll call.
@@ -37,9 +34,10 @@ Headers headers_to_pass_on(const detail::Run& run) {
 
 /// False if there is no room for it.
 bool enrol(std::vector<std::uint64_t>& publishers, std::uint64_t publisher) {
-  if (std::ranges::find(publishers, publisher) != publishers.end()) return true;
+  const auto place = std::ranges::lower_bound(publishers, publisher);
+  if (place != publishers.end() && *place == publisher) return true;
   if (publishers.size() >= protocol::max_sources) return false;
-  publishers.push_back(publisher);
+  publishers.insert(place, publisher);
   return true;
 }
 
@@ -70,23 +68,9 @@ std::optional<std::size_t> Stream::min_destinations_in(std::string_view name) {
   return error == std::errc{} && end - rest == 17 ? std::optional{count} : std::nullopt;
 }
 
-Roster Roster::read(const store::Folder& folder, const std::string& name) {
-  Roster roster;
-  const std::unique_ptr<store::File> file = folder.open(name + roster_suffix);
-  try {
-    if (file) store::read_block(*file, roster);
-  } catch (const Exception& exception) {
-    if (exception.code() != Errc::corrupt) throw;
-    throw Exception{Errc::corrupt,
-                    fmt::format("{} is damaged; remove it to go on with all of that stream's "
-                                "messages, but without a Stop that it may hold",
-                                file->path())};
-  }
-  return roster;
-}
-
-void Outlet::restore(Roster roster, bool has_backlog) {
-  saved_ = roster_ = std::move(roster);
+void Outlet::restore(RosterFiles files, bool has_backlog) {
+  files_ = std::move(files);
+  roster_ = files_.saved();
   if (roster_.is_done && !has_backlog) return;
   is_superseded_ = roster_.is_done;
   if (has_stop()) awaited_[0] = Clock::now() + time_to_listen;
@@ -111,7 +95,8 @@ void Outlet::on_stop(std::uint64_t publisher) {
 
 void Outlet::on_loss(const detail::Origin& origin, bool may_return) {
   on_close(origin);
-  if (!enrol(roster_.unfinished, origin.publisher)) roster_.unfinished.back() = 0;
+  // The first makes way for 0, which keeps them sorted.
+  if (!enrol(roster_.unfinished, origin.publisher)) roster_.unfinished.front() = 0;
   const Time now = Clock::now();
   std::erase_if(awaited_,
                 [now](const auto& entry) { return entry.first != 0 && entry.second <= now; });
@@ -262,13 +247,6 @@ void Outlet::settle_synced() {
 
 void Outlet::notify_when(const Future<void>& future) const {
   detail::on_ready(future, [signal = site_.signal](const Status&) { signal->notify_all(); });
-}
-
-void Outlet::save() {
-  if (roster_ == saved_) return;
-  const Bytes block = store::make_block(roster_);
-  store::write_whole(*site_.folder, name_ + roster_suffix, std::array{ByteView{block}});
-  saved_ = roster_;
 }
 
 void Outlet::wind_down() {

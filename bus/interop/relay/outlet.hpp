@@ -9,6 +9,7 @@
 #include <towpath/core/function.hpp>
 #include <vector>
 
+#include "interop/relay/roster.hpp"
 #include "store/disk.hpp"
 
 namespace towpath::protocol {
@@ -30,21 +31,6 @@ struct Stream {
   [[nodiscard]] static std::optional<std::size_t> min_destinations_in(std::string_view name);
 };
 
-/// What carries a stream's end over a restart, in a file beside its store's folder. The members are
-/// that file's format; a later version may add some at the end.
-struct Roster {
-  /// The publishers whose Stop is still to be delivered.
-  std::vector<std::uint64_t> finished = {};
-  /// Those that are open, or were lost. 0 stands for lost ones that there was no room for.
-  std::vector<std::uint64_t> unfinished = {};
-  /// Nothing more is to come.
-  bool is_done = false;
-
-  /// That of the store `name`; empty if it has none. Throws if it is damaged.
-  [[nodiscard]] static Roster read(const store::Folder& folder, const std::string& name);
-  bool operator==(const Roster&) const = default;
-};
-
 /// One stream in a relay's store: it publishes each message again, and settles it once it is
 /// synced. Only the depot's thread uses it.
 class Outlet {
@@ -62,7 +48,7 @@ class Outlet {
 
   [[nodiscard]] const Stream& stream() const noexcept { return stream_; }
   /// Goes on as before a restart. Throws if the store cannot be opened.
-  void restore(Roster roster, bool has_backlog);
+  void restore(RosterFiles files, bool has_backlog);
 
   /// A publisher has come, whose messages these groups must get.
   void on_open(std::uint64_t publisher, std::vector<std::string> groups);
@@ -83,7 +69,9 @@ class Outlet {
   /// When to call `advance` again, even without a notice.
   [[nodiscard]] Time due() const noexcept;
   /// Any Stop that it was told of would survive a crash, as would the groups that this is owed to.
-  [[nodiscard]] bool is_saved() const noexcept { return roster_ == saved_ && !has_unsaved_stop_; }
+  [[nodiscard]] bool is_saved() const noexcept {
+    return roster_ == files_.saved() && !has_unsaved_stop_;
+  }
   [[nodiscard]] bool is_idle() const noexcept;
   /// Hands back what it has not stored, and settles the rest once that is synced. Then saves its
   /// roster, or throws.
@@ -103,7 +91,7 @@ class Outlet {
   [[nodiscard]] bool awaits_publishers();
   void end();
   void notify_when(const Future<void>& future) const;
-  void save();
+  void save() { files_.save(roster_); }
 
   Site& site_;
   Stream stream_;
@@ -117,7 +105,7 @@ class Outlet {
   /// A Stop has come, and the store may not know yet which groups it must wait for.
   bool has_unsaved_stop_ = false;
   Roster roster_;
-  Roster saved_;
+  RosterFiles files_{*site_.folder, name_};
   /// Publishers that may return, and until when. After a restart, 0 stands for any.
   std::map<std::uint64_t, Time> awaited_;
   /// Valid from when the stream is finished or flushed until the store is closed.
