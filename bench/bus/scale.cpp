@@ -1,5 +1,5 @@
-// What a bus costs at its extremes, with default options: slow jobs, a stalled consumer, many peers
-// and topics, and nothing to do.
+// What a bus costs at its extremes, with default options: slow jobs, a stalled consumer, many
+// senders, peers and topics, and nothing to do.
 #include <fmt/core.h>
 #include <sys/resource.h>
 
@@ -82,6 +82,40 @@ void stalled_consumer(std::size_t size, std::uint64_t count, bool drops) {
   const std::vector<Usage> used = trial.join();
   fmt::print("  {:>8} of {:>7} B{:<14} producer {:.0f} MiB, consumer {:.0f} MiB\n", count, size,
              drops ? ", drop_oldest:" : ":", used[0].peak_mib, used[1].peak_mib);
+}
+
+/// Millions of 64 B messages a second. The consumer comes late, so every thread has had to wait.
+double shared_publisher(std::uint64_t threads) {
+  constexpr std::uint64_t count = std::uint64_t{8} << 20;
+  Trial trial;
+  trial.start([=](Board& board) {
+    towpath::Bus bus;
+    board.announce(bus.listen("tcp://127.0.0.1:0"));
+    auto publisher = bus.publisher<std::string>("flood");
+    const std::string payload(64, 'x');
+    std::vector<std::jthread> senders(threads);
+    for (std::jthread& sender : senders) {
+      sender = std::jthread{[&] {
+        for (std::uint64_t sent = 0; sent < count / threads; ++sent)
+          publisher.send(payload).or_throw();
+      }};
+    }
+    senders.clear();
+    publisher.finish().or_throw();
+  });
+  trial.start([](Board& board) {
+    std::this_thread::sleep_for(1s);
+    towpath::Bus bus;
+    bus.connect(board.address());
+    towpath::ThreadPool pool{1};
+    auto flood = bus.subscribe<std::string>("flood");
+    board.mark_start();
+    pool.drain(flood, [](const std::string& /*payload*/) {}).get();
+    board.mark_end();
+    require(flood.stats().handled == count, "every message arrives");
+  });
+  trial.join();
+  return count / trial.board().seconds() / 1e6;
 }
 
 /// Each subscription is sent ten messages and Stop. `buses` share them out.
@@ -226,6 +260,9 @@ int main(int argc, char** argv) {
         bench::stalled_consumer(1 << 20, times * 64, drops);
     }
   });
+  suite.compare("16 threads on one publisher", "M/s",
+                {"16 threads", [] { return bench::shared_publisher(16); }},
+                {{"1 thread", [] { return bench::shared_publisher(1); }}});
   section("many peers and topics", [] {
     for (const int buses : {50, 250, 500}) bench::many(buses, 1);
     for (const int topics : {1000, 5000, 10'000}) bench::many(1, topics);

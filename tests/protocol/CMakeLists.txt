@@ -6,8 +6,9 @@ towpath_warnings(towpath_protocol_rig)
 towpath_test(
   protocol
   SOURCES golden_test.cpp hostile_session_test.cpp hostile_topic_test.cpp
-          link_test.cpp names_test.cpp pacing_test.cpp
-  LINK towpath_protocol_rig)
+          link_test.cpp names_test.cpp pacing_test.cpp staging_test.cpp
+          ${PROJECT_SOURCE_DIR}/bus/handles/topics/staging.cpp # which a shared library hides
+  LINK towpath_protocol_rig towpath::store towpath::runtime)
 
 if(TOWPATH_BUILD_FUZZERS)
   towpath_program(protocol_fuzz SOURCES protocol_fuzz.cpp LINK towpath_protocol_rig

@@ -109,7 +109,7 @@ std::optional<Staging::Admission> Staging::obstacle(Outgoing& message, const Pla
     message.refusal = is_open_ ? *store_trouble_ : Errc::closed;
     return Admission::refused;
   }
-  const bool is_first = turn != nullptr ? *turn == line_.begin() : line_.empty();
+  const bool is_first = turn != nullptr ? *turn == line_.begin() : may_skip_line();
   if (!at_once && !(is_first && has_budget() && !is_store_full_)) return Admission::no_room;
   if (intake_ != nullptr && !intake_->has_room(message.payload.size(), message.header_bytes)) {
     return Admission::no_room;

@@ -115,8 +115,9 @@ class Staging {
   [[nodiscard]] bool must_sync(std::size_t payload, std::size_t header_bytes) const noexcept {
     return protocol::record_size(payload, header_bytes) > largest_unsynced_;
   }
-  /// Without a `turn`, it goes behind anyone who has one. `at_once` ignores the budget.
-  /// From `calm_from` on nothing is expected to join a lone message, so it is sealed here.
+  /// Without a `turn`, it goes behind anyone who has one, unless `may_skip_line`. `at_once` ignores
+  /// the budget. From `calm_from` on nothing is expected to join a lone message, so it is sealed
+  /// here.
   Admission admit(Outgoing& message, const PlaceInLine* turn, bool at_once, Time calm_from);
 
   /// Counts what waiting `send_async` calls hold. `overloaded` if there is no room for more.
@@ -157,7 +158,13 @@ class Staging {
   [[nodiscard]] bool fits_open_batch(ByteView payload, std::size_t record) const noexcept
       TOWPATH_REQUIRES(mutex_) {
     return payload.size() <= largest_packed_ && !builder_.is_empty() && builder_.has_room(record) &&
-           is_quick_ && has_budget() && line_.empty();
+           is_quick_ && has_budget() && may_skip_line();
+  }
+  /// Threads that wait are passed while half the budget is free. Otherwise each would queue again
+  /// behind the others, and every message would cost a thread's wake-up, however much room there
+  /// is. A waiting `send_async` is never passed, since it may be this sender's own.
+  [[nodiscard]] bool may_skip_line() const noexcept TOWPATH_REQUIRES(mutex_) {
+    return line_.empty() || (waiting_bytes_ == 0 && charged_ - released_ < budget_ / 2);
   }
   [[nodiscard]] std::shared_ptr<Signal> first_to_wake() const TOWPATH_REQUIRES(mutex_);
   /// Needs an open batch.
