@@ -25,11 +25,11 @@ class RatedFlight:
 
 def work(address: str) -> None:
     with towpath.Bus() as bus:
-        bus.connect(address)
         rated = bus.publisher("flights.rated", RatedFlight)
         flights = bus.subscribe("flights.raw", Flight, group="raters")
         # Asked to stop, it finishes the batch in hand, and nothing is repeated.
         signal.signal(signal.SIGTERM, lambda *_: flights.leave())
+        bus.connect(address)
 
         for batch in flights.batches(100):
             for delivery in batch:

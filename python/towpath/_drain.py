@@ -23,6 +23,13 @@ def check_count(count: int, name: str) -> None:
         raise InvalidArgument(f"{name} must be an int from 1 to {2**32 - 1}, not {count!r}")
 
 
+def _await_all(events: list[threading.Event]) -> None:
+    # In slices, since a Ctrl-C that comes just before a wait does not interrupt it.
+    for event in events:
+        while not event.wait(0.05):
+            pass
+
+
 class AsyncLoop:
     """What `async for` holds. Dropping it, as leaving the loop does, abandons its delivery."""
 
@@ -114,12 +121,10 @@ class Drain:
                     daemon=True,
                 ).start()
                 lanes.append(ended)
-            for ended in lanes:
-                ended.wait()
+            _await_all(lanes)
         finally:
             self._lanes.stop()
-            for ended in lanes:
-                ended.wait()
+            _await_all(lanes)
         if fatal:
             raise fatal[0]
 
