@@ -35,6 +35,7 @@ TEST(WaitForServer, NamesANearMiss) {
   Ends ends;
   const auto calls = ends.server.accept<int, int>("totals");
   ASSERT_TRUE(ends.caller.wait_for_peers(1, patience));
+  catch_up(ends.caller);
   EXPECT_TRUE(says(ends.caller.client<int, int>("total").wait_for_server(0s).error(),
                    "did you mean totals?"));
 }

@@ -2,6 +2,7 @@
 #include <pthread.h>
 
 #include "support.hpp"
+#include "support/loopback.hpp"
 
 namespace towpath::test {
 namespace {
@@ -25,7 +26,7 @@ TEST(Reading, LeavesInlineHandlersToTheIoThread) {
 
 TEST(Reading, EndsWithTheBusSoThatItsPortAndThePoolAreFree) {
   ThreadPool pool{1};
-  std::string address = "tcp://127.0.0.1:0";
+  std::string address = any_own_port();
   for (const int n : numbers(0, 10)) {
     Bus server;
     address = server.listen(address);

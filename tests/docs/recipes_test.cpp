@@ -73,6 +73,9 @@ TEST(Recipes, BatchesOutlastAnOutageAndABadRowAndDoNotWaitToFill) {
   orders.send({"bob", 7}).or_throw();  // and nobody flushes
   database.await(10'000);
   EXPECT_EQ(database.rows().size(), 10'000U);
+  // A commit shows before its rows are settled.
+  for (const Time end = Clock::now() + patience; orders.stats().total.handled < 10'000;)
+    ASSERT_TRUE(buses.producer.peer_stats(end));
   EXPECT_NE(orders.flush(0s).error().message().find("message 4322"), std::string::npos);
   EXPECT_EQ(orders.stats().total.reported, 0U);
   EXPECT_TRUE(succeeded(buses.consumer.close(patience)));

@@ -101,8 +101,9 @@ void store(Bus& bus, const ThreadPool& pool, const Arguments& arguments) {
       }
     });
   };
+  const auto rows = bus.subscribe<Row>("rows", {.group = "sink"});
   bus.listen(arguments.at(0));
-  run(pool.drain_batches(bus.subscribe<Row>("rows", {.group = "sink"}), 500, commit));
+  run(pool.drain_batches(rows, 500, commit));
 }
 
 void print(Bus& bus, const ThreadPool& pool, const Arguments& arguments) {
@@ -113,9 +114,9 @@ void print(Bus& bus, const ThreadPool& pool, const Arguments& arguments) {
     line.append(" ").append(std::to_string(row.value)).append("\n");
     std::cout << line << std::flush;
   };
+  const auto rows = bus.subscribe<Row>("rows", {.group = arguments.size() > 1 ? arguments[1] : ""});
   bus.listen(arguments.at(0));
-  run(pool.drain(bus.subscribe<Row>("rows", {.group = arguments.size() > 1 ? arguments[1] : ""}),
-                 print_row));
+  run(pool.drain(rows, print_row));
 }
 
 }  // namespace

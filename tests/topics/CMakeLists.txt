@@ -1,4 +1,5 @@
 towpath_program(topics_peer SOURCES peer.cpp LINK towpath::towpath)
+target_include_directories(topics_peer PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 towpath_add_schemas(topics_peer schemas/new/order.fbs)
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)

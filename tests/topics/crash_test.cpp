@@ -57,12 +57,15 @@ TEST_P(Crash, OfOneWorkerAndTheCloseOfAnotherLoseNothingAndRepeatOnlyWhatIsMarke
     constexpr int count = 20'000;
     Foreman foreman{timeout, GetParam()};
     Program closing{{PEER_PROGRAM, "work", foreman.address}};
+    // Each is alone for a job, or the other might do them all.
+    send_numbers(foreman.jobs, 0, 1);
+    closing.await_out("job ");
     Program dying{{PEER_PROGRAM, "work", foreman.address}};
     foreman.jobs.wait_for_subscribers(2, patience).or_throw();
-    send_numbers(foreman.jobs, 0, count / 2);
-    closing.await_out("job ");
-    dying.await_out("job ");
+    send_numbers(foreman.jobs, 1, count / 2 - 1);
     const Exit closed = closing.wait();
+    send_numbers(foreman.jobs, count / 2 - 1, count / 2);
+    dying.await_out("job ");
     // Stopped first, so that it is sure to die holding jobs.
     dying.signal(SIGSTOP);
     send_numbers(foreman.jobs, count / 2, count);
@@ -174,7 +177,8 @@ TEST(CrashOfAPublisher, IsToldByTheDrainThatAnotherEnds) {
   const ThreadPool pool{1};
   const auto drained = drain_into(pool, subscription, seen);
   EXPECT_TRUE(succeeded(consumer.publisher<int>("n").finish(patience)));
-  EXPECT_EQ(drained.result(patience).code(), Errc::peer_lost);
+  // A publisher that fell silent before its connection broke is waited for a minute.
+  EXPECT_EQ(drained.result(2 * patience).code(), Errc::peer_lost);
 }
 
 }  // namespace

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "order_towpath.hpp"
+#include "support/loopback.hpp"
 
 namespace {
 
@@ -69,7 +70,7 @@ void produce(const Arguments& arguments) {
   BusOptions options = patient;
   options.roll_call = arguments.size() == 1;
   Bus bus{options};
-  say("at " + bus.listen("tcp://127.0.0.1:0"));
+  say("at " + bus.listen(test::any_own_port()));
   const auto numbers = bus.publisher<int>("n");
   for (int n = 1; n <= std::stoi(arguments[0]); ++n) numbers.send(n).or_throw();
   numbers.finish(patience).or_throw();

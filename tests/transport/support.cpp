@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "support/loopback.hpp"
 #include "transport/address/address.hpp"
 
 namespace towpath::transport::testing {
@@ -101,7 +102,7 @@ Folder::Folder() {
 Folder::~Folder() { remove_all(path_); }
 
 std::string EachScheme::fresh_address() const {
-  return GetParam() == "tcp" ? "tcp://127.0.0.1:0" : GetParam() + "://" + folder_ / "bus";
+  return GetParam() == "tcp" ? test::any_own_port() : GetParam() + "://" + folder_ / "bus";
 }
 
 Descriptor raw_connection(const std::string& address) {
