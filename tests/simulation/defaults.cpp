@@ -96,10 +96,23 @@ class Fleet {
       add_station(network_, world_, std::move(config), plans_[host]);
       network_.exit(host);
       const bool is_late = host < producers_ || random_.chance(0.3);
-      network_.restart(host, is_late ? random_.up_to(3s) : 0s);
+      const Duration delay = is_late ? random_.up_to(3s) : 0s;
+      network_.restart(host, delay);
+      // Other disturbances seldom end a session while it has messages in flight.
+      if (host < producers_ && random_.chance(0.3)) {
+        const HostId paused = random_.below(plans_.size());
+        network_.after(delay + random_.up_to(1s), [this, paused] { pause(paused, 8s); });
+      }
     }
     for (const auto& [from, to] : routes) network_.connect(from, to);
     paused_for_.resize(plans_.size());
+  }
+
+  void pause(HostId host, Duration span) {
+    if (network_.process(host) == nullptr) return;
+    world_.has_crashed = true;
+    paused_for_[host] += span;
+    network_.stall(host, span);
   }
 
   // A producer is only ever paused, since what it holds dies with it.
@@ -110,8 +123,7 @@ class Fleet {
     world_.has_crashed = true;
     const std::size_t kind = host < producers_ ? 0 : random_.below(3);
     if (kind == 0) {
-      paused_for_[host] += span;
-      network_.stall(host, span);
+      pause(host, span);
     } else if (kind == 1) {
       network_.crash(host);
       network_.restart(host, span);

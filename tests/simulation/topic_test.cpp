@@ -19,9 +19,7 @@ TEST(DefaultsSimulation, EveryGroupThatWasRunningOrKnownHandlesEveryMessage) {
 
 TEST(DefaultsSimulation, CatchesEachWayInWhichTheFirstReleaseLostMessages) {
   const auto first_complaint = [](Regression regression) -> std::string {
-    // Few seeds end a session that could have been resumed, so that search starts near one.
-    const std::uint64_t first = regression == Regression::no_resuming ? 1290 : 1;
-    for (std::uint64_t seed = first; seed <= 5000; ++seed) {
+    for (std::uint64_t seed = 1; seed <= 5000; ++seed) {
       try {
         simulate_defaults(seed, regression);
       } catch (const std::runtime_error& complaint) {
