@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
 #include <string_view>
 
 #include "interop/relay/roster.hpp"
@@ -239,7 +238,7 @@ TEST(RelaySimulation, OnlySubscribersThatKnowSourcesAreToldOfThem) {
   Fleet fleet{1};
   const HostId relay = fleet.add_relay();
   const HostId recent = fleet.add_receiver({relay}, {.options = {.producers = 2}});
-  fleet.add_sender({relay}, {.messages = 1, .sources = {.finished = {71, 72}, .lost = {73}}});
+  fleet.add_sender({relay}, {.messages = 1, .sources = {.finished = {{71}, {72}}, .lost = {{73}}}});
   fleet.config.features = 0;
   const HostId old = fleet.add_receiver({relay}, {});
   fleet.run_to_finish();
@@ -259,14 +258,21 @@ TEST(RelaySimulation, OneStoresLossIsNoneIfThePublisherHasFinishedAtAnotherInEit
     }
     return fleet.subscription(receiver).outcome().code();
   };
-  const protocol::Sources finished{.finished = {71}};
-  const protocol::Sources lost{.finished = {72}, .lost = {71}};
+  const protocol::Sources finished{.finished = {{71}}};
+  const protocol::Sources lost{.finished = {{72}}, .lost = {{71}}};
   EXPECT_EQ(outcome_of({lost, finished}), Errc::ok);
   EXPECT_EQ(outcome_of({finished, lost}), Errc::ok);
   EXPECT_EQ(outcome_of({finished, finished, lost, lost}), Errc::ok);
-  EXPECT_EQ(outcome_of({{.finished = {73}}, lost}), Errc::peer_lost);
-  // A publisher with a store has finished, gone on, and then been lost.
-  EXPECT_EQ(outcome_of({finished, {.finished = {71}, .lost = {71}}}), Errc::peer_lost);
+  EXPECT_EQ(outcome_of({{.finished = {{73}}}, lost}), Errc::peer_lost);
+
+  // A publisher with a store is lost in its second life, and finishes in another.
+  const protocol::Sources lost_in_second{.finished = {{72}}, .lost = {{71, 2}}};
+  for (const std::uint64_t life : {1U, 2U, 3U}) {
+    const protocol::Sources finished_then{.finished = {{71, life}}};
+    const Errc expected = life == 1 ? Errc::peer_lost : Errc::ok;
+    EXPECT_EQ(outcome_of({finished_then, lost_in_second}), expected) << life;
+    EXPECT_EQ(outcome_of({lost_in_second, finished_then}), expected) << life;
+  }
 }
 
 TEST(RosterFiles, TakeAboutAPageForEachPublisherHoweverManyThereAre) {
@@ -274,13 +280,13 @@ TEST(RosterFiles, TakeAboutAPageForEachPublisherHoweverManyThereAre) {
   Disk disk{random};
   const auto folder = disk.open();
   relaying::RosterFiles files{*folder, "jobs"};
-  relaying::Roster roster{.finished = std::vector<std::uint64_t>(5000)};
-  std::iota(roster.finished.begin(), roster.finished.end(), 1);
+  relaying::Roster roster;
+  for (std::uint64_t id = 1; id <= 5000; ++id) roster.finished.push_back({id});
   constexpr std::size_t publishers = 600;
   std::map<std::string, Bytes> before;
   std::size_t written = 0;
   for (std::size_t i = 0; i < publishers; ++i) {
-    roster.finished.push_back(roster.finished.back() + 1);
+    roster.finished.push_back({roster.finished.back().publisher + 1});
     files.save(roster);
     for (const std::string& name : folder->list()) {
       const Bytes& now = disk.contents(name);
@@ -294,11 +300,11 @@ TEST(RosterFiles, HoldWhatWasLastSavedThroughFailuresCrashesAndPowerCuts) {
   Random random{1};
   Disk disk{random};
   const auto folder = disk.open();
-  const auto change = [&](std::vector<std::uint64_t>& ids) {
-    std::set<std::uint64_t> all{ids.begin(), ids.end()};
+  const auto change = [&](std::vector<protocol::Source>& ids) {
+    std::set<protocol::Source> all{ids.begin(), ids.end()};
     if (random.chance(0.05)) all.clear();
-    for (auto count = random.one_of<std::size_t>({0, 1, 1, 1, 20, 600}); count > 0; --count) {
-      if (const std::uint64_t id = random.below(1500); all.erase(id) == 0) all.insert(id);
+    for (auto count = random.one_of<std::size_t>({0, 1, 1, 1, 20, 300}); count > 0; --count) {
+      if (const protocol::Source id{random.below(750), 1}; all.erase(id) == 0) all.insert(id);
     }
     ids.assign(all.begin(), all.end());
   };
@@ -340,9 +346,12 @@ TEST(StopWithSources, HasItsLayoutAndIsRefusedIfItsCountsDoNotFit) {
     const SharedBytes body = protocol::stop_message(1, 1, sources).body;
     return Bytes{body.begin(), body.end()};
   };
-  const Bytes good = body_of({.finished = {7}, .lost = {9}});
-  EXPECT_EQ(as_text(good), "\30\0\0\0\1\0\0\0\1\0\0\0\0\0\0\0\7\0\0\0\0\0\0\0\11\0\0\0\0\0\0\0"sv);
-  EXPECT_EQ(parse(good).value().sources->lost, std::vector<std::uint64_t>{9});
+  const Bytes good = body_of({.finished = {{7}}, .lost = {{9, 2}}});
+  EXPECT_EQ(as_text(good),
+            "\50\0\0\0\1\0\0\0\1\0\0\0\0\0\0\0"
+            "\7\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"
+            "\11\0\0\0\0\0\0\0\2\0\0\0\0\0\0\0"sv);
+  EXPECT_EQ(parse(good).value().sources->lost, (std::vector{protocol::Source{9, 2}}));
 
   for (std::size_t size = 9; size < good.size(); ++size) {
     Bytes cut = good;
@@ -354,8 +363,8 @@ TEST(StopWithSources, HasItsLayoutAndIsRefusedIfItsCountsDoNotFit) {
     miscounted[8] = finished;
     EXPECT_FALSE(parse(miscounted));
   }
-  const std::vector<std::uint64_t> most(protocol::max_sources, 7);
-  const std::vector<std::uint64_t> too_many(protocol::max_sources + 1, 7);
+  const std::vector<protocol::Source> most(protocol::max_sources);
+  const std::vector<protocol::Source> too_many(protocol::max_sources + 1);
   EXPECT_TRUE(parse(body_of({most, most})));
   EXPECT_FALSE(parse(body_of({too_many, most})));
   EXPECT_FALSE(parse(body_of({most, too_many})));

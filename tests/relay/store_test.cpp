@@ -348,6 +348,35 @@ TEST_F(StoringRelay, TellsOfNoLossOfAPublisherThatHasFinishedAtTheOneBesideIt) {
   EXPECT_TRUE(succeeded(jobs.outcome()));
 }
 
+TEST_F(StoringRelay, TellsOfTheLossOfAPublisherThatHadFinishedBesideItInAnEarlierLife) {
+  Relay second{{.bus = quiet("second"), .store = scratch.path("second-store")}};
+  const std::string second_address = second.listen("ipc://" + scratch.path("second"));
+  Bus consumer = join("consumer");
+  consumer.connect(second_address);
+  const auto jobs = consumer.subscribe<int>("jobs", {.group = "workers", .producers = 2});
+  const PublisherOptions own_store{.store = scratch.path("own-store")};
+  {
+    Bus producer{quiet("producer")};
+    producer.connect(second_address);
+    const auto publisher = producer.publisher<int>("jobs", own_store);
+    publisher.send(1).or_throw();
+    publisher.finish(patience).or_throw();
+  }
+  EXPECT_EQ(*jobs.receive(patience).value(), 1);
+  ASSERT_TRUE(comes_true(consumer, [&] { return is_done(second); }));
+  {
+    Bus producer = join("producer");
+    const auto publisher = producer.publisher<int>("jobs", own_store);
+    publisher.send(2).or_throw();
+    publisher.flush(patience).or_throw();
+    producer.disconnect(address, patience).or_throw();
+  }
+  publish({});
+  EXPECT_EQ(*jobs.receive(patience).value(), 2);
+  EXPECT_EQ(jobs.receive(patience).code(), Errc::closed);
+  EXPECT_EQ(jobs.outcome().code(), Errc::peer_lost);
+}
+
 TEST_F(StoringRelay, LetsOnePublisherFinishWhileAnotherWaitsForRoom) {
   restart(1 << 20);
   Bus producer = join("producer");

@@ -196,9 +196,10 @@ void Depot::hear(News& news) {
       other->supersede();
       busy_[other];
     }
-    outlet.on_open(news.origin->publisher, std::move(news.groups));
+    const protocol::Source source{news.origin->publisher, news.flow->life()};
+    outlet.on_open(source, std::move(news.groups));
     busy_[&outlet];
-    inflows_[news.origin] = {news.flow, &outlet};
+    inflows_[news.origin] = {news.flow, source, &outlet};
     return;
   }
   const auto known = inflows_.find(news.origin);
@@ -207,12 +208,12 @@ void Depot::hear(News& news) {
   inflows_.erase(known);
   Busy& busy = busy_[inflow.outlet];
   if (news.kind == News::Kind::stopped) {
-    inflow.outlet->on_stop(inflow.origin->publisher);
+    inflow.outlet->on_stop(inflow.source);
     busy.unconfirmed_stops.push_back(news.flow);
   } else {
-    news.kind == News::Kind::closed
-        ? inflow.outlet->on_close(*inflow.origin)
-        : inflow.outlet->on_loss(*inflow.origin, news.kind == News::Kind::silent);
+    news.kind == News::Kind::closed ? inflow.outlet->on_close(*inflow.origin)
+                                    : inflow.outlet->on_loss(*inflow.origin, inflow.source.life,
+                                                             news.kind == News::Kind::silent);
     if (std::ranges::any_of(other_forms_of(*inflow.outlet), &Outlet::has_publishers)) {
       inflow.outlet->supersede();
     }

@@ -40,6 +40,7 @@ class Depot final : private protocol::Keeper {
   /// A flow that has neither stopped nor ended.
   struct Inflow {
     std::shared_ptr<const detail::Origin> origin;
+    protocol::Source source;
     Outlet* outlet = nullptr;
   };
   /// An outlet that has something to do.

@@ -32,13 +32,22 @@ Headers headers_to_pass_on(const detail::Run& run) {
   return headers;
 }
 
-/// False if there is no room for it.
-bool enrol(std::vector<std::uint64_t>& publishers, std::uint64_t publisher) {
-  const auto place = std::ranges::lower_bound(publishers, publisher);
-  if (place != publishers.end() && *place == publisher) return true;
-  if (publishers.size() >= protocol::max_sources) return false;
-  publishers.insert(place, publisher);
+using protocol::Source;
+
+/// A list has each publisher once, with its last life. False if there is no room for it.
+bool enrol(std::vector<Source>& list, const Source& source) {
+  const auto place = std::ranges::lower_bound(list, source.publisher, {}, &Source::publisher);
+  if (place != list.end() && place->publisher == source.publisher) {
+    *place = std::max(*place, source);
+    return true;
+  }
+  if (list.size() >= protocol::max_sources) return false;
+  list.insert(place, source);
   return true;
+}
+
+void strike_off(std::vector<Source>& list, std::uint64_t publisher) {
+  std::erase_if(list, [publisher](const Source& each) { return each.publisher == publisher; });
 }
 
 }  // namespace
@@ -77,26 +86,26 @@ void Outlet::restore(RosterFiles files, bool has_backlog) {
   open();
 }
 
-void Outlet::on_open(std::uint64_t publisher, std::vector<std::string> groups) {
+void Outlet::on_open(const Source& source, std::vector<std::string> groups) {
   ++open_flows_;
   has_news_ = true;
   is_superseded_ = roster_.is_done = false;
-  enrol(roster_.unfinished, publisher);
-  awaited_.erase(publisher);
+  enrol(roster_.unfinished, source);
+  awaited_.erase(source.publisher);
   std::ranges::move(groups, std::back_inserter(groups_to_expect_));
 }
 
-void Outlet::on_stop(std::uint64_t publisher) {
+void Outlet::on_stop(const Source& source) {
   --open_flows_;
-  std::erase(roster_.unfinished, publisher);
-  enrol(roster_.finished, publisher);
+  strike_off(roster_.unfinished, source.publisher);
+  enrol(roster_.finished, source);
   has_unsaved_stop_ = true;
 }
 
-void Outlet::on_loss(const detail::Origin& origin, bool may_return) {
+void Outlet::on_loss(const detail::Origin& origin, std::uint64_t life, bool may_return) {
   on_close(origin);
   // The first makes way for 0, which keeps them sorted.
-  if (!enrol(roster_.unfinished, origin.publisher)) roster_.unfinished.front() = 0;
+  if (!enrol(roster_.unfinished, {origin.publisher, life})) roster_.unfinished.front() = {};
   const Time now = Clock::now();
   std::erase_if(awaited_,
                 [now](const auto& entry) { return entry.first != 0 && entry.second <= now; });
@@ -105,7 +114,7 @@ void Outlet::on_loss(const detail::Origin& origin, bool may_return) {
 
 void Outlet::on_close(const detail::Origin& origin) {
   --open_flows_;
-  std::erase(roster_.unfinished, origin.publisher);
+  strike_off(roster_.unfinished, origin.publisher);
   for (detail::Lease& message : std::exchange(unsent_, {})) {
     if (message.run().origin.get() == &origin) {
       message.give_back();
@@ -139,9 +148,12 @@ void Outlet::advance() {
   }
   save();
   if (std::exchange(has_unsaved_stop_, false)) {
-    with_state([this](const protocol::PublisherState& state) {
+    std::optional<Error> failure;
+    with_state([&](const protocol::PublisherState& state) {
       has_unsaved_stop_ = !state.store()->has_saved_stops();
+      failure = state.store()->state().failure;
     });
+    if (has_unsaved_stop_ && failure) throw Exception{*failure};
   }
   if (!publisher_) return;
   if (!groups_to_expect_.empty()) {

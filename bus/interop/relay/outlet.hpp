@@ -51,13 +51,13 @@ class Outlet {
   void restore(RosterFiles files, bool has_backlog);
 
   /// A publisher has come, whose messages these groups must get.
-  void on_open(std::uint64_t publisher, std::vector<std::string> groups);
+  void on_open(const protocol::Source& source, std::vector<std::string> groups);
   /// One has sent Stop, which is passed on once no other is open or may return.
-  void on_stop(std::uint64_t publisher);
+  void on_stop(const protocol::Source& source);
   /// One has closed. What it sent and is not stored yet goes back.
   void on_close(const detail::Origin& origin);
   /// The same for one that was lost, which Stop tells of unless it comes back.
-  void on_loss(const detail::Origin& origin, bool may_return);
+  void on_loss(const detail::Origin& origin, std::uint64_t life, bool may_return);
   [[nodiscard]] bool has_publishers() const noexcept { return open_flows_ > 0; }
   /// The topic now comes in another form, so this one ends, without Stop, once it is delivered.
   void supersede() noexcept { is_superseded_ = true; }

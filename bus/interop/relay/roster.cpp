@@ -12,14 +12,15 @@
 namespace towpath::relaying {
 namespace {
 
-/// A file with this many ids fits a page.
-constexpr std::size_t ids_in_a_page = 500;
+/// A file with this many publishers fits a page.
+constexpr std::size_t sources_in_a_page = 250;
 
 bool fits_a_page(const Roster& roster) {
-  return roster.finished.size() + roster.unfinished.size() <= ids_in_a_page;
+  return roster.finished.size() + roster.unfinished.size() <= sources_in_a_page;
 }
 
-/// `other`, with the ids that only one of the two has. That finds changes, and also applies them.
+/// `other`, with the entries that only one of the two has. That finds changes, and also applies
+/// them.
 Roster difference(const Roster& whole, const Roster& other) {
   Roster result{.is_done = other.is_done};
   for (const auto list : {&Roster::finished, &Roster::unfinished}) {

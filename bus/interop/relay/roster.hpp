@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "protocol/topics/data_message.hpp"
 #include "store/disk.hpp"
 
 namespace towpath::relaying {
@@ -12,9 +13,9 @@ namespace towpath::relaying {
 /// file's format; a later version may add some at the end.
 struct Roster {
   /// The publishers whose Stop is still to be delivered.
-  std::vector<std::uint64_t> finished = {};
+  std::vector<protocol::Source> finished = {};
   /// Those that are open, or were lost. 0 stands for lost ones that there was no room for.
-  std::vector<std::uint64_t> unfinished = {};
+  std::vector<protocol::Source> unfinished = {};
   /// Nothing more is to come.
   bool is_done = false;
 

@@ -97,21 +97,23 @@ Status read_detached(const Incoming& message, Compression compression, Batch& ba
   return {};
 }
 
-// Its payload is the number of finished sources, their ids, and those of the lost ones.
+// Its payload is the number of finished sources, and then the id and life of each of those and of
+// the lost ones.
 Result<Data> read_stop(ByteView record) {
   const ByteView payload = record.subspan(detail::record_header_bytes);
   if (payload.empty()) return Data{};
-  const std::size_t words = payload.size() / 8;
-  const std::uint64_t finished = words > 0 ? load<std::uint64_t>(payload.data()) : 0;
-  if (load<std::uint32_t>(record.data()) != payload.size() || payload.size() % 8 != 0 ||
-      finished == 0 || finished >= words || finished > max_sources ||
-      words - 1 - finished > max_sources) {
+  const std::size_t count = payload.size() / 16;
+  const std::uint64_t finished = count > 0 ? load<std::uint64_t>(payload.data()) : 0;
+  if (load<std::uint32_t>(record.data()) != payload.size() || payload.size() % 16 != 8 ||
+      finished == 0 || finished > count || finished > max_sources ||
+      count - finished > max_sources) {
     return violation("a Stop's list of publishers does not fit");
   }
   auto sources = std::make_shared<Sources>();
-  for (std::size_t i = 1; i < words; ++i) {
-    (i <= finished ? sources->finished : sources->lost)
-        .push_back(load<std::uint64_t>(&payload[8 * i]));
+  for (std::size_t i = 0; i < count; ++i) {
+    const std::byte* const at = &payload[8 + 16 * i];
+    (i < finished ? sources->finished : sources->lost)
+        .push_back({load<std::uint64_t>(at), load<std::uint64_t>(at + 8)});
   }
   return Data{{}, nullptr, std::move(sources)};
 }
@@ -174,8 +176,9 @@ Message stop_message(std::uint32_t flow, std::uint64_t sequence, const Sources& 
   std::vector<std::uint64_t> words;
   if (!sources.finished.empty()) {
     words.push_back(sources.finished.size());
-    words.insert(words.end(), sources.finished.begin(), sources.finished.end());
-    words.insert(words.end(), sources.lost.begin(), sources.lost.end());
+    for (const auto* list : {&sources.finished, &sources.lost}) {
+      for (const Source& source : *list) words.insert(words.end(), {source.publisher, source.life});
+    }
   }
   Bytes record(record_size(8 * words.size(), 0));
   write_record_header(record.data(), 8 * words.size(), tag_stop, 0);

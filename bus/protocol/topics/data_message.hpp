@@ -26,12 +26,20 @@ struct DataHead {
   std::uint64_t reports = 0;
 };
 
-/// The publishers, by id, that the Stop of a relay's store stands for. Needs `feature_relay`.
+/// A publisher in one of its lives, of which one with a store has many.
+struct Source {
+  std::uint64_t publisher = 0;
+  std::uint64_t life = 0;
+
+  auto operator<=>(const Source&) const = default;
+};
+
+/// The publishers that the Stop of a relay's store stands for. Needs `feature_relay`.
 struct Sources {
   /// If there are none, Stop is its sender's own.
-  std::vector<std::uint64_t> finished = {};
+  std::vector<Source> finished = {};
   /// They went without Stop or `Close`.
-  std::vector<std::uint64_t> lost = {};
+  std::vector<Source> lost = {};
 };
 /// Of each kind.
 inline constexpr std::size_t max_sources = 8192;

@@ -1,6 +1,7 @@
 #include "protocol/topics/lost_publishers.hpp"
 
-#include "protocol/topics/data_message.hpp"
+#include <algorithm>
+
 #include "protocol/topics/timing.hpp"
 
 namespace towpath::protocol {
@@ -54,22 +55,18 @@ void LostPublishers::add_for_good(Error why) {
   if (!for_good_) for_good_ = std::move(why);
 }
 
-void LostPublishers::add_source(std::uint64_t publisher, std::uint64_t store, Error why) {
-  // One that had finished at this very store has gone on since, as a publisher with a store may.
-  const auto finished = finished_sources_.lower_bound({publisher, 0});
-  if (finished != finished_sources_.end() && finished->first == publisher &&
-      !finished_sources_.contains({publisher, store})) {
-    return;
-  }
+void LostPublishers::add_source(const Source& source, Error why) {
+  const auto finished = finished_lives_.find(source.publisher);
+  if (finished != finished_lives_.end() && finished->second >= source.life) return;
   if (sources_.size() >= most_kept) return add_for_good(std::move(why));
-  sources_.emplace(publisher, std::move(why));
+  sources_.emplace(source, std::move(why));
 }
 
-void LostPublishers::finish_source(std::uint64_t publisher, std::uint64_t store) {
-  sources_.erase(publisher);
-  if (store == publisher) return;
-  if (finished_sources_.size() >= most_finished_sources) finished_sources_.clear();
-  finished_sources_.emplace(publisher, store);
+void LostPublishers::finish_source(const Source& source) {
+  sources_.erase(sources_.lower_bound({source.publisher, 0}), sources_.upper_bound(source));
+  if (finished_lives_.size() >= most_finished_sources) finished_lives_.clear();
+  std::uint64_t& life = finished_lives_[source.publisher];
+  life = std::max(life, source.life);
 }
 
 Time LostPublishers::awaited_until() const noexcept {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 
+#include "protocol/topics/data_message.hpp"
 #include "protocol/topics/receive_flow.hpp"
 #include "runtime/slots.hpp"
 
@@ -19,10 +20,10 @@ class LostPublishers {
   [[nodiscard]] std::shared_ptr<ReceiveFlow> take(std::uint64_t publisher);
   /// Messages are known to be missing, whoever comes back.
   void add_for_good(Error why);
-  /// A relay's store has lost this publisher, which is no loss if that has finished at another.
-  void add_source(std::uint64_t publisher, std::uint64_t store, Error why);
-  /// It has finished, at this store or, if that is the publisher itself, here.
-  void finish_source(std::uint64_t publisher, std::uint64_t store);
+  /// A relay's store has lost this publisher. That is no loss if it has finished, or ever does, in
+  /// that life or a later one.
+  void add_source(const Source& source, Error why);
+  void finish_source(const Source& source);
 
   [[nodiscard]] Time awaited_until() const noexcept;
   /// How many of them still have messages here, and so a share of the budget.
@@ -46,9 +47,9 @@ class LostPublishers {
   /// Those that had messages here when last counted.
   mutable std::set<const ReceiveFlow*> holding_;
   std::map<std::uint64_t, std::shared_ptr<ReceiveFlow>> closed_stores_;
-  std::map<std::uint64_t, Error> sources_;
-  /// Publishers, each with a store at which it has finished.
-  std::set<std::pair<std::uint64_t, std::uint64_t>> finished_sources_;
+  std::map<Source, Error> sources_;
+  /// The last life in which each publisher has finished.
+  std::map<std::uint64_t, std::uint64_t> finished_lives_;
   std::optional<Error> for_good_;
 };
 

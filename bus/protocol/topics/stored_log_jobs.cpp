@@ -28,9 +28,9 @@ bool StoredLog::is_saved(const ReliableDestination* destination) const {
 }
 
 bool StoredLog::has_saved_stops() const {
-  return state_.failure || std::ranges::all_of(readers_, [](const Reader& reader) {
-           return reader.saved.value_or(0) >= reader.stop_change;
-         });
+  return std::ranges::all_of(readers_, [](const Reader& reader) {
+    return reader.saved.value_or(0) >= reader.stop_change;
+  });
 }
 
 bool StoredLog::has_changes() const {

@@ -197,14 +197,14 @@ void SubscriptionState::drop_oldest() {
 void SubscriptionState::confirm_stop(ReceiveFlow& flow, const Sources* sources) {
   flow.note_stop();
   --open_flows_;
-  const Sources own{.finished = {flow.publisher}};
+  const Sources own{.finished = {{flow.publisher, flow.life()}}};
   if (sources == nullptr) sources = &own;
-  for (const std::uint64_t publisher : sources->finished) {
-    if (finished_.size() < options_.producers) finished_.insert(publisher);
-    lost_.finish_source(publisher, flow.publisher);
+  for (const Source& source : sources->finished) {
+    if (finished_.size() < options_.producers) finished_.insert(source.publisher);
+    lost_.finish_source(source);
   }
-  for (const std::uint64_t publisher : sources->lost) {
-    lost_.add_source(publisher, flow.publisher,
+  for (const Source& source : sources->lost) {
+    lost_.add_source(source,
                      {Errc::peer_lost, fmt::format("messages on {} may be missing: {} lost one of "
                                                    "its publishers before that had finished",
                                                    flow.topic, flow.sender)});
