@@ -118,6 +118,8 @@ class FromNats::Impl {
     const Time end = Clock::now() + time_to_settle;
     for (const Time until : {std::min(Clock::now() + ack_wait_ / 4, end), end}) {
       while (unsettled_ > 0 && Clock::now() < until) mailbox_.run(until, {});
+      mailbox_.run(Time{}, {});
+      next_reminder_ = {};
       send_replies(connection);
     }
     connection.flush();

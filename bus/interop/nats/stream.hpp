@@ -35,7 +35,7 @@ class Stream {
   /// Whether it refuses new messages when it is full, rather than dropping old ones.
   [[nodiscard]] bool refuses_when_full() const noexcept { return refuses_when_full_; }
   /// Asks how many more bytes of messages its account takes. Nothing if the account has no limit,
-  /// or this user may not ask.
+  /// or this user may not ask, or nobody is there to be asked.
   [[nodiscard]] std::optional<std::uint64_t> room(Connection& connection) const;
   /// Tells it from an earlier stream of the same name.
   [[nodiscard]] std::int64_t created() const noexcept { return created_; }
