@@ -70,7 +70,7 @@ TEST_F(Structs, PubLearnsFromARelayTheTypeOfASubscriberThatMayNotBeAsked) {
   const test::Keyed owner{"owner"};
   test::Hub guarded{owner};
   guarded.bus.keyring().admit(keys.public_key(), {.publish = {"t"}});
-  const auto in = guarded.bus.subscribe<plain::Trip>("t");
+  const auto in = guarded.bus.subscribe<plain::Trip>(">");
   keys.save(scratch.path("relay.key"));
   Relay relay{{.bus = test::patient({.security = {.keys = keys, .allowed = {keys.public_key()}},
                                      .on_event = [](const Event&) {}})}};
@@ -81,7 +81,9 @@ TEST_F(Structs, PubLearnsFromARelayTheTypeOfASubscriberThatMayNotBeAsked) {
                      "--server-key", scratch.path("relay.key")})};
   EXPECT_EQ(*in.receive(test::patience).value(), trip);
   EXPECT_TRUE(ended(pub.wait(), 0));
-  EXPECT_TRUE(test::mentions(relay.bus().stats().subscriptions.at(0).last_error, "it is hub's"));
+  const SubscriptionStats shown = relay.bus().stats().subscriptions.at(0);
+  EXPECT_EQ(shown.pattern, "t");  // all that the relay may publish to it
+  EXPECT_TRUE(test::mentions(shown.last_error, "it is hub's"));
   static_cast<void>(relay.close(test::patience));
   EXPECT_TRUE(relay.bus().stats().subscriptions.empty());
 }

@@ -284,17 +284,20 @@ void Subscriptions::add_stats(Stats& stats) const {
   }
   for (const auto& [theirs, mirror] : theirs_) {
     if (protocol::permits(mirror->from->standing().granted, protocol::Right::stats, "")) continue;
-    stats.subscriptions.push_back(
-        {.pattern = mirror->pattern,
-         .group = mirror->group,
-         .type = mirror->type->name,
-         .id = mirror->number,
-         .wire_type = mirror->type,
-         .last_error =
-             fmt::format("it is {}'s, and has no figures: {} does not grant the relay the "
-                         "right `stats`",
-                         mirror->owner.name, mirror->from->peer().name),
-         .is_tap = mirror->mode == wire::Mode::tap});
+    for (const std::string& pattern :
+         mirror->within.empty() ? Patterns{mirror->pattern} : mirror->within) {
+      stats.subscriptions.push_back(
+          {.pattern = pattern,
+           .group = mirror->group,
+           .type = mirror->type->name,
+           .id = mirror->number,
+           .wire_type = mirror->type,
+           .last_error =
+               fmt::format("it is {}'s, and has no figures: {} does not grant the relay the "
+                           "right `stats`",
+                           mirror->owner.name, mirror->from->peer().name),
+           .is_tap = mirror->mode == wire::Mode::tap});
+    }
   }
 }
 

@@ -80,7 +80,7 @@ class Subscriptions {
   }
 
   /// Adds what no other bus tells of: the vacancies, and the subscriptions of neighbours that give
-  /// the relay no statistics. Every neighbour is told of those in any case.
+  /// the relay no statistics, as far as it may serve them.
   void add_stats(Stats& stats) const;
 
  private:
