@@ -64,6 +64,8 @@ TEST_F(NatsBridge, ARoundTripChangesNothingWhateverTheBytes) {
                 {"traceparent", "mine"}}}};
 
   nats.prefix = "site.one";
+  // Made first, since nats-server 2.9 never serves a consumer that was added to a half-made stream.
+  client.ask("STREAM.CREATE.SHOP", R"({"name":"SHOP","subjects":["site.one.>"]})");
   Running<ToNats> to{">", nats};
   Running<FromNats> from{">", nats};
   const auto back = from.bus.subscribe<SharedBytes>(">", codecs::raw());

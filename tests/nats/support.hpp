@@ -1,5 +1,6 @@
 #pragma once
 
+#include <iostream>
 #include <thread>
 #include <towpath/interop/nats.hpp>
 
@@ -18,7 +19,10 @@ class Running {
   template <typename... Options>
   Running(std::string_view pattern, NatsOptions nats, Options... options)
       : bridge{bus, pattern, noting(std::move(nats)), options...},
-        thread_{[this](const std::stop_token& stop) { outcome_ = bridge.run(stop); }} {}
+        thread_{[this](const std::stop_token& stop) {
+          outcome_ = bridge.run(stop);
+          if (!outcome_) std::cerr << "the bridge ended: " + outcome_.error().message() + '\n';
+        }} {}
 
   /// The next notice that has `part`.
   [[nodiscard]] std::string notice(std::string_view part) const {
@@ -38,6 +42,7 @@ class Running {
  private:
   NatsOptions noting(NatsOptions nats) {
     nats.on_notice = [this](const std::string& text) {
+      std::cerr << "the bridge says: " + text + '\n';  // for whoever reads of a failure
       static_cast<void>(notices_.send(text, 0s));
     };
     return nats;
